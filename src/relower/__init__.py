@@ -1,0 +1,1 @@
+"""Lower machine code onto hardware it was not built for."""

@@ -1,0 +1,57 @@
+"""Compile per-instruction loops with Numba, under a cache that cannot go stale.
+
+Numba freezes imported constants and callees into a loop but watches only the loop's own file. So each module's loops
+are cached under a digest of its source and of all the package's source that it imports.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import TypeVar, cast
+
+import numba
+from platformdirs import user_cache_path
+
+Loop = TypeVar("Loop", bound=Callable[..., object])
+
+_ROOT = Path(__file__).parent.parent
+_IMPORT = re.compile(r"^from (relower[\w.]*) import (?:\(([^)]*)\)|(.*))", re.MULTILINE)
+_directories: set[Path] = set()
+
+
+def compiled(loop: Loop) -> Loop:
+    """Compile `loop` on first use. Pass tables to it as arguments."""
+    directory = _cache_directory(loop.__module__)
+    _directories.add(directory)
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(directory)
+    try:
+        return cast(Loop, numba.njit(cache=True, error_model="numpy")(loop))
+    finally:
+        numba.config.CACHE_DIR = theirs
+
+
+def needs_compiling() -> bool:
+    """Whether some imported module's loops have never been compiled on this machine."""
+    return not all(any(directory.rglob("*.nbi")) for directory in _directories)
+
+
+@cache
+def _cache_directory(module: str) -> Path:
+    digest = hashlib.sha256(f"{module} {_ROOT} {numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    pending, seen = [module], {module}
+    while pending:
+        source = _source(pending.pop())
+        digest.update(source.encode())
+        for package, listed, inline in _IMPORT.findall(source):
+            imported = {package, *(f"{package}.{name}" for name in re.findall(r"\w+", listed + inline))}
+            pending += sorted(imported - seen)
+            seen |= imported
+    return user_cache_path("relower") / "loops" / digest.hexdigest()[:16]
+
+
+@cache
+def _source(module: str) -> str:
+    stem = _ROOT.joinpath(*module.split("."))
+    return "".join(path.read_text("utf-8") for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.exists())

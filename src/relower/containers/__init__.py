@@ -1,0 +1,1 @@
+"""Wheels, libraries, fatbins and cubins: bytes in, bytes out, no knowledge of instructions."""

@@ -1,0 +1,1 @@
+"""What a user asks for: plans, workers and the report."""

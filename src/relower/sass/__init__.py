@@ -1,0 +1,1 @@
+"""NVIDIA's machine: fields, forms, targets, latencies, decoding, encoding and printing."""

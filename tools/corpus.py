@@ -1,0 +1,30 @@
+"""The published wheels that relower is measured on, downloaded by pinned hash into a cache."""
+
+import hashlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from tools.toolchain import CACHE
+
+WHEELS = {
+    entry["requirement"].partition("==")[0]: entry
+    for entry in json.loads((Path(__file__).parent.parent / "tests" / "corpus.json").read_text())
+}
+
+
+def wheel(name: str) -> Path:
+    entry = WHEELS[name]
+    path = CACHE / "corpus" / entry["file"]
+    if not path.exists():
+        download = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", path.parent]
+        subprocess.run([*download, *entry["pip_args"].split(), entry["requirement"]], check=True)
+    with path.open("rb") as file:
+        if hashlib.file_digest(file, "sha256").hexdigest() != entry["sha256"]:
+            raise RuntimeError(f"{path} does not have its pinned hash: delete it and try again")
+    return path
+
+
+if __name__ == "__main__":
+    print(wheel(sys.argv[1]))
