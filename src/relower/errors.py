@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-__all__ = ["BadInput", "Reason", "Refused", "RelowerError"]
+__all__ = ["BadInput", "Reason", "Refused", "RelowerError", "Unavailable"]
 
 
 class Reason(StrEnum):
@@ -39,6 +39,10 @@ class RelowerError(Exception):
 
 class BadInput(RelowerError):
     """The input is damaged, or is not what it should be."""
+
+
+class Unavailable(RelowerError):
+    """The machine lacks what the job needs, such as a GPU."""
 
 
 class Refused(RelowerError):

@@ -1,1 +1,42 @@
-"""Commands: arguments in, text out."""
+"""Commands: arguments in, text out.
+
+Each is a module here with a function `command`. It imports its job inside that function, so that `--help` is quick.
+"""
+
+import signal
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+import relower
+from relower.cli.exits import with_exit_codes
+from relower.cli.terminal import say
+
+__all__ = ["main"]
+
+COMMANDS: list[str] = [
+    # In the order that --help lists them.
+]
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+for name in COMMANDS:
+    app.command(name)(with_exit_codes(import_module(f"{__name__}.{name}").command))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(f"relower {relower.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Lower machine code onto hardware it was not built for."""
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that temporary files are removed
+    app(prog_name="relower")
