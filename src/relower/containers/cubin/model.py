@@ -1,11 +1,15 @@
 """What the rest of relower sees of a cubin, and what it hands back to have one written."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 import numpy as np
 from numpy.typing import NDArray
+
+from relower.containers.cubin.attributes import Attribute
+from relower.containers.cubin.layout import Layout, Parts, Symbol
+from relower.errors import Refused
 
 
 class Patch(Enum):
@@ -23,6 +27,7 @@ class CodeRelocation:
     symbol: str
     addend: int
     into_own_code: bool  # the symbol is this function, so the addend is an offset in its code
+    symbol_index: int = 0  # in Cubin.symbols; the names of local symbols can repeat
 
 
 @dataclass(frozen=True)
@@ -39,12 +44,48 @@ class Function:
     max_threads: int | None  # per block, from launch bounds
     shared_size: int  # as the section states it, with the machine's reserved bytes
     frame_size: int
-    stack_size: int  # with callees
+    stack_size: int  # with callees; older toolkits write 0xFFFFFFFF for recursion
     barriers: int
     callees: tuple[tuple[int, int], ...]  # offset and size of each function inside this code
     literals: bytes  # constant bank 2
     jump_targets: Mapping[int, tuple[int, ...]]  # by the offset of each indirect branch
     relocations: tuple[CodeRelocation, ...]
+    obstacle: Refused | None = None  # why an sm_8x function can only be written as a Trap
+
+
+@dataclass(frozen=True)
+class DataRelocation:
+    """The loader stores a symbol's 64-bit address, plus the addend."""
+
+    offset: int
+    symbol_index: int
+    addend: int
+
+
+@dataclass(frozen=True)
+class Data:
+    """A module's global memory, or its constant bank 3 or 4."""
+
+    name: str
+    bank: int | None  # None for global memory
+    size: int
+    alignment: int
+    content: bytes  # empty if it starts as zeros
+    relocations: tuple[DataRelocation, ...]
+
+
+@dataclass(frozen=True)
+class Cubin:
+    sm: int
+    virtual_sm: int
+    functions: tuple[Function, ...]
+    data: Mapping[int, Data] = field(repr=False)  # by the section index that symbols give
+    symbols: Sequence[Symbol] = field(repr=False)
+
+    # For the writer
+    layout: Layout = field(repr=False)
+    parts: Sequence[Parts] = field(repr=False)  # parallel to the functions
+    attributes: Sequence[Attribute] = field(repr=False)  # of the whole module
 
 
 @dataclass(frozen=True)
@@ -56,6 +97,8 @@ class Body:
     landings: NDArray[np.int64]  # where a jump to that instruction lands; one more entry stands for the end
     counterparts: NDArray[np.int64]  # the instruction that does its work
     literals: bytes  # constant bank 2, with its code offsets moved
+    uses_shared: bool = False  # reserves the target's first kilobyte even if the source declares no shared memory
+    samples_textures: bool = False  # sm_12x cubins declare it
 
 
 @dataclass(frozen=True)

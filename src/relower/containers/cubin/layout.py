@@ -1,0 +1,171 @@
+"""A cubin as an ELF file: its header, sections, symbols and relocations, each checked against the others."""
+
+import struct
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from relower.containers import elf
+from relower.containers.cubin.attributes import Attribute
+from relower.errors import BadInput, Reason, Refused
+
+INSTRUCTION_SIZE = 16
+
+SHT_INFO, SHT_CALLGRAPH, SHT_PROTOTYPE, SHT_REL_ACTION = 0x70000000, 0x70000001, 0x70000002, 0x7000000B
+SHT_COMPAT = 0x70000086
+# Before linking, uninitialised global, local and shared memory have types of their own.
+_WITHOUT_CONTENT = {elf.SHT_NULL, elf.SHT_NOBITS, 0x70000007, 0x70000009, 0x7000000A, 0x70000015}
+SHF_MERCURY = 0x10000000
+BARRIERS_SHIFT = 20  # in the flags of a code section, in ABI 7
+STO_KERNEL = 0x10
+
+R_CUDA_64, R_CUDA_G64 = 2, 4
+R_CUDA_ABS32_LO_32, R_CUDA_ABS32_HI_32, R_CUDA_ABS47_34, R_CUDA_ABS55_16_34 = 56, 57, 58, 75
+
+
+class Section(NamedTuple):
+    name: str
+    type: int
+    flags: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+    entry_size: int
+    content: bytes
+
+
+class Symbol(NamedTuple):
+    name: str
+    info: int  # binding and type
+    other: int
+    section: int  # an index; 0 if the loader provides the symbol
+    value: int  # an offset in that section
+    size: int
+
+
+class Relocation(NamedTuple):
+    offset: int
+    type: int
+    symbol: int
+    addend: int
+
+
+@dataclass(slots=True)
+class Parts:
+    """Where one function is in the file. Sections are given by index, and 0 stands for none."""
+
+    text: int
+    symbol: int
+    info: int = 0
+    parameters: int = 0
+    literals: int = 0
+    shared: int = 0
+    attributes: list[Attribute] = field(default_factory=list)
+    callees: list[int] = field(default_factory=list)  # symbols
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: np.void
+    sections: list[Section]
+    symbols: list[Symbol]
+    strings: bytes  # the symbols' names, and the prototypes of linked code
+    relocations: dict[int, list[Relocation]]  # by the section that they patch
+
+
+def open_cubin(blob: bytes) -> elf.Elf:
+    try:
+        file = elf.Elf(blob)
+    except Refused as refusal:
+        raise Refused(Reason.UNSUPPORTED_CUBIN, refusal.detail) from None
+    if file.header["machine"] != elf.EM_CUDA:
+        raise BadInput("not a cubin: an ELF file for another machine")
+    if file.header["abi_version"] not in (7, 8):
+        raise Refused(Reason.UNSUPPORTED_CUBIN, f"ELF ABI {file.header['abi_version']}; 7 and 8 are known")
+    return file
+
+
+def real_sm(header: np.void) -> int:
+    return int(header["flags"]) >> (0 if header["abi_version"] == 7 else 8) & 0xFF
+
+
+def read_layout(blob: bytes) -> Layout:
+    file = open_cubin(blob)
+    file.segments()  # they come last, so a cut shows here even when every section is whole
+    sections = read_sections(file, blob)
+    symbols, strings = _read_symbols(sections)
+    return Layout(file.header, sections, symbols, strings, _read_relocations(sections, len(symbols)))
+
+
+def read_sections(file: elf.Elf, blob: bytes) -> list[Section]:
+    table = file.sections()
+    sections = []
+    allowance = 2 * len(blob)  # sections may overlap, which must not multiply the memory that we take
+    for name, row in zip(file.section_names(table), table.tolist(), strict=True):
+        _, kind, flags, _, offset, size, link, info, alignment, entry_size = row
+        content = b""
+        if kind not in _WITHOUT_CONTENT and not flags & SHF_MERCURY:
+            content = blob[offset : offset + size]
+            allowance -= size
+            if len(content) != size or allowance < 0:
+                raise BadInput(f"truncated or damaged cubin: section {name!r} does not fit in {len(blob):,} bytes")
+        if alignment & (alignment - 1) or size >> 47:
+            raise BadInput(f"damaged cubin: section {name!r} has size {size:,} and alignment {alignment:,}")
+        sections.append(Section(name, kind, flags, size, link, info, alignment, entry_size, content))
+    return sections
+
+
+def records(section: Section, layout: np.dtype[np.void]) -> elf.Records:
+    if len(section.content) % layout.itemsize:
+        raise BadInput(f"damaged cubin: section {section.name!r} ends inside a record")
+    return np.frombuffer(section.content, layout)
+
+
+def _read_symbols(sections: list[Section]) -> tuple[list[Symbol], bytes]:
+    tables = [section for section in sections if section.type == elf.SHT_SYMTAB]
+    if len(tables) != 1 or tables[0].link >= len(sections):
+        raise BadInput("damaged cubin: it needs exactly one symbol table, with names")
+    if len(sections) >= elf.SHN_LORESERVE:
+        raise Refused(Reason.UNSUPPORTED_CUBIN, f"{len(sections):,} sections need extended numbering")
+    table, strings = records(tables[0], elf.SYMBOL), sections[tables[0].link].content
+    if len(table) == 0 or ((table["section"] >= len(sections)) & (table["section"] < elf.SHN_LORESERVE)).any():
+        raise BadInput("damaged cubin: a symbol lies in a section that does not exist")
+    names = elf.strings_at(strings, table["name"].tolist())
+    columns = [table[column].tolist() for column in ("info", "other", "section", "value", "size")]
+    return list(map(Symbol, names, *columns)), strings
+
+
+def _read_relocations(sections: list[Section], symbol_count: int) -> dict[int, list[Relocation]]:
+    relocations: dict[int, list[Relocation]] = {}
+    for section in sections:
+        if section.type not in (elf.SHT_REL, elf.SHT_RELA) or not section.content:
+            continue
+        if section.info >= len(sections):
+            raise BadInput(f"damaged cubin: {section.name!r} patches a section that does not exist")
+        patched = sections[section.info]
+        if is_debug(patched):
+            continue
+        if section.type == elf.SHT_RELA:
+            found = list(map(Relocation._make, records(section, elf.RELA).tolist()))
+        else:
+            found = [
+                Relocation(offset, kind, symbol, _implicit_addend(patched.content, offset, kind))
+                for offset, kind, symbol in records(section, elf.REL).tolist()
+            ]
+        if any(symbol >= symbol_count or offset >= patched.size for offset, _, symbol, _ in found):
+            raise BadInput(f"damaged cubin: {section.name!r} names a symbol or a place that does not exist")
+        relocations.setdefault(section.info, []).extend(found)
+    return relocations
+
+
+def _implicit_addend(content: bytes, offset: int, kind: int) -> int:
+    """REL keeps the addend of an address in the place that it patches."""
+    if kind in (R_CUDA_64, R_CUDA_G64) and offset + 8 <= len(content):
+        return int(struct.unpack_from("<q", content, offset)[0])
+    return 0
+
+
+def is_debug(section: Section) -> bool:
+    return section.name.startswith((".debug_", ".nv_debug_"))

@@ -1,0 +1,182 @@
+"""Read a cubin of any architecture. What only porting cannot handle is noted, not raised."""
+
+import math
+import struct
+
+from relower.containers import elf
+from relower.containers.cubin import attributes as at
+from relower.containers.cubin import layout as ly
+from relower.containers.cubin.layout import INSTRUCTION_SIZE, Layout, Parts, Section
+from relower.containers.cubin.model import CodeRelocation, Cubin, Data, DataRelocation, Function, Patch
+from relower.containers.cubin.portable import DATA_SECTIONS, find_obstacle
+from relower.errors import BadInput
+
+_PATCHES = {
+    ly.R_CUDA_ABS32_LO_32: Patch.ADDRESS_LOW,
+    ly.R_CUDA_ABS32_HI_32: Patch.ADDRESS_HIGH,
+    ly.R_CUDA_ABS47_34: Patch.CALL_TARGET,
+    ly.R_CUDA_ABS55_16_34: Patch.CALL_TARGET,
+}
+_OWNED = {".nv.info": "info", ".nv.constant0": "parameters", ".nv.constant2": "literals", ".nv.shared": "shared"}
+_PAIR = struct.Struct("<II")
+_BANK = struct.Struct("<IHH")
+_PARAMETER = struct.Struct("<4xHHI")
+_BLOCK = struct.Struct("<III")
+_VIRTUAL_SM = struct.Struct("<26xH")  # after the note's header, owner and version
+
+
+def architecture(blob: bytes) -> int:
+    """The SM that a cubin's code is for, from its header alone."""
+    return ly.real_sm(ly.open_cubin(blob).header)
+
+
+def read_cubin(blob: bytes) -> Cubin:
+    layout = ly.read_layout(blob)
+    parts = _find_parts(layout)
+    module_attributes = [
+        attribute
+        for section in layout.sections
+        if section.type == ly.SHT_INFO and section.name == ".nv.info"
+        for attribute in at.parse(section.content)
+    ]
+    figures = _figures(module_attributes, len(layout.symbols))
+    return Cubin(
+        sm=ly.real_sm(layout.header),
+        virtual_sm=_virtual_sm(layout),
+        functions=tuple(_function(layout, one, figures) for one in parts),
+        data=_data(layout),
+        symbols=layout.symbols,
+        layout=layout,
+        parts=parts,
+        attributes=module_attributes,
+    )
+
+
+def _virtual_sm(layout: Layout) -> int:
+    if layout.header["abi_version"] == 7:
+        return int(layout.header["flags"]) >> 16 & 0xFF
+    for section in layout.sections:
+        if section.name in (".note.nv.cuinfo", ".note.nv.cuver") and len(section.content) >= _VIRTUAL_SM.size:
+            return int(_VIRTUAL_SM.unpack_from(section.content)[0])
+    raise BadInput("damaged cubin: the note that names its virtual architecture is missing")
+
+
+def _find_parts(layout: Layout) -> list[Parts]:
+    by_text = {}
+    for index, section in enumerate(layout.sections):
+        if section.flags & elf.SHF_EXECINSTR and not section.flags & ly.SHF_MERCURY:
+            symbol = section.info & 0xFFFFFF
+            if not 0 < symbol < len(layout.symbols) or layout.symbols[symbol].section != index:
+                raise BadInput(f"damaged cubin: {section.name!r} has no symbol")
+            if not section.content or len(section.content) % INSTRUCTION_SIZE:
+                raise BadInput(f"damaged cubin: {section.name!r} does not hold whole instructions")
+            by_text[index] = Parts(index, symbol)
+
+    for index, section in enumerate(layout.sections):
+        role = _OWNED.get(section.name[: max(0, section.name.find(".", 4))])
+        if role and section.info:
+            if section.info not in by_text or getattr(by_text[section.info], role):
+                raise BadInput(f"damaged cubin: {section.name!r} belongs to no function")
+            setattr(by_text[section.info], role, index)
+
+    for index, (name, info, _, home, value, size) in enumerate(layout.symbols):
+        if home in by_text and info != elf.STT_SECTION:
+            if (value | size) % INSTRUCTION_SIZE or value + size > layout.sections[home].size:
+                raise BadInput(f"damaged cubin: {name!r} lies outside its code")
+            if index != by_text[home].symbol:
+                by_text[home].callees.append(index)
+
+    for parts in by_text.values():
+        parts.attributes = at.parse(layout.sections[parts.info].content)
+    return list(by_text.values())
+
+
+def _figures(attributes: list[at.Attribute], symbol_count: int) -> dict[tuple[int, int], int]:
+    """Register counts and stack sizes, by attribute and symbol."""
+    figures = {}
+    for name, _, payload in attributes:
+        if name in (at.REGCOUNT, at.FRAME_SIZE, at.MIN_STACK_SIZE):
+            symbol, value = at.fields(_PAIR, payload)
+            if symbol >= symbol_count or (name == at.REGCOUNT and value > 255):
+                raise BadInput(f"damaged cubin: attribute {name:#x} gives {value:,} for symbol {symbol:,}")
+            figures[name, symbol] = value
+    return figures
+
+
+def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int]) -> Function:
+    text, symbol = layout.sections[parts.text], layout.symbols[parts.symbol]
+    base, size = layout.sections[parts.parameters].size, 0
+    barriers = text.flags >> ly.BARRIERS_SHIFT & 0x1F
+    max_threads = None
+    parameters = []
+    jump_targets = {}
+    for name, _, payload in parts.attributes:
+        if name == at.KPARAM_INFO:
+            ordinal, offset, packed = at.fields(_PARAMETER, payload)
+            parameters.append((ordinal, offset, packed >> 18))
+        elif name == at.KPARAM_INFO_V2:
+            ordinal, offset, packed = at.fields(_PARAMETER, payload)
+            parameters.append((ordinal, offset, packed & 0xFFFF))
+        elif name == at.PARAM_CBANK:
+            _, base, size = at.fields(_BANK, payload)
+        elif name in (at.MAX_THREADS, at.REQNTID):
+            max_threads = math.prod(at.fields(_BLOCK, payload))
+        elif name == at.NUM_BARRIERS:
+            barriers = int.from_bytes(payload[:1])
+        elif name == at.INDIRECT_BRANCH_TARGETS:
+            for branch, _, targets in at.branches(payload):
+                _require_instructions(text, (branch, *targets))
+                jump_targets[branch] = targets
+    parameters.sort()
+    return Function(
+        name=symbol.name,
+        is_kernel=bool(symbol.other & ly.STO_KERNEL),
+        code=text.content,
+        registers=figures.get((at.REGCOUNT, parts.symbol), text.info >> 24),
+        parameter_base=base,
+        parameter_size=size,
+        parameters=tuple([parameter[1:] for parameter in parameters]),
+        max_threads=max_threads,
+        shared_size=layout.sections[parts.shared].size,
+        frame_size=figures.get((at.FRAME_SIZE, parts.symbol), 0),
+        stack_size=figures.get((at.MIN_STACK_SIZE, parts.symbol), 0),
+        barriers=barriers,
+        callees=tuple(sorted([layout.symbols[callee][-2:] for callee in parts.callees])),
+        literals=layout.sections[parts.literals].content,
+        jump_targets=jump_targets,
+        relocations=_code_relocations(layout, parts),
+        obstacle=find_obstacle(layout, parts, base + size),
+    )
+
+
+def _require_instructions(text: Section, offsets: tuple[int, ...]) -> None:
+    if any(offset % INSTRUCTION_SIZE or offset >= text.size for offset in offsets):
+        raise BadInput(f"damaged cubin: an attribute of {text.name!r} names an offset that holds no instruction")
+
+
+def _code_relocations(layout: Layout, parts: Parts) -> tuple[CodeRelocation, ...]:
+    text = layout.sections[parts.text]
+    found = []
+    for offset, kind, index, addend in sorted(layout.relocations.get(parts.text, ())):
+        if kind in _PATCHES:
+            own = index == parts.symbol
+            if offset % INSTRUCTION_SIZE or (own and (addend % INSTRUCTION_SIZE or not 0 <= addend <= text.size)):
+                raise BadInput(f"damaged cubin: a relocation of {text.name!r} names no instruction")
+            found.append(CodeRelocation(offset, _PATCHES[kind], layout.symbols[index].name, addend, own, index))
+    return tuple(found)
+
+
+def _data(layout: Layout) -> dict[int, Data]:
+    data = {}
+    for index, section in enumerate(layout.sections):
+        if section.name in DATA_SECTIONS:
+            relocations = tuple(
+                DataRelocation(offset, symbol, addend)
+                for offset, kind, symbol, addend in sorted(layout.relocations.get(index, ()))
+                if kind in (ly.R_CUDA_64, ly.R_CUDA_G64)
+            )
+            if relocations and relocations[-1].offset + 8 > len(section.content):
+                raise BadInput(f"damaged cubin: a relocation lies outside {section.name!r}")
+            bank = DATA_SECTIONS[section.name]
+            data[index] = Data(section.name, bank, section.size, section.alignment, section.content, relocations)
+    return data
