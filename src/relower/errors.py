@@ -32,6 +32,11 @@ class Reason(StrEnum):
     UNSUPPORTED_ARCHITECTURE = "UnsupportedArchitecture"
     UNSUPPORTED_FILE = "UnsupportedFile"
 
+    # Compiling LLVM IR, and running it
+    UNSUPPORTED_IR = "UnsupportedIR"
+    LOCAL_STORE_FULL = "LocalStoreFull"
+    MACHINE_FAULT = "MachineFault"
+
 
 class RelowerError(Exception):
     """The base of every error that relower raises on purpose."""
