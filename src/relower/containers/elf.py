@@ -1,5 +1,7 @@
 """Little-endian ELF64: its records as NumPy types, and a reader that checks every bound."""
 
+from collections.abc import Sequence
+from itertools import accumulate
 from mmap import mmap
 from typing import TypeAlias
 
@@ -114,3 +116,9 @@ def strings_at(table: bytes, offsets: list[int]) -> list[str]:
             raise BadInput(f"damaged: the name at byte {offset:,} of a string table has no end")
         names.append(table[offset:end].decode("utf-8", "surrogateescape"))
     return names
+
+
+def string_table(names: Sequence[str]) -> tuple[bytes, list[int]]:
+    """A table of these names, and the offset of each."""
+    encoded = [name.encode("utf-8", "surrogateescape") + b"\0" for name in names]
+    return b"".join(encoded), list(accumulate(map(len, encoded), initial=0))[:-1]

@@ -1,8 +1,11 @@
 """Read cubins, and write their twins for another architecture."""
 
+from relower.containers.cubin.forms import compat_record, written_by
 from relower.containers.cubin.layout import Symbol
 from relower.containers.cubin.model import Body, CodeRelocation, Cubin, Data, DataRelocation, Function, Patch, Trap
+from relower.containers.cubin.portable import require_portable
 from relower.containers.cubin.reader import architecture, read_cubin
+from relower.containers.cubin.writer import write_cubin
 
 __all__ = [
     "Body",
@@ -15,5 +18,9 @@ __all__ = [
     "Symbol",
     "Trap",
     "architecture",
+    "compat_record",
     "read_cubin",
+    "require_portable",
+    "write_cubin",
+    "written_by",
 ]

@@ -44,6 +44,9 @@ NUM_BARRIERS = 0x4C
 SPARSE_MMA_MASK = 0x50
 ANNOTATIONS = 0x55
 MERCURY_ISA_VERSION = 0x5F
+LANGUAGE = 0x66
+
+BANK = struct.Struct("<IHH")  # PARAM_CBANK: the section's symbol, the parameters' base and their size
 
 # Id, format, and the payload or the two bytes of the value. A plain tuple, as a library holds a million.
 Attribute: TypeAlias = tuple[int, int, bytes]

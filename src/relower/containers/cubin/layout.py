@@ -11,6 +11,8 @@ from relower.containers.cubin.attributes import Attribute
 from relower.errors import BadInput, Reason, Refused
 
 INSTRUCTION_SIZE = 16
+NAMES_INDEX, STRINGS_INDEX, SYMBOLS_INDEX = 1, 2, 3  # the sections that every compiler puts first
+ABI_7_MODE = 0x05  # bits 8 to 15 of e_flags: unified textures, 64-bit addresses
 
 SHT_INFO, SHT_CALLGRAPH, SHT_PROTOTYPE, SHT_REL_ACTION = 0x70000000, 0x70000001, 0x70000002, 0x7000000B
 SHT_COMPAT = 0x70000086
@@ -19,6 +21,7 @@ _WITHOUT_CONTENT = {elf.SHT_NULL, elf.SHT_NOBITS, 0x70000007, 0x70000009, 0x7000
 SHF_MERCURY = 0x10000000
 BARRIERS_SHIFT = 20  # in the flags of a code section, in ABI 7
 STO_KERNEL = 0x10
+DATA_SECTIONS = {".nv.constant3": 3, ".nv.constant4": 4, ".nv.global.init": None, ".nv.global": None}  # and their banks
 
 R_CUDA_64, R_CUDA_G64 = 2, 4
 R_CUDA_ABS32_LO_32, R_CUDA_ABS32_HI_32, R_CUDA_ABS47_34, R_CUDA_ABS55_16_34 = 56, 57, 58, 75
@@ -71,6 +74,7 @@ class Layout:
     header: np.void
     sections: list[Section]
     symbols: list[Symbol]
+    symbol_table: elf.Records
     strings: bytes  # the symbols' names, and the prototypes of linked code
     relocations: dict[int, list[Relocation]]  # by the section that they patch
 
@@ -94,13 +98,15 @@ def real_sm(header: np.void) -> int:
 def read_layout(blob: bytes) -> Layout:
     file = open_cubin(blob)
     file.segments()  # they come last, so a cut shows here even when every section is whole
-    sections = read_sections(file, blob)
-    symbols, strings = _read_symbols(sections)
-    return Layout(file.header, sections, symbols, strings, _read_relocations(sections, len(symbols)))
+    sections = _read_sections(file, blob)
+    symbols, table, strings = _read_symbols(sections)
+    return Layout(file.header, sections, symbols, table, strings, _read_relocations(sections, len(symbols)))
 
 
-def read_sections(file: elf.Elf, blob: bytes) -> list[Section]:
+def _read_sections(file: elf.Elf, blob: bytes) -> list[Section]:
     table = file.sections()
+    if len(table) >= elf.SHN_LORESERVE:
+        raise Refused(Reason.UNSUPPORTED_CUBIN, f"{len(table):,} sections need extended numbering")
     sections = []
     allowance = 2 * len(blob)  # sections may overlap, which must not multiply the memory that we take
     for name, row in zip(file.section_names(table), table.tolist(), strict=True):
@@ -114,6 +120,8 @@ def read_sections(file: elf.Elf, blob: bytes) -> list[Section]:
         if alignment & (alignment - 1) or size >> 47:
             raise BadInput(f"damaged cubin: section {name!r} has size {size:,} and alignment {alignment:,}")
         sections.append(Section(name, kind, flags, size, link, info, alignment, entry_size, content))
+    if not sections or any(sections[0]):
+        raise BadInput("damaged cubin: its table of sections is missing or does not start with an empty entry")
     return sections
 
 
@@ -123,18 +131,16 @@ def records(section: Section, layout: np.dtype[np.void]) -> elf.Records:
     return np.frombuffer(section.content, layout)
 
 
-def _read_symbols(sections: list[Section]) -> tuple[list[Symbol], bytes]:
+def _read_symbols(sections: list[Section]) -> tuple[list[Symbol], elf.Records, bytes]:
     tables = [section for section in sections if section.type == elf.SHT_SYMTAB]
     if len(tables) != 1 or tables[0].link >= len(sections):
         raise BadInput("damaged cubin: it needs exactly one symbol table, with names")
-    if len(sections) >= elf.SHN_LORESERVE:
-        raise Refused(Reason.UNSUPPORTED_CUBIN, f"{len(sections):,} sections need extended numbering")
     table, strings = records(tables[0], elf.SYMBOL), sections[tables[0].link].content
     if len(table) == 0 or ((table["section"] >= len(sections)) & (table["section"] < elf.SHN_LORESERVE)).any():
         raise BadInput("damaged cubin: a symbol lies in a section that does not exist")
     names = elf.strings_at(strings, table["name"].tolist())
     columns = [table[column].tolist() for column in ("info", "other", "section", "value", "size")]
-    return list(map(Symbol, names, *columns)), strings
+    return list(map(Symbol, names, *columns)), table, strings
 
 
 def _read_relocations(sections: list[Section], symbol_count: int) -> dict[int, list[Relocation]]:
@@ -167,5 +173,9 @@ def _implicit_addend(content: bytes, offset: int, kind: int) -> int:
     return 0
 
 
+def function_symbol(text: Section) -> int:
+    return text.info & 0xFFFFFF  # on sm_8x the top byte repeats the register count
+
+
 def is_debug(section: Section) -> bool:
-    return section.name.startswith((".debug_", ".nv_debug_"))
+    return section.name.startswith((".debug_", ".nv_debug"))

@@ -98,7 +98,7 @@ class Body:
     counterparts: NDArray[np.int64]  # the instruction that does its work
     literals: bytes  # constant bank 2, with its code offsets moved
     uses_shared: bool = False  # reserves the target's first kilobyte even if the source declares no shared memory
-    samples_textures: bool = False  # sm_12x cubins declare it
+    uses_textures: bool = False  # or surfaces: an sm_12x cubin declares it
 
 
 @dataclass(frozen=True)

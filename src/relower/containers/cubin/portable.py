@@ -3,13 +3,12 @@
 from relower.containers import elf
 from relower.containers.cubin import attributes as at
 from relower.containers.cubin import layout as ly
-from relower.containers.cubin.layout import Layout, Parts
+from relower.containers.cubin.layout import Layout, Parts, Section, Symbol
 from relower.containers.cubin.model import Cubin
 from relower.errors import Reason, Refused
 
-SOURCES = (80, 86, 87, 89)
-DATA_SECTIONS = {".nv.constant3": 3, ".nv.constant4": 4, ".nv.global.init": None, ".nv.global": None}  # their banks
-EXTERNS = {"vprintf", "__assertfail", "malloc", "free"}
+_SOURCES = (80, 86, 87, 89)
+_EXTERNS = {"vprintf", "__assertfail", "malloc", "free"}
 
 # A function's attributes, with the format that each must have.
 COPIED = {
@@ -22,14 +21,14 @@ COPIED = {
     at.WMMA_USED: at.FLAG,
     at.RESERVED_SMEM_USED: at.FLAG,
 }
-# Lists of records that each name one instruction: the words in a record, and which of them is the offset.
+# Lists of records that each name one instruction in their first word, with the words in a record.
 OFFSET_LISTS = {
-    at.EXIT_INSTR_OFFSETS: (1, 0),
-    at.COOP_GROUP_INSTR_OFFSETS: (1, 0),
-    at.INT_WARP_WIDE_INSTR_OFFSETS: (1, 0),
-    at.SYSCALL_OFFSETS: (1, 0),
-    at.UNUSED_LOAD_BYTE_OFFSET: (2, 0),
-    at.ATOM16_EMUL_INSTR_REG_MAP: (2, 0),
+    at.EXIT_INSTR_OFFSETS: 1,
+    at.COOP_GROUP_INSTR_OFFSETS: 1,
+    at.INT_WARP_WIDE_INSTR_OFFSETS: 1,
+    at.SYSCALL_OFFSETS: 1,
+    at.UNUSED_LOAD_BYTE_OFFSET: 2,
+    at.ATOM16_EMUL_INSTR_REG_MAP: 2,
 }
 _REWRITTEN = {
     at.PARAM_CBANK: at.SIZED,
@@ -44,25 +43,60 @@ _REWRITTEN = {
 _DROPPED = {
     at.SW2861232_WAR: at.FLAG,
     at.CTAIDZ_USED: at.FLAG,
+    at.SW_WAR: at.SIZED,
+    at.LANGUAGE: at.SIZED,
     at.ANNOTATIONS: at.SIZED,
     at.MERCURY_ISA_VERSION: at.HALF,
 }
-_FORMATS = COPIED | dict.fromkeys(OFFSET_LISTS, at.SIZED) | _REWRITTEN | _DROPPED
+FORMATS = COPIED | dict.fromkeys(OFFSET_LISTS, at.SIZED) | _REWRITTEN | _DROPPED
 _MBARRIER = (at.NUM_MBARRIERS, at.MBARRIER_INSTR_OFFSETS, at.INSTR_REG_MAP)
 _MODULE_ATTRIBUTES = {at.REGCOUNT, at.FRAME_SIZE, at.MIN_STACK_SIZE, at.MAX_STACK_SIZE}
-_CODE_RELOCATIONS = {ly.R_CUDA_ABS32_LO_32, ly.R_CUDA_ABS32_HI_32, ly.R_CUDA_ABS47_34}
+
+# The bits of an instruction that each relocation fills.
+_CODE_RELOCATIONS = {
+    ly.R_CUDA_ABS32_LO_32: (1 << 32) - 1 << 32,
+    ly.R_CUDA_ABS32_HI_32: (1 << 32) - 1 << 32,
+    ly.R_CUDA_ABS47_34: (1 << 47) - 1 << 34,
+}
+_WRITABLE = elf.SHF_ALLOC | elf.SHF_WRITE
+# Type and flags of the sections that a cubin has at most one of.
+_SINGLE_SECTIONS = {
+    ".shstrtab": (elf.SHT_STRTAB, 0),
+    ".strtab": (elf.SHT_STRTAB, 0),
+    ".symtab": (elf.SHT_SYMTAB, 0),
+    ".debug_frame": (elf.SHT_PROGBITS, 0),
+    ".nv.info": (ly.SHT_INFO, 0),
+    ".nv.callgraph": (ly.SHT_CALLGRAPH, 0),
+    ".nv.prototype": (ly.SHT_PROTOTYPE, 0),
+    ".nv.constant3": (elf.SHT_PROGBITS, elf.SHF_ALLOC),
+    ".nv.constant4": (elf.SHT_PROGBITS, elf.SHF_ALLOC),
+    ".nv.global.init": (elf.SHT_PROGBITS, _WRITABLE),
+    ".nv.global": (elf.SHT_NOBITS, _WRITABLE),
+}
+_DROPPED_TYPES = {elf.SHT_SYMTAB, elf.SHT_STRTAB, elf.SHT_REL, elf.SHT_RELA, ly.SHT_REL_ACTION}
+_DROPPED_NAMES = {".nv.info", ".note.nv.tkinfo", ".note.nv.cuinfo", ".note.nv.cuver"}
+
+
+def is_dropped(section: Section) -> bool:
+    """Whether the target has no such section, or one that is made anew and has no symbol."""
+    if ly.is_debug(section):
+        return section.name != ".debug_frame"
+    return section.type in _DROPPED_TYPES or section.name in _DROPPED_NAMES
 
 
 def find_obstacle(layout: Layout, parts: Parts, parameters_end: int) -> Refused | None:
     """Why one function cannot be written for a target, whatever its instructions are."""
-    if ly.real_sm(layout.header) not in SOURCES:
+    if ly.real_sm(layout.header) not in _SOURCES:
         return None
+    bank = layout.sections[parts.parameters].content
+    if bank != bytes(parameters_end):
+        return Refused(Reason.UNKNOWN_CONSTANT, "constant bank 0 holds more than the parameters")
     return _attribute_obstacle(parts) or _relocation_obstacle(layout, parts)
 
 
 def _attribute_obstacle(parts: Parts) -> Refused | None:
     for name, form, _ in parts.attributes:
-        if _FORMATS.get(name) != form:
+        if FORMATS.get(name) != form:
             if name in _MBARRIER:
                 return Refused(Reason.UNKNOWN_ATTRIBUTE, "mbarrier objects are described differently on the target")
             return Refused(Reason.UNKNOWN_ATTRIBUTE, f"attribute {name:#04x} of format {form}")
@@ -70,7 +104,92 @@ def _attribute_obstacle(parts: Parts) -> Refused | None:
 
 
 def _relocation_obstacle(layout: Layout, parts: Parts) -> Refused | None:
-    for offset, kind, _, _ in layout.relocations.get(parts.text, ()):
+    if parts.literals in layout.relocations or parts.parameters in layout.relocations:
+        return Refused(Reason.UNKNOWN_RELOCATION, "the loader patches the function's own constants")
+    code = layout.sections[parts.text].content
+    for offset, kind, symbol, addend in layout.relocations.get(parts.text, ()):
         if kind not in _CODE_RELOCATIONS:
             return Refused(Reason.UNKNOWN_RELOCATION, f"relocation {kind} at {offset:#x}")
+        if int.from_bytes(code[offset : offset + ly.INSTRUCTION_SIZE], "little") & _CODE_RELOCATIONS[kind]:
+            return Refused(Reason.UNKNOWN_RELOCATION, f"relocation {kind} at {offset:#x} has an addend in the code")
+        if symbol != parts.symbol and not _stays_valid(layout, symbol, addend):
+            return Refused(Reason.UNKNOWN_RELOCATION, f"{offset:#x} points into {layout.symbols[symbol].name!r}")
     return None
+
+
+def _stays_valid(layout: Layout, index: int, addend: int) -> bool:
+    """Whether an address means the same after code has moved: it is data, or the start of a function."""
+    home = layout.symbols[index].section
+    if home == elf.SHN_UNDEF or home >= len(layout.sections):
+        return index != 0
+    section = layout.sections[home]
+    if section.flags & elf.SHF_EXECINSTR:
+        return addend == 0 and index == ly.function_symbol(section)
+    return section.name in ly.DATA_SECTIONS
+
+
+def require_portable(cubin: Cubin) -> None:
+    """Raise Refused if no twin of this cubin can be written, even with a trap for every function."""
+    _require_kind(cubin)
+    _require_sections(cubin)
+    for name, form, _ in cubin.attributes:
+        if name not in _MODULE_ATTRIBUTES:
+            raise Refused(Reason.UNKNOWN_ATTRIBUTE, f"attribute {name:#04x} of format {form}, for the whole module")
+    for symbol in cubin.symbols[1:]:
+        _require_symbol(cubin, symbol)
+    _require_relocations(cubin)
+
+
+def _require_kind(cubin: Cubin) -> None:
+    header = cubin.layout.header
+    if cubin.sm not in _SOURCES:
+        known = ", ".join(f"sm_{sm}" for sm in _SOURCES)
+        raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, f"code for sm_{cubin.sm}; only {known} can be ported")
+    if header["type"] != elf.ET_EXEC:
+        raise Refused(Reason.UNSUPPORTED_CUBIN, "relocatable device code: port the linked file instead")
+    if header["abi_version"] == 7 and int(header["flags"]) >> 8 & 0xFF != ly.ABI_7_MODE:
+        raise Refused(Reason.UNSUPPORTED_CUBIN, f"ELF flags {int(header['flags']):#x}")
+    if any(section.name == ".nv_debug_info_reg_sass" for section in cubin.layout.sections):
+        raise Refused(Reason.UNSUPPORTED_CUBIN, "a debug build (-G): port an optimised build instead")
+
+
+def _require_sections(cubin: Cubin) -> None:
+    owned = {0}
+    for parts in cubin.parts:
+        owned.update((parts.text, parts.info, parts.parameters, parts.literals, parts.shared))
+    unseen = dict(_SINGLE_SECTIONS)
+    for index, section in enumerate(cubin.layout.sections):
+        if index in owned:
+            known = not is_dropped(section)
+        elif section.name in _SINGLE_SECTIONS:
+            known = unseen.pop(section.name, None) == (section.type, section.flags)
+        else:
+            known = is_dropped(section)
+        if not known:
+            raise Refused(Reason.UNSUPPORTED_CUBIN, f"section {section.name!r} of type {section.type:#x}")
+
+
+def _require_symbol(cubin: Cubin, symbol: Symbol) -> None:
+    kind = symbol.info & 0xF
+    if symbol.section >= len(cubin.layout.sections) or kind > elf.STT_SECTION:
+        raise Refused(Reason.UNSUPPORTED_CUBIN, f"symbol {symbol.name!r} of type {kind}, such as a texture reference")
+    if symbol.section == elf.SHN_UNDEF:
+        if symbol.name not in _EXTERNS and symbol.name:
+            raise Refused(Reason.UNSUPPORTED_CUBIN, f"it needs {symbol.name!r} from outside")
+    elif kind != elf.STT_SECTION and symbol.section not in cubin.data:
+        home = cubin.layout.sections[symbol.section]
+        if not (home.flags & elf.SHF_EXECINSTR or is_dropped(home)):
+            raise Refused(Reason.UNSUPPORTED_CUBIN, f"symbol {symbol.name!r} in section {home.name!r}")
+
+
+def _require_relocations(cubin: Cubin) -> None:
+    """Those that belong to no one function."""
+    layout = cubin.layout
+    owned = {index for parts in cubin.parts for index in (parts.text, parts.parameters, parts.literals)}
+    for index in sorted(layout.relocations.keys() - owned):
+        name = layout.sections[index].name
+        for _, kind, symbol, addend in layout.relocations[index]:
+            if index not in cubin.data or kind not in (ly.R_CUDA_64, ly.R_CUDA_G64):
+                raise Refused(Reason.UNKNOWN_RELOCATION, f"relocation {kind} in {name!r}")
+            if not _stays_valid(layout, symbol, addend):
+                raise Refused(Reason.UNKNOWN_RELOCATION, f"{name!r} points into {layout.symbols[symbol].name!r}")

@@ -8,7 +8,7 @@ from relower.containers.cubin import attributes as at
 from relower.containers.cubin import layout as ly
 from relower.containers.cubin.layout import INSTRUCTION_SIZE, Layout, Parts, Section
 from relower.containers.cubin.model import CodeRelocation, Cubin, Data, DataRelocation, Function, Patch
-from relower.containers.cubin.portable import DATA_SECTIONS, find_obstacle
+from relower.containers.cubin.portable import find_obstacle
 from relower.errors import BadInput
 
 _PATCHES = {
@@ -18,11 +18,11 @@ _PATCHES = {
     ly.R_CUDA_ABS55_16_34: Patch.CALL_TARGET,
 }
 _OWNED = {".nv.info": "info", ".nv.constant0": "parameters", ".nv.constant2": "literals", ".nv.shared": "shared"}
+_MOST_BARRIERS = 16
 _PAIR = struct.Struct("<II")
-_BANK = struct.Struct("<IHH")
 _PARAMETER = struct.Struct("<4xHHI")
 _BLOCK = struct.Struct("<III")
-_VIRTUAL_SM = struct.Struct("<26xH")  # after the note's header, owner and version
+_VIRTUAL_SM = struct.Struct("<26xB")  # after the note's header, owner and version
 
 
 def architecture(blob: bytes) -> int:
@@ -65,10 +65,10 @@ def _find_parts(layout: Layout) -> list[Parts]:
     by_text = {}
     for index, section in enumerate(layout.sections):
         if section.flags & elf.SHF_EXECINSTR and not section.flags & ly.SHF_MERCURY:
-            symbol = section.info & 0xFFFFFF
+            symbol = ly.function_symbol(section)
             if not 0 < symbol < len(layout.symbols) or layout.symbols[symbol].section != index:
                 raise BadInput(f"damaged cubin: {section.name!r} has no symbol")
-            if not section.content or len(section.content) % INSTRUCTION_SIZE:
+            if layout.symbols[symbol].value or not section.content or len(section.content) % INSTRUCTION_SIZE:
                 raise BadInput(f"damaged cubin: {section.name!r} does not hold whole instructions")
             by_text[index] = Parts(index, symbol)
 
@@ -118,7 +118,11 @@ def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int])
             ordinal, offset, packed = at.fields(_PARAMETER, payload)
             parameters.append((ordinal, offset, packed & 0xFFFF))
         elif name == at.PARAM_CBANK:
-            _, base, size = at.fields(_BANK, payload)
+            bank, base, size = at.fields(at.BANK, payload)
+            if bank >= len(layout.symbols) or base + size > layout.sections[parts.parameters].size:
+                raise BadInput(f"damaged cubin: the parameters of {symbol.name!r} lie outside their bank")
+        elif name == at.EXTERNS and max(at.words(payload), default=0) >= len(layout.symbols):
+            raise BadInput(f"damaged cubin: {symbol.name!r} calls a symbol that does not exist")
         elif name in (at.MAX_THREADS, at.REQNTID):
             max_threads = math.prod(at.fields(_BLOCK, payload))
         elif name == at.NUM_BARRIERS:
@@ -127,6 +131,8 @@ def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int])
             for branch, _, targets in at.branches(payload):
                 _require_instructions(text, (branch, *targets))
                 jump_targets[branch] = targets
+    if barriers > _MOST_BARRIERS:
+        raise BadInput(f"damaged cubin: {symbol.name!r} claims {barriers} barriers")
     parameters.sort()
     return Function(
         name=symbol.name,
@@ -169,7 +175,7 @@ def _code_relocations(layout: Layout, parts: Parts) -> tuple[CodeRelocation, ...
 def _data(layout: Layout) -> dict[int, Data]:
     data = {}
     for index, section in enumerate(layout.sections):
-        if section.name in DATA_SECTIONS:
+        if section.name in ly.DATA_SECTIONS:
             relocations = tuple(
                 DataRelocation(offset, symbol, addend)
                 for offset, kind, symbol, addend in sorted(layout.relocations.get(index, ()))
@@ -177,6 +183,6 @@ def _data(layout: Layout) -> dict[int, Data]:
             )
             if relocations and relocations[-1].offset + 8 > len(section.content):
                 raise BadInput(f"damaged cubin: a relocation lies outside {section.name!r}")
-            bank = DATA_SECTIONS[section.name]
+            bank = ly.DATA_SECTIONS[section.name]
             data[index] = Data(section.name, bank, section.size, section.alignment, section.content, relocations)
     return data
