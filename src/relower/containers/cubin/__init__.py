@@ -2,7 +2,7 @@
 
 from relower.containers.cubin.forms import compat_record, written_by
 from relower.containers.cubin.layout import Symbol
-from relower.containers.cubin.model import Body, CodeRelocation, Cubin, Data, DataRelocation, Function, Patch, Trap
+from relower.containers.cubin.model import Body, CodeRelocation, Cubin, Data, DataRelocation, Function, Patch, Trap, Use
 from relower.containers.cubin.portable import require_portable
 from relower.containers.cubin.reader import architecture, read_cubin
 from relower.containers.cubin.writer import write_cubin
@@ -17,6 +17,7 @@ __all__ = [
     "Patch",
     "Symbol",
     "Trap",
+    "Use",
     "architecture",
     "compat_record",
     "read_cubin",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, Flag, auto
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,6 +88,16 @@ class Cubin:
     attributes: Sequence[Attribute] = field(repr=False)  # of the whole module
 
 
+class Use(Flag):
+    """What a target's cubin declares about code, though the source's does not. Only the instructions tell."""
+
+    NOTHING = 0
+    SHARED_MEMORY = auto()  # gets a kernel the reserved kilobyte, even if it declares no shared memory
+    TEXTURES = auto()  # or surfaces
+    SPARSE_FLOAT_MMA = auto()  # HMMA.SP
+    SPARSE_INTEGER_MMA = auto()  # IMMA.SP
+
+
 @dataclass(frozen=True)
 class Body:
     """A function's code for the target. Both maps are indexed by source instruction and hold byte offsets."""
@@ -97,8 +107,7 @@ class Body:
     landings: NDArray[np.int64]  # where a jump to that instruction lands; one more entry stands for the end
     counterparts: NDArray[np.int64]  # the instruction that does its work
     literals: bytes  # constant bank 2, with its code offsets moved
-    uses_shared: bool = False  # reserves the target's first kilobyte even if the source declares no shared memory
-    uses_textures: bool = False  # or surfaces: an sm_12x cubin declares it
+    uses: Use = Use.NOTHING
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from relower.containers.cubin import attributes as at
 from relower.containers.cubin import layout as ly
 from relower.containers.cubin.forms import Form
 from relower.containers.cubin.layout import INSTRUCTION_SIZE, Parts
-from relower.containers.cubin.model import Body, Function, Patch, Trap
+from relower.containers.cubin.model import Body, Function, Patch, Trap, Use
 from relower.containers.cubin.portable import COPIED, FORMATS, OFFSET_LISTS
 from relower.errors import BadInput
 
@@ -43,13 +43,19 @@ def function_attributes(
         elif isinstance(body, Body):
             records.append(_about_instructions(name, value, parts, body))
 
-    records.append(at.pack_number(at.SPARSE_MMA_MASK, at.HALF, 0))
+    records.append(at.pack_number(at.SPARSE_MMA_MASK, at.HALF, _sparse_mask(body)))
     if form.abi == 8:
         if function.barriers:
             records.append(at.pack_number(at.NUM_BARRIERS, at.BYTE, function.barriers))
         records.append(at.pack_number(at.VRC_CTA_INIT_COUNT, at.BYTE, 0))
     records.append(at.pack_words(at.SW_WAR, [form.workarounds]))
     return b"".join(records)
+
+
+def _sparse_mask(body: Body | Trap) -> int:
+    if isinstance(body, Trap) or not body.uses:
+        return 0
+    return 0x10 * (Use.SPARSE_FLOAT_MMA in body.uses) | 0x20 * (Use.SPARSE_INTEGER_MMA in body.uses)
 
 
 def _about_instructions(name: int, payload: bytes, parts: Parts, body: Body) -> bytes:

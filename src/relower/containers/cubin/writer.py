@@ -9,7 +9,7 @@ from relower.containers.cubin import calls, forms, remap, symbols
 from relower.containers.cubin import layout as ly
 from relower.containers.cubin.assembly import assemble
 from relower.containers.cubin.layout import Parts, Section, Symbol
-from relower.containers.cubin.model import Body, Cubin, Function, Trap
+from relower.containers.cubin.model import Body, Cubin, Function, Trap, Use
 from relower.containers.cubin.portable import require_portable
 from relower.errors import Reason, Refused
 
@@ -136,7 +136,7 @@ class _Twin:
                 f".nv.constant0.{function.name}", elf.SHT_PROGBITS, content, _CONSTANT | _OWNED, 0, parts.text
             )
             self.parameters.append((parts.parameters, section))
-        if parts.shared or (function.is_kernel and isinstance(body, Body) and body.uses_shared):
+        if parts.shared or (function.is_kernel and isinstance(body, Body) and Use.SHARED_MEMORY in body.uses):
             size, alignment = function.shared_size + forms.RESERVED_SHARED, old[parts.shared].alignment or 16
             name = f".nv.shared.{function.name}"
             section = Section(name, elf.SHT_NOBITS, _WRITABLE | _OWNED, size, 0, parts.text, alignment, 0, b"")
@@ -160,7 +160,7 @@ class _Twin:
         if self.form.abi == 7:
             return module
         toolkit, version = forms.toolkit_note(self.form), forms.version_note(self.source.virtual_sm)
-        compat = forms.compatibility(any(isinstance(body, Body) and body.uses_textures for body in self.bodies))
+        compat = forms.compatibility(any(isinstance(body, Body) and Use.TEXTURES in body.uses for body in self.bodies))
         return [
             (_NEW, _section(".note.nv.tkinfo", elf.SHT_NOTE, toolkit, 0x2000000)),
             (_NEW, _section(".note.nv.cuver", elf.SHT_NOTE, version, 0x1000000 | _OWNED, _TOOLKIT_NOTE_INDEX, _COMPAT)),
