@@ -1,0 +1,64 @@
+"""Which registers each instruction reads and writes, hidden ones included, in the numbering of `columns`."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from relower.sass.access_loops import list_accesses
+from relower.sass.columns import FIRST_PREDICATE, FIRST_UNIFORM, FIRST_UNIFORM_PREDICATE, FORM, PT, Ints, Mask, Rows
+from relower.sass.forms import UNKNOWN, Form, numbers
+from relower.sass.syntax import ZERO, Kind, Operand
+
+MOST_PORTS = 20  # a sparse MMA has 18
+
+_FIRST = {
+    Kind.REGISTER: 0,
+    Kind.UNIFORM: FIRST_UNIFORM,
+    Kind.PREDICATE: FIRST_PREDICATE,
+    Kind.UNIFORM_PREDICATE: FIRST_UNIFORM_PREDICATE,
+}
+_SETS = {Kind.PREDICATE_SET: FIRST_PREDICATE, Kind.UNIFORM_PREDICATE_SET: FIRST_UNIFORM_PREDICATE}
+
+
+class Port(NamedTuple):
+    """One register of one operand of a form."""
+
+    operand: Operand
+    word: int  # which of the operand's registers
+
+
+class Accesses(NamedTuple):
+    """Instruction `i` makes the accesses from `starts[i]` up to `starts[i + 1]`, reads first."""
+
+    starts: Ints
+    registers: Ints
+    writes: Mask
+    ports: Ints  # the place in `ports(form)`
+
+
+def ports(form: Form) -> Iterator[Port]:
+    for operand in sorted(form.operands.values(), key=lambda operand: operand.writes) if form is not UNKNOWN else ():
+        count = PT if operand.kind in _SETS else form.count(operand) if operand.kind in _FIRST else 0
+        yield from (Port(operand, word) for word in range(count))
+
+
+def _describe(form: Form) -> list[tuple[int, ...]]:
+    described = [
+        (operand.column, (_FIRST | _SETS)[operand.kind], word, ZERO.get(operand.kind, -1), operand.writes)
+        for operand, word in ports(form)
+    ]
+    return [*described, *[(-1, 0, 0, 0, 0)] * (MOST_PORTS - len(described))]
+
+
+_PORTS = numbers(_describe)
+_PORT_COUNTS = numbers(lambda form: sum(1 for _ in ports(form)))
+
+
+def accesses(rows: Rows) -> Accesses:
+    """Zero registers are left out. A register that lies past the end of its file is listed as the file's last."""
+    room = int(_PORT_COUNTS()[rows[:, FORM]].sum())
+    starts, registers = np.empty(len(rows) + 1, np.int32), np.empty(room, np.int32)
+    writes, places = np.empty(room, np.bool_), np.empty(room, np.int32)
+    list_accesses(rows, _PORTS(), starts, registers, writes, places)
+    return Accesses(starts, registers[: starts[-1]], writes[: starts[-1]], places[: starts[-1]])

@@ -1,0 +1,103 @@
+"""Conversions between number formats. Those that touch 64 bits have opcodes of their own."""
+
+from dataclasses import replace
+
+from relower.sass.columns import A, B, C
+from relower.sass.fields import Field, bits
+from relower.sass.syntax import Kind, Unit
+from relower.sass.table.floating import real
+from relower.sass.table.rows import EITHER_VARIES, FTZ, ROUNDING, Count, Source, Table, choice, flag, ones, only
+
+TO_INTEGER = choice("rounding", bits(78, 2), "- FLOOR CEIL TRUNC")
+FLOAT_RESULT, FLOAT_SOURCE = bits(75, 3), bits(84, 3)
+NO_A, NO_C = ones(24, 8), ones(64, 8)
+FLOATS = {
+    "? F16": replace(real(B, Kind.HALF), selector="- H1"),
+    "? ? F32": real(B),
+    "? ? ? F64": real(B, Kind.DOUBLE),
+}
+
+
+def describe(table: Table) -> None:
+    _float_to_float(table)
+    _float_to_integer(table)
+    _integer_to_float(table)
+    _packing(table)
+
+
+def _words_of(modifier: str) -> Count:
+    return lambda spellings: 2 if spellings[modifier].endswith("64") else 1
+
+
+def _float_to_float(t: Table) -> None:
+    for code, results, origin in (
+        (0x104, "? F16 ? ? BF16", "? ? F32"),
+        (0x104, "? ? F32", "? F16"),
+        (0x110, "? ? ? F64", "? F16"),
+        (0x110, "? ? ? F64", "? ? F32"),
+        (0x110, "? F16 F32", "? ? ? F64"),
+    ):
+        unit = Unit.TRANSCENDENTAL if code == 0x104 else Unit.WIDE_CONVERSION
+        suffixes = (FTZ, choice("to", FLOAT_RESULT, results), choice("from", FLOAT_SOURCE, origin), ROUNDING)
+        t.arithmetic("F2F", code, unit, suffixes, t.result(_words_of("to")), FLOATS[origin])
+
+    for number, (kind, source) in enumerate(FLOATS.items(), start=1):
+        code, unit = (0x113, Unit.WIDE_CONVERSION) if source.count == 2 else (0x107, Unit.TRANSCENDENTAL)
+        suffixes3 = (choice("to", FLOAT_RESULT, kind, silent="F32"), FTZ, TO_INTEGER)
+        t.arithmetic("FRND", code | FLOAT_SOURCE.put(number), unit, suffixes3, t.result(source.count), source)
+
+
+def _float_to_integer(t: Table) -> None:
+    integer = Field(((72, 1), (75, 2)))
+    for kind, source in FLOATS.items():
+        for results in ("U8 S8 U16 S16 U32 S32", "? ? ? ? ? ? U64 S64"):
+            is_wide = source.count == 2 or "64" in results
+            code, unit = (0x111, Unit.WIDE_CONVERSION) if is_wide else (0x105, Unit.TRANSCENDENTAL)
+            to, origin = choice("to", integer, results, silent="S32"), choice("from", FLOAT_SOURCE, kind, silent="F32")
+            suffixes = (FTZ, to, origin, TO_INTEGER, flag("NTZ", 77))
+            t.arithmetic("F2I", code, unit, suffixes, t.result(_words_of("to")), source)
+
+
+def _integer_to_float(t: Table) -> None:
+    integer = Field(((74, 1), (84, 2)))
+    for kinds, source in (
+        ("U8 S8", Source(B, selector="- B1 B2 B3")),
+        ("? ? U16 S16", Source(B, selector="- H1")),
+        ("? ? ? ? U32 S32", Source(B)),
+        ("? ? ? ? ? ? U64 S64", Source(B, count=2)),
+    ):
+        for results in ("? F16 F32", "? ? ? F64"):
+            is_wide = source.count == 2 or "64" in results
+            code, unit = (0x112, Unit.WIDE_CONVERSION) if is_wide else (0x106, Unit.TRANSCENDENTAL)
+            to, origin = choice("to", FLOAT_RESULT, results, silent="F32"), choice("from", integer, kinds, silent="S32")
+            t.arithmetic("I2F", code, unit, (to, origin, ROUNDING), t.result(_words_of("to")), source)
+
+    suffixes = (
+        choice("to", FLOAT_RESULT, "? ? F32"),
+        choice("from", integer, "? ? ? ? U32 S32"),
+        choice("rounding", bits(78, 2), "- ? ? RZ"),
+    )
+    t.arithmetic("I2FP", 0x045, Unit.ALU, suffixes, t.result(), Source(B))
+
+
+def _packing(t: Table) -> None:
+    d, a, b, c = t.result(), Source(A), Source(B, Kind.FLOAT), Source(C)
+    relu, finite = flag("RELU", 75), flag("SATFINITE", 77)
+    rounding = choice("rounding", bits(79, 2), "- ? ? RZ")
+    suffixes = (finite, relu, choice("to", bits(76), "F16 BF16"), ".F32.PACK_AB", rounding)
+    t.arithmetic("F2FP", 0x03E | NO_C, Unit.ALU, suffixes, d, a, b)
+
+    byte = choice("to", bits(76), "E5M2 E4M3")
+    registers = only(EITHER_VARIES, 1, 5, 6)
+    from_floats = (".SATFINITE", relu, byte, ".F32.PACK_AB_MERGE_C")
+    t.arithmetic("F2FP", 0x03E | 0x48060 << 72, Unit.ALU, from_floats, d, a, b, c, shapes=registers)
+    from_halves = (".SATFINITE", relu, byte, ".F16.UNPACK_B_MERGE_C")
+    t.arithmetic("F2FP", 0x03E | 0x48022 << 72 | NO_A, Unit.ALU, from_halves, d, b, c, shapes=registers)
+    to_halves = (relu, ".F16", choice("from", bits(73, 2), "? ? E5M2 E4M3"), ".UNPACK_B")
+    t.arithmetic("F2FP", 0x03E | 1 << 89 | NO_A | NO_C, Unit.ALU, to_halves, d, b, shapes=registers)
+
+    narrow, integer = choice("to", bits(76, 2), "U8 S8 U16 S16"), Source(B, Kind.SIGNED)
+    t.arithmetic("I2I", 0x038, Unit.ALU, (narrow, ".S32.SAT"), d, integer)
+    clamp = choice("clamp", bits(74, 2), "- SAT SATRELU" if t.since_hopper else "SAT - SATRELU")
+    packed = (choice("to", bits(76, 3), "U8 S8 U16 S16 U2 S2 U4 S4"), ".S32", clamp)
+    t.arithmetic("I2IP", 0x039, Unit.ALU, packed, d, a, integer, c, shapes=registers)
