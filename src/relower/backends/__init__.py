@@ -1,0 +1,1 @@
+"""Legal IR to machine code, one package per machine."""

@@ -1,0 +1,1 @@
+"""Run machine code on the CPU."""

@@ -1,0 +1,5 @@
+"""Run Connex-S words on the CPU."""
+
+from relower.emulate.connex.simulator import Simulator
+
+__all__ = ["Simulator"]
