@@ -136,7 +136,9 @@ def _read_symbols(sections: list[Section]) -> tuple[list[Symbol], elf.Records, b
     if len(tables) != 1 or tables[0].link >= len(sections):
         raise BadInput("damaged cubin: it needs exactly one symbol table, with names")
     table, strings = records(tables[0], elf.SYMBOL), sections[tables[0].link].content
-    if len(table) == 0 or ((table["section"] >= len(sections)) & (table["section"] < elf.SHN_LORESERVE)).any():
+    if len(table) == 0 or table[0]["section"]:
+        raise BadInput("damaged cubin: its symbol table does not start with an empty entry")
+    if ((table["section"] >= len(sections)) & (table["section"] < elf.SHN_LORESERVE)).any():
         raise BadInput("damaged cubin: a symbol lies in a section that does not exist")
     names = elf.strings_at(strings, table["name"].tolist())
     columns = [table[column].tolist() for column in ("info", "other", "section", "value", "size")]

@@ -50,7 +50,7 @@ _DROPPED = {
 }
 FORMATS = COPIED | dict.fromkeys(OFFSET_LISTS, at.SIZED) | _REWRITTEN | _DROPPED
 _MBARRIER = (at.NUM_MBARRIERS, at.MBARRIER_INSTR_OFFSETS, at.INSTR_REG_MAP)
-_MODULE_ATTRIBUTES = {at.REGCOUNT, at.FRAME_SIZE, at.MIN_STACK_SIZE, at.MAX_STACK_SIZE}
+_MODULE_ATTRIBUTES = {at.REGCOUNT, at.FRAME_SIZE, at.MIN_STACK_SIZE, at.MAX_STACK_SIZE, at.MERCURY_ISA_VERSION}
 
 # The bits of an instruction that each relocation fills.
 _CODE_RELOCATIONS = {
@@ -96,6 +96,8 @@ def find_obstacle(layout: Layout, parts: Parts, parameters_end: int) -> Refused 
 
 def _attribute_obstacle(parts: Parts) -> Refused | None:
     for name, form, _ in parts.attributes:
+        if name == at.INDIRECT_BRANCH_TARGETS and not parts.literals:
+            return Refused(Reason.JUMP_TABLE, "the linker merged its jump tables into its callers' constants")
         if FORMATS.get(name) != form:
             if name in _MBARRIER:
                 return Refused(Reason.UNKNOWN_ATTRIBUTE, "mbarrier objects are described differently on the target")

@@ -119,7 +119,9 @@ def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int])
             parameters.append((ordinal, offset, packed & 0xFFFF))
         elif name == at.PARAM_CBANK:
             bank, base, size = at.fields(at.BANK, payload)
-            if bank >= len(layout.symbols) or base + size > layout.sections[parts.parameters].size:
+            if bank >= len(layout.symbols) or layout.symbols[bank].section != parts.parameters:
+                raise BadInput(f"damaged cubin: the parameters of {symbol.name!r} have no bank")
+            if base + size > layout.sections[parts.parameters].size:
                 raise BadInput(f"damaged cubin: the parameters of {symbol.name!r} lie outside their bank")
         elif name == at.EXTERNS and max(at.words(payload), default=0) >= len(layout.symbols):
             raise BadInput(f"damaged cubin: {symbol.name!r} calls a symbol that does not exist")

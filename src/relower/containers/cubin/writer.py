@@ -99,7 +99,7 @@ class _Twin:
         self.relocations.append((_NEW, section))
 
     def _add_code(self, function: Function, parts: Parts, body: Body | Trap) -> None:
-        name, symbol = f".text.{function.name}", self.numbers[parts.symbol]
+        name, symbol = f".text.{self._suffix(parts)}", self.numbers[parts.symbol]
         flags = _CODE | (function.barriers << ly.BARRIERS_SHIFT if self.form.abi == 7 else 0)
         self.code.append(
             (parts.text, _section(name, elf.SHT_PROGBITS, body.code, flags, ly.SYMBOLS_INDEX, symbol, 128))
@@ -109,7 +109,9 @@ class _Twin:
 
     def _add_attributes(self, function: Function, parts: Parts, body: Body | Trap, registers: int) -> None:
         content = remap.function_attributes(self.form, function, parts, body, registers, self.numbers)
-        section = _section(f".nv.info.{function.name}", ly.SHT_INFO, content, _OWNED, ly.SYMBOLS_INDEX, parts.text)
+        section = _section(
+            f".nv.info.{self._suffix(parts)}", ly.SHT_INFO, content, _OWNED, ly.SYMBOLS_INDEX, parts.text
+        )
         self.infos.append((parts.info or _NEW, section))
 
         self._add_figure(at.REGCOUNT, parts.symbol, registers)
@@ -127,18 +129,18 @@ class _Twin:
         literals = body.literals if isinstance(body, Body) else function.literals
         if parts.literals or literals:
             alignment = max(old[parts.literals].alignment, 4)
-            name = f".nv.constant2.{function.name}"
+            name = f".nv.constant2.{self._suffix(parts)}"
             section = _section(name, elf.SHT_PROGBITS, literals, _CONSTANT | _OWNED, 0, parts.text, alignment)
             self.constants.append((parts.literals or _NEW, section))
         if parts.parameters:
             content = bytes(self.form.parameter_base + function.parameter_size)
             section = _section(
-                f".nv.constant0.{function.name}", elf.SHT_PROGBITS, content, _CONSTANT | _OWNED, 0, parts.text
+                f".nv.constant0.{self._suffix(parts)}", elf.SHT_PROGBITS, content, _CONSTANT | _OWNED, 0, parts.text
             )
             self.parameters.append((parts.parameters, section))
         if parts.shared or (function.is_kernel and isinstance(body, Body) and Use.SHARED_MEMORY in body.uses):
             size, alignment = function.shared_size + forms.RESERVED_SHARED, old[parts.shared].alignment or 16
-            name = f".nv.shared.{function.name}"
+            name = f".nv.shared.{self._suffix(parts)}"
             section = Section(name, elf.SHT_NOBITS, _WRITABLE | _OWNED, size, 0, parts.text, alignment, 0, b"")
             self.shared.append((parts.shared or _NEW, section))
 
@@ -172,7 +174,8 @@ class _Twin:
         old = self.source.layout.sections
         tables = []
         index = self._find(".nv.callgraph")
-        if graph := calls.call_graph(self.source, old[index] if index else None, self.numbers):
+        graph = calls.call_graph(self.source, old[index] if index else None, self.numbers)
+        if graph is not None:
             section = _section(".nv.callgraph", ly.SHT_CALLGRAPH, graph, link=ly.SYMBOLS_INDEX, entry_size=8)
             tables.append((index or _CALL_GRAPH, section))
         if index := self._find(".nv.prototype"):
@@ -191,6 +194,10 @@ class _Twin:
             _section(".strtab", elf.SHT_STRTAB, strings, alignment=1),
             _section(".symtab", elf.SHT_SYMTAB, table, 0, ly.STRINGS_INDEX, local_count, 8, elf.SYMBOL.itemsize),
         ]
+
+    def _suffix(self, parts: Parts) -> str:
+        """What the names of a function's sections end with."""
+        return self.source.layout.sections[parts.text].name.removeprefix(".text.")
 
     def _find(self, name: str) -> int:
         return next((index for index, section in enumerate(self.source.layout.sections) if section.name == name), 0)
