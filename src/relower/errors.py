@@ -31,6 +31,9 @@ class Reason(StrEnum):
     # A whole file
     UNSUPPORTED_ARCHITECTURE = "UnsupportedArchitecture"
     UNSUPPORTED_FILE = "UnsupportedFile"
+    MIXED_SOURCES = "MixedSources"
+    SIGNED = "Signed"
+    CHANGED_SINCE = "ChangedSince"
 
     # Compiling LLVM IR, and running it
     UNSUPPORTED_IR = "UnsupportedIR"
