@@ -128,7 +128,15 @@ class Sum:
     always: bool = False  # the kept term is printed even beside others
 
 
-Part: TypeAlias = str | Modifier | Operand | Omissible | Hidden | Sum
+@dataclass(frozen=True, eq=False)
+class Long:
+    """One number that is too wide for a column."""
+
+    low: Operand
+    high: Operand
+
+
+Part: TypeAlias = str | Modifier | Operand | Omissible | Hidden | Sum | Long
 Parts: TypeAlias = tuple[Part, ...]
 
 
@@ -138,6 +146,8 @@ def leaves(parts: Parts) -> Iterator[Modifier | Operand]:
             yield part
         elif isinstance(part, Omissible | Hidden):
             yield from leaves(part.parts)
+        elif isinstance(part, Long):
+            yield from (part.low, part.high)
         elif isinstance(part, Sum):
             for term in part.terms:
                 yield from leaves(term)

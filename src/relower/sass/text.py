@@ -31,7 +31,7 @@ from relower.sass.columns import (
     Rows,
 )
 from relower.sass.forms import FORMS, Form, anatomy, by_mnemonic, spell
-from relower.sass.syntax import ZERO, Hidden, Kind, Layout, Modifier, Omissible, Operand, Part, Parts, Sum, leaves
+from relower.sass.syntax import ZERO, Hidden, Kind, Layout, Long, Modifier, Omissible, Operand, Part, Parts, Sum, leaves
 from relower.sass.targets import Family
 
 _LINE = re.compile(r"(?:\[(?P<control>[^]]*)\]\s+)?(?:@(?P<negated>!?)(?P<guard>U?P\w) )?(?P<body>(?P<name>\w+).*)")
@@ -121,6 +121,9 @@ class _Printer:
             case Operand():
                 is_reused = self.row[KEEP_ISSUING] and self.row[REUSE] & part.reuse
                 return numerals.write(part.kind, self.row[part.column], self.following) + ".reuse" * bool(is_reused)
+            case Long():
+                value = self.row[part.high.column] << 32 | self.row[part.low.column] % 2**32
+                return hex(value if part.high.kind is Kind.SIGNED else value % 2**64)
             case Omissible():
                 return "" if self._is_blank(part.parts) else self.parts(part.parts)
             case Hidden():
@@ -150,6 +153,8 @@ def _match(layout: Layout, body: str, family: Family, following: int) -> Ints | 
         if isinstance(leaf, Modifier):
             printed = {leaf.template.format(word): word for word in leaf.spellings.values() if word}
             spellings[leaf.name] = printed[text] if text else leaf.silent
+        elif isinstance(leaf, Long):
+            row[[leaf.low.column, leaf.high.column]] = np.array([int(text, 16) % 2**64], "<u8").view("<i4")
         elif text:
             row[leaf.column] = numerals.read(leaf.kind, text.removesuffix(".reuse"), following)
             row[REUSE] |= leaf.reuse * text.endswith(".reuse")
@@ -162,9 +167,9 @@ def _match(layout: Layout, body: str, family: Family, following: int) -> Ints | 
 
 
 @cache
-def _expression(layout: Layout) -> tuple[re.Pattern[str], list[Modifier | Operand]]:
+def _expression(layout: Layout) -> tuple[re.Pattern[str], list[Modifier | Operand | Long]]:
     """A pattern for the row's text with a comma before every argument, and what each of its groups holds."""
-    groups: list[Modifier | Operand] = []
+    groups: list[Modifier | Operand | Long] = []
 
     def of(parts: Parts) -> str:
         return "".join(map(one, parts))
@@ -183,6 +188,9 @@ def _expression(layout: Layout) -> tuple[re.Pattern[str], list[Modifier | Operan
             case Operand():
                 groups.append(part)
                 return f"({numerals.pattern(part.kind)}" + r"(?:\.reuse)?" * bool(part.reuse) + ")"
+            case Long():
+                groups.append(part)
+                return f"({numerals.pattern(part.high.kind)})"
             case Omissible() | Hidden():
                 return f"(?:{of(part.parts)})?"
             case Sum():

@@ -3,7 +3,7 @@
 from functools import cache
 
 from relower.sass.syntax import Layout
-from relower.sass.table import control, conversion, floating, integer, memory, tensor
+from relower.sass.table import control, conversion, floating, integer, memory, native, tensor
 from relower.sass.table.rows import Table
 from relower.sass.targets import Family
 
@@ -11,6 +11,6 @@ from relower.sass.targets import Family
 @cache
 def layouts(family: Family) -> tuple[Layout, ...]:
     table = Table(family)
-    for group in (integer, floating, conversion, tensor, memory, control):
+    for group in (integer, floating, conversion, tensor, memory, control, native):
         group.describe(table)
     return tuple(table.layouts)

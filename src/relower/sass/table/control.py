@@ -42,13 +42,13 @@ def _number(column: int, where: Field) -> Parts:
     return (Operand(column, where, Kind.UNSIGNED),)
 
 
-def _displacement(t: Table, kind: Kind = Kind.TARGET) -> Parts:
+def displacement(t: Table, kind: Kind = Kind.TARGET) -> Parts:
     runs = ((16, 8), (34, 48)) if t.since_hopper else ((34, 48),)
     return (Operand(OFFSET, Field(runs, signed=True, shift=2), kind),)
 
 
 def _branches(t: Table) -> None:
-    u, when, target = t.uniform, t.may_test(), _displacement(t)
+    u, when, target = t.uniform, t.may_test(), displacement(t)
     t.row("BRA", 0x947, Unit.CONTROL, (), when, target, traits=Trait.JUMPS)
     depends = Trait.JUMPS | Trait.MAY_FALL_THROUGH
     uniformly = (choice("when", bits(32, 2), "? U"), flag("ANY", 84))
@@ -58,7 +58,7 @@ def _branches(t: Table) -> None:
     t.row("BRA", 0x947, Unit.CONTROL, divergence, when, target, traits=depends)
     t.row("BRA", 0x947 | UNIFORM_FORM, Unit.CONTROL, divergence, when, lanes, target, traits=depends)
 
-    base, computed = _displacement(t, Kind.SIGNED), Trait.JUMPS | Trait.INDIRECT
+    base, computed = displacement(t, Kind.SIGNED), Trait.JUMPS | Trait.INDIRECT
     t.row("BRX", 0x949, Unit.CONTROL, (), when, (t.register(A, 24, 2), " ", *base), traits=computed)
     t.row("BRXU", 0x958 | UNIFORM_FORM, Unit.CONTROL, (), when, (u.register(A, 24, 2), " ", *base), traits=computed)
     t.row("EXIT", 0x94D, Unit.CONTROL, (), when, traits=Trait.ENDS)
@@ -67,7 +67,7 @@ def _branches(t: Table) -> None:
 
 
 def _calls(t: Table) -> None:
-    when, address, target = t.may_test(), t.register(A, 24, 2), _displacement(t)
+    when, address, target = t.may_test(), t.register(A, 24, 2), displacement(t)
     relative, absolute = (".REL", always("NOINC", 86)), (".ABS", always("NOINC", 86))
     outside = Trait.CALLS | Trait.ABSOLUTE
     t.row("CALL", 0x944, Unit.CONTROL, relative, when, target, traits=Trait.CALLS)
@@ -168,7 +168,7 @@ def _warp_wide(t: Table) -> None:
 def _special_registers(t: Table) -> None:
     names = dict(SPECIAL_REGISTERS)
     if t.since_hopper:
-        names |= {2: "VIRTCFG", 47: "SWINHI", 136: "CgaCtaId"}
+        names |= {2: "VIRTCFG", 48: "SWINLO", 47: "SWINHI", 136: "CgaCtaId"}
     if t.since_blackwell:
         names |= {138: "CgaSize"}
     spellings = {number: "SR_" + name for number, name in names.items()} | {255: "SRZ"}

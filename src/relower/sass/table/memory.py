@@ -31,11 +31,11 @@ def describe(table: Table) -> None:
     _caches(table)
 
 
-def _data_words(spellings: Spellings) -> int:
+def data_words(spellings: Spellings) -> int:
     return {"64": 2, "128": 4}.get(spellings["size"], 1)
 
 
-def _atomic_words(spellings: Spellings) -> int:
+def atomic_words(spellings: Spellings) -> int:
     return 2 if "64" in spellings["type"] else 1
 
 
@@ -43,7 +43,7 @@ def _offset(where: Field = DISPLACEMENT, column: int = OFFSET) -> Parts:
     return (Operand(column, where, Kind.SIGNED),)
 
 
-def _flat(t: Table, where: Field = DISPLACEMENT) -> Parts:
+def flat(t: Table, where: Field = DISPLACEMENT) -> Parts:
     """A 64-bit address with no descriptor."""
     return ("[", Sum(((t.register(A, 24, 2),), _offset(where))), "]")
 
@@ -77,11 +77,11 @@ def _constant(t: Table) -> None:
         0xB82,
         Unit.CONSTANT,
         (size,),
-        t.result(_data_words),
+        t.result(data_words),
         constant((t.register(A, 24),), offset),
         traits=traits,
     )
-    d, index = u.result(_data_words), (u.register(A, 24),)
+    d, index = u.result(data_words), (u.register(A, 24),)
     if t.since_blackwell:
         address = constant(index, _offset(bits(37, 17, signed=True)))
         u.row(
@@ -101,20 +101,20 @@ def _constant(t: Table) -> None:
 def _global(t: Table) -> None:
     described = UNIFORM_FORM | 1 << 76 | 1 << 90
     load = (WIDE_ADDRESS, EVICTION, choice("prefetch", bits(68, 2), PREFETCHES), SIZE, LOAD_ORDER)
-    d = t.result(_data_words)
+    d = t.result(data_words)
     t.row("LDG", 0x981 | described | NO_PREDICATE, Unit.MEMORY, load, d, _described(t, 32))
-    t.row("LDG", 0x381 | NO_PREDICATE, Unit.MEMORY, load, d, _flat(t))
+    t.row("LDG", 0x381 | NO_PREDICATE, Unit.MEMORY, load, d, flat(t))
     t.row("LD", 0x980 | described, Unit.MEMORY, load, d, _described(t, 32))
-    store, data = (WIDE_ADDRESS, EVICTION, SIZE, STORE_ORDER), (t.register(B, 32, _data_words),)
+    store, data = (WIDE_ADDRESS, EVICTION, SIZE, STORE_ORDER), (t.register(B, 32, data_words),)
     t.row("STG", 0x986 | described, Unit.MEMORY, store, _described(t, 64), data)
-    t.row("STG", 0x386, Unit.MEMORY, store, _flat(t), data)
+    t.row("STG", 0x386, Unit.MEMORY, store, flat(t), data)
     t.row("ST", 0x985 | described, Unit.MEMORY, store, _described(t, 64), data)
-    space = choice("space", bits(73, 2), "G L S")
-    t.row("QSPC", 0x3AA, Unit.MEMORY, (WIDE_ADDRESS, space), t.may_set(), t.result(), _flat(t))
+    space = choice("space", bits(73, 2), "G L S" + " D" * t.since_hopper)
+    t.row("QSPC", 0x3AA, Unit.MEMORY, (WIDE_ADDRESS, space), t.may_set(), t.result(), flat(t))
 
 
 def _local(t: Table) -> None:
-    suffixes, d, data = (EVICTION, SIZE), t.result(_data_words), (t.register(B, 32, _data_words),)
+    suffixes, d, data = (EVICTION, SIZE), t.result(data_words), (t.register(B, 32, data_words),)
     t.row("LDL", 0x983, Unit.MEMORY, suffixes, d, _windowed(t, None))
     t.row("LDL", 0x983 | UNIFORM_FORM, Unit.MEMORY, suffixes, d, _windowed(t, 32))
     t.row("STL", 0x387, Unit.MEMORY, suffixes, _windowed(t, None), data)
@@ -122,7 +122,7 @@ def _local(t: Table) -> None:
 
 
 def _shared(t: Table) -> None:
-    d, data, traits = t.result(_data_words), (t.register(B, 32, _data_words),), Trait.SHARED_ACCESS
+    d, data, traits = t.result(data_words), (t.register(B, 32, data_words),), Trait.SHARED_ACCESS
     t.row("LDS", 0x984, Unit.SHARED, (SIZE,), d, _windowed(t, None, SCALE), traits=traits)
     t.row("LDS", 0x984 | UNIFORM_FORM, Unit.SHARED, (SIZE,), d, _windowed(t, 32, SCALE), traits=traits)
     t.row("STS", 0x388, Unit.SHARED, (SIZE,), _windowed(t, None, SCALE), data, traits=traits)
@@ -135,7 +135,7 @@ def _shared(t: Table) -> None:
 
 
 def _global_atomics(t: Table) -> None:
-    d, data = t.result(_atomic_words), (t.register(B, 32, _atomic_words),)
+    d, data = t.result(atomic_words), (t.register(B, 32, atomic_words),)
     # The bits that say "64-bit address with a descriptor" had to make room for sm_12x's wider uniform registers.
     reduction_form = UNIFORM_FORM | 1 << 90 | 1 << (81 if t.since_blackwell else 71)
     offset = _offset(bits(40, 23, signed=True) if t.since_blackwell else DISPLACEMENT)
@@ -163,7 +163,7 @@ def _global_atomics(t: Table) -> None:
         t.row("ATOMG", to_global | form, Unit.MEMORY, suffixes, *operands)
 
     tail = (EVICTION, choice("type", bits(73, 3), "U32 S32 64", silent="U32"), ATOMIC_ORDER)
-    swap = (t.sets(), d, _flat(t), data, (t.register(C, 64, _atomic_words),))
+    swap = (t.sets(), d, flat(t), data, (t.register(C, 64, atomic_words),))
     t.row(
         "ATOM",
         0x38B,
@@ -183,14 +183,14 @@ def _atomic_type(t: Table, is_float: bool) -> Modifier:
 
 
 def _shared_atomics(t: Table) -> None:
-    d, data, traits = t.result(_atomic_words), (t.register(B, 32, _atomic_words),), Trait.SHARED_ACCESS
+    d, data, traits = t.result(atomic_words), (t.register(B, 32, atomic_words),), Trait.SHARED_ACCESS
     kind = choice("type", bits(73, 2), "U32 S32 64", silent="U32")
     plain, with_uniform = _windowed(t, None, SCALE), _windowed(t, 64, SCALE)
     suffixes = (choice("operation", bits(87, 4), OPERATIONS + " EXCH"), kind)
     t.row("ATOMS", 0x38C, Unit.SHARED, suffixes, d, plain, data, traits=traits)
     t.row("ATOMS", 0x98C | UNIFORM_FORM, Unit.SHARED, suffixes, d, with_uniform, data, traits=traits)
 
-    swap = (plain, data, (t.register(C, 64, _atomic_words),))
+    swap = (plain, data, (t.register(C, 64, atomic_words),))
     operation = choice("operation", bits(87, 2), "CAS" if t.since_blackwell else "CAS ? ? CAST.SPIN")
     t.row("ATOMS", 0x38D, Unit.SHARED, (operation, kind), d, *swap, traits=traits)
     if t.since_blackwell:
@@ -228,7 +228,7 @@ def _asynchronous(t: Table) -> None:
 
 def _caches(t: Table) -> None:
     operation = choice("operation", bits(87, 4), "PF1 PF2 WB IV ? RS ? ? ? PML2 DML2 RML2")
-    t.row("CCTL", 0x98F, Unit.MEMORY, (WIDE_ADDRESS, operation), _flat(t, bits(32, 32, signed=True)))
+    t.row("CCTL", 0x98F, Unit.MEMORY, (WIDE_ADDRESS, operation), flat(t, bits(32, 32, signed=True)))
     t.row("CCTL", 0x98F | ones(24, 8), Unit.SYNC, (choice("operation", bits(87, 4), "? ? ? ? IVALL"),))
     suffixes = (choice("order", bits(79, 2), "SC ALL"), choice("scope", bits(76, 3), "CTA SM GPU SYS ? VC"))
     t.row("MEMBAR", 0x992, Unit.SYNC, suffixes)
