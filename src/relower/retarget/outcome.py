@@ -1,8 +1,9 @@
 """What porting one cubin gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from relower.errors import Refused
+from relower.sass.columns import Indices
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class Outcome:
     refusal: Refused | None
     registers: tuple[int, int]
     instructions: tuple[int, int]
+    # By source instruction, the offset of the one that does its work.
+    counterparts: Indices | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

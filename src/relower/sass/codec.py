@@ -12,7 +12,9 @@ from relower.sass.fields import CONTROL, OPCODE, Field
 from relower.sass.forms import LOCK, UNKNOWN, Form, PerForm, anatomy, by_opcode, identify, numbers
 from relower.sass.syntax import Kind, Layout
 from relower.sass.targets import Family
+from relower.sass.text import assemble
 
+_LINE_BYTES = 128
 _MOST_RUNS = 14
 _MOST_FORMS = 1 << 16  # remembered by the decoder; a wheel as large as torch has a tenth of that
 
@@ -22,7 +24,8 @@ def _halves(bits: int) -> tuple[int, int]:
 
 
 def _runs_of(column: int, field: Field, zero: int = -1) -> list[tuple[int, ...]]:
-    runs, shift = [], field.shift
+    runs: list[tuple[int, ...]] = []
+    shift = field.shift
     for low, width in field.runs:
         is_last = shift + width == field.shift + field.width
         ending = loops.MORE if not is_last else loops.SIGNED if field.signed else loops.UNSIGNED
@@ -83,3 +86,14 @@ def encode(rows: Rows) -> tuple[Words, Mask]:
     words, misfits = np.empty((len(rows), 2), np.uint64), np.zeros(len(rows), np.bool_)
     loops.pack(rows, _PATTERNS(), _RUNS(), _CONTROL, words, misfits)
     return words, misfits
+
+
+@cache
+def padding() -> bytes:
+    """The NOP that fills up a function's last lines, on every architecture."""
+    return encode(assemble(["[------ -- -- 0] NOP"], Family.SM8X))[0].tobytes()
+
+
+def padded(code: bytes) -> bytes:
+    """Whole cache lines, with a spare one as ptxas leaves it: the GPU fetches ahead."""
+    return code + padding() * ((_LINE_BYTES + -len(code) % _LINE_BYTES) // INSTRUCTION_BYTES)

@@ -44,6 +44,7 @@ COLUMNS: Final = 24
 
 RZ: Final = 255  # URZ too, however wide its field
 PT: Final = 7
+STACK_POINTER: Final = 1
 SCOREBOARDS: Final = 6
 NO_SIGNAL: Final = 7
 

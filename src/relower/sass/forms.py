@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from relower.sass.fields import CONTROL, OPCODE
 from relower.sass.syntax import Kind, Layout, Modifier, Operand, Spellings, Trait, Unit, leaves
-from relower.sass.table import layouts
+from relower.sass.table import LEFT_OUT, layouts
 from relower.sass.targets import Family
 
 Scalar = TypeVar("Scalar", bound=np.generic)
@@ -79,7 +79,7 @@ class Form:
         kinds: Mapping[int, Kind | None] | None = None,
         spellings: Spellings | None = None,
     ) -> "Form | None":
-        """The form of `family` that means the same but for the given changes, if there is one. None drops an operand."""
+        """The form of `family`, if any, that means the same but for these changes. A kind of None drops the operand."""
         changed = {column: operand.kind for column, operand in self.operands.items()} | dict(kinds or {})
         wanted = {column: kind for column, kind in changed.items() if kind}
         said = {name: word for name, word in {**self.spellings, **(spellings or {})}.items() if word}
@@ -108,6 +108,14 @@ def identify(word: int, family: Family) -> Form:
         if word & fixed == layout.bits and all(each.field.get(word) in each.spellings for each in modifiers):
             return _intern(family, layout, word & mask)
     return UNKNOWN
+
+
+def undescribed(word: int) -> str:
+    """What is known of an sm_8x word that has no form."""
+    opcode = OPCODE.get(word)
+    if opcode in by_opcode(Family.SM8X):
+        return f"a {by_opcode(Family.SM8X)[opcode][0].mnemonic} with bits whose meaning is not known"
+    return next((name for name, opcodes in LEFT_OUT.items() if opcode in opcodes), "an opcode that is not known")
 
 
 def spell(family: Family, layout: Layout, spellings: Spellings) -> Form | None:
@@ -158,11 +166,11 @@ class PerForm(Generic[Scalar]):
     def __call__(self) -> NDArray[Scalar]:
         if self._filled < len(FORMS):
             with LOCK:
-                fresh = [self._describe(form) for form in FORMS[self._filled :]]
+                fresh = np.array([self._describe(form) for form in FORMS[self._filled :]], self._table.dtype)
                 end = self._filled + len(fresh)
                 if end > len(self._table):
                     self._table = np.resize(self._table, (2 * end, *self._table.shape[1:]))
-                if fresh:
+                if len(fresh):
                     self._table[self._filled : end] = fresh
                 self._filled = end
         return self._table

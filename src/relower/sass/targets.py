@@ -20,6 +20,9 @@ class Machine:
     family: Family
     uniform_registers: int  # UR0 up to one less than this
     shared_base: int  # the address of a kernel's first byte of shared memory
+    uniform_load: str = "ULDC"  # the instruction that loads a constant into a uniform register
+    spins_into_predicate: bool = False  # ATOMS.CAST.SPIN reports success in a predicate
+    needs_ordered_metadata: bool = False  # in a sparse MMA
 
     @property
     def name(self) -> str:
@@ -28,7 +31,15 @@ class Machine:
 
 SM86 = Machine(sm=86, family=Family.SM8X, uniform_registers=63, shared_base=0)
 SM90 = Machine(sm=90, family=Family.SM90, uniform_registers=63, shared_base=0x400)
-SM120 = Machine(sm=120, family=Family.SM12X, uniform_registers=80, shared_base=0x400)
+SM120 = Machine(
+    sm=120,
+    family=Family.SM12X,
+    uniform_registers=80,
+    shared_base=0x400,
+    uniform_load="LDCU",
+    spins_into_predicate=True,
+    needs_ordered_metadata=True,
+)
 SM121 = replace(SM120, sm=121)
 
 SOURCES = (SM86, replace(SM86, sm=80), replace(SM86, sm=89), replace(SM86, sm=87))  # in order of preference
@@ -42,3 +53,13 @@ def parse_target(text: str) -> Machine:
         if text.lower() in (target.name, str(target.sm), f"{target.sm // 10}.{target.sm % 10}"):
             return target
     raise BadInput(f"unknown target {text!r}: choose from {', '.join(target.name for target in TARGETS)}")
+
+
+MOST_REGISTERS = 255
+RESERVED_REGISTERS = 2  # the hardware takes the top of every thread's allocation
+
+
+def largest_block(registers: int) -> int:
+    """Threads. Registers are given out eight at a time, from four files of 16,384 that each hold whole warps."""
+    allocated = -(-max(registers, 1) // 8) * 8
+    return min(1024, 16384 // (32 * allocated) * 4 * 32)

@@ -70,6 +70,18 @@ def assemble(lines: Sequence[str], family: Family) -> Rows:
     return np.array([parse(line, family, at * INSTRUCTION_BYTES) for at, line in enumerate(lines)], np.int32)
 
 
+@cache
+def template(line: str, family: Family) -> Ints:
+    """A row to copy and fill in."""
+    row = parse(line, family)
+    row.flags.writeable = False
+    return row
+
+
+def template_form(line: str, family: Family) -> Form:
+    return FORMS[int(template(line, family)[FORM])]
+
+
 def parse(line: str, family: Family, address: int = 0) -> Ints:
     """One instruction, with or without the control bits of `show_control` before it."""
     outer = _LINE.fullmatch(line.strip())

@@ -1,6 +1,6 @@
 """Read cubins, and write their twins for another architecture."""
 
-from relower.containers.cubin.forms import compat_record, written_by
+from relower.containers.cubin.forms import compat_record, parameter_base, written_by
 from relower.containers.cubin.layout import Symbol
 from relower.containers.cubin.model import Body, CodeRelocation, Cubin, Data, DataRelocation, Function, Patch, Trap, Use
 from relower.containers.cubin.portable import require_portable
@@ -20,6 +20,7 @@ __all__ = [
     "Use",
     "architecture",
     "compat_record",
+    "parameter_base",
     "read_cubin",
     "require_portable",
     "write_cubin",

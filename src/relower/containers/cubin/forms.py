@@ -40,6 +40,11 @@ FORMS = {
 }
 
 
+def parameter_base(sm: int) -> int:
+    """Where a target's constant bank 0 holds the first parameter."""
+    return FORMS[sm].parameter_base
+
+
 def header_fields(form: Form, virtual_sm: int, capsule_flag: bool) -> dict[str, int]:
     if form.abi == 7:
         flags = virtual_sm << 16 | ly.ABI_7_MODE << 8 | form.sm

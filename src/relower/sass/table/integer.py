@@ -51,7 +51,7 @@ def _products(t: Table) -> None:
         c, pair = (Source(C, Kind.SIGNED, count, negation="~" if extended else "-") for count in (1, 2))
         code = 0x024 | fixed | NO_CARRY_OUT
         t.arithmetic("IMAD", code, Unit.FMA, suffixes, t.result(), a, b, c, *carry, shapes=EITHER_VARIES)
-        operands = (t.may_set(), a, b, pair, *carry)
+        operands: tuple[Parts | Source, ...] = (t.may_set(), a, b, pair, *carry)
         shapes = only(EITHER_VARIES, 1, 3, 4, 5, 6, 7)
         t.arithmetic("IMAD.WIDE", 0x025 | fixed, Unit.WIDE, suffixes, t.result(2), *operands, shapes=shapes)
         if not t.is_uniform:
@@ -65,7 +65,8 @@ def _scaled_sums(t: Table) -> None:
     for extended in (False, True):
         x: Parts = (EXTENDED,) if extended else ()
         code, carry = (0x011, (t.tests(),)) if extended else (0x011 | NO_CARRY_IN, ())
-        head = (t.result(), t.may_set(), *(Source(column, negation="~" if extended else "-") for column in (A, B)))
+        a, b = (Source(column, negation="~" if extended else "-") for column in (A, B))
+        head = (t.result(), t.may_set(), a, b)
         t.arithmetic("LEA", code | no_third, Unit.ALU, x, *head, shift, *carry)
         t.arithmetic("LEA", code | no_third, Unit.ALU, (high, *x, widened), *head, shift, *carry)
         shapes = only(EITHER_VARIES, 1, 2, 4, 5, 6)

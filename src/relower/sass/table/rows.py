@@ -176,7 +176,7 @@ class Table:
                 suffixes,
                 *(self._placed(each, places[each.column]) if isinstance(each, Source) else each for each in arguments),
                 traits=traits,
-                constant=constant and Operand(constant.column, bits(0, 0), Kind.UNSIGNED, constant.count),
+                constant=Operand(constant.column, bits(0, 0), Kind.UNSIGNED, constant.count) if constant else None,
             )
 
     def _placed(self, source: Source, place: Place) -> Parts:

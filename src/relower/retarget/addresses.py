@@ -1,0 +1,230 @@
+"""Every place where a code address is written down: in branches, in immediates and in tables. Each is proved by data flow."""
+
+import struct
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from relower.errors import Reason
+from relower.retarget.program import Program
+from relower.sass.columns import BANK, FIRST_UNIFORM, INSTRUCTION_BYTES, OFFSET, RZ, A, B, C, Indices, Ints, Mask
+from relower.sass.forms import flags, numbers
+from relower.sass.schedule import flow
+from relower.sass.schedule.origins import ENTRY, Origins, Tracer, loads_immediate, moved_columns
+from relower.sass.syntax import Kind, Trait
+
+LITERALS = 2  # the constant bank that holds tables
+_RETURN_REGISTER = 20  # of an absolute call
+
+_RELATIVE = flags(lambda form: form.kind(OFFSET) is Kind.TARGET or (form.has(Trait.JUMPS) and OFFSET in form.operands))
+_GOES_THERE = flags(lambda form: form.has(Trait.JUMPS | Trait.CALLS) and not form.has(Trait.INDIRECT))
+_IS_COMPUTED = flags(lambda form: form.has(Trait.INDIRECT))
+_IS_CALL = flags(lambda form: form.has(Trait.CALLS))
+_RETURNS = flags(lambda form: form.has(Trait.RETURNS) and not form.has(Trait.ABSOLUTE))
+_SWITCHES = flags(lambda form: form.has(Trait.JUMPS) and form.has(Trait.INDIRECT))
+_CALLS_BY_POINTER = flags(
+    lambda form: form.has(Trait.CALLS) and form.has(Trait.INDIRECT) and not form.has(Trait.ABSOLUTE)
+)
+CALLS_OUT = flags(lambda form: form.has(Trait.CALLS) and form.has(Trait.ABSOLUTE))
+_READS_CONSTANT = flags(lambda form: form.has(Trait.CONSTANT_OPERAND))
+_IS_INDEXED_LOAD = flags(lambda form: form.mnemonic in ("LDC", "ULDC") and A in form.operands)
+_LOADED_BYTES = numbers(lambda form: {"32": 4, "64": 8}.get(form["size"], 0) * (form.mnemonic in ("LDC", "ULDC")))
+_READS_PC = flags(lambda form: form.mnemonic == "LEPC")
+_IS_DIFFERENCE_PLUS = flags(
+    lambda form: (
+        form.mnemonic == "IADD3"
+        and form.kind(B) is Kind.REGISTER
+        and (form["-a"], form["-b"], form["-c"], form["x"]) == ("-", "", "", "")
+    )
+)
+_FIRST_ADDRESS_REGISTER = numbers(lambda form: FIRST_UNIFORM * (form.kind(A) is Kind.UNIFORM))
+_NONE = np.empty(0, np.int64)
+
+
+@dataclass
+class Addresses:
+    """Targets are source instructions."""
+
+    program: Program
+    relative: flow.Edges  # instructions whose OFFSET counts to a target
+    branches: flow.Edges  # plain branches, which are what makes loops
+    jumps: flow.Edges  # everywhere that control may go
+    immediates: flow.Edges = flow.Edges(_NONE, _NONE)  # moves of a target's offset into a register
+    entries: dict[int, dict[int, int]] = field(default_factory=dict)  # by function and byte of its literals
+
+    @cached_property
+    def tracer(self) -> Tracer:
+        """Follows values within a function and from a callee back into its callers, but not through returns."""
+        program = self.program
+        return Tracer(program.rows, program.accesses, flow.build(program.rows, program.bounds, self.jumps))
+
+
+def find_addresses(program: Program) -> Addresses:
+    branches = program.having(_RELATIVE)
+    offsets = program.offsets(branches) + INSTRUCTION_BYTES + program.rows[branches, OFFSET]
+    is_based_elsewhere = _IS_COMPUTED()[program.forms[branches]] & (offsets != 0)
+    program.refuse(branches[is_based_elsewhere], Reason.BRANCH_TARGET, "its base is not the start of the function")
+    targets = _instructions_at(program, branches, offsets)
+    is_taken = _GOES_THERE()[program.forms[branches]]
+    reads_pc = program.having(_READS_PC)
+    relative = flow.Edges(branches, targets).plus(reads_pc, reads_pc)
+    is_plain = is_taken & ~_IS_CALL()[program.forms[branches]]
+    found = Addresses(program, relative, *(flow.Edges(branches[each], targets[each]) for each in (is_plain, is_taken)))
+
+    switches, pointer_calls = program.having(_SWITCHES), program.having(_CALLS_BY_POINTER)
+    _add_listed_targets(found, switches, pointer_calls)
+    table_reads = np.concatenate(
+        [_find_jump_tables(found, switches), _find_table_reads(found, pointer_calls, 8).makers]
+    )
+    _find_call_tables(found, pointer_calls, table_reads)
+    _find_absolute_returns(found, reads_pc)
+    _find_returns(found)
+    return found
+
+
+def _instructions_at(program: Program, users: Indices, offsets: Indices) -> Indices:
+    functions = program.function_of[users]
+    targets = program.bounds[functions] + offsets // INSTRUCTION_BYTES
+    is_astray = (offsets < 0) | (offsets % INSTRUCTION_BYTES != 0) | (targets >= program.bounds[functions + 1])
+    program.refuse(users[is_astray], Reason.BRANCH_TARGET, "its target is no instruction of this function")
+    return np.where(is_astray, program.bounds[functions], targets)
+
+
+def _add_listed_targets(found: Addresses, switches: Indices, pointer_calls: Indices) -> None:
+    """The cubin lists the targets of each switch. A call by pointer may reach any function inside the kernel."""
+    program = found.program
+    listed = [(at, offset) for at in switches.tolist() for offset in _listed_targets(program, at)]
+    for at in pointer_calls.tolist():
+        listed += [(at, offset) for offset, _ in program.functions[program.function_of[at]].callees]
+    if listed:
+        sources, offsets = np.array(listed).T
+        found.jumps = found.jumps.plus(sources, _instructions_at(program, sources, offsets))
+
+
+def _listed_targets(program: Program, at: int) -> tuple[int, ...]:
+    function = program.function_of[at]
+    return program.functions[function].jump_targets.get((at - int(program.bounds[function])) * INSTRUCTION_BYTES, ())
+
+
+def _address_origins(found: Addresses, at: Indices) -> Origins:
+    program = found.program
+    if not len(at):
+        return Origins(_NONE, _NONE)
+    return found.tracer.origins(at, program.rows[at, A] + _FIRST_ADDRESS_REGISTER()[program.forms[at]])
+
+
+def _find_table_reads(found: Addresses, users: Indices, size: int) -> Origins:
+    program = found.program
+    questions, makers = _address_origins(found, users)
+    is_read = (
+        (makers != ENTRY) & (_LOADED_BYTES()[program.forms[makers]] == size) & (program.rows[makers, BANK] == LITERALS)
+    )
+    program.refuse(users[questions[~is_read]], Reason.JUMP_TABLE, "its target does not come from a table of literals")
+    return Origins(questions[is_read], makers[is_read])
+
+
+def _find_jump_tables(found: Addresses, switches: Indices) -> Indices:
+    """A table starts at the offset in the load, and must hold just the targets that the cubin lists."""
+    program = found.program
+    questions, reads = _find_table_reads(found, switches, 4)
+    for switch, start in zip(switches[questions].tolist(), program.rows[reads, OFFSET].tolist(), strict=True):
+        function, listed = int(program.function_of[switch]), _listed_targets(program, switch)
+        table = program.functions[function].literals[start & 0xFFFF :][: 4 * len(listed)]
+        if (
+            listed
+            and len(table) == 4 * len(listed)
+            and sorted(struct.unpack(f"<{len(listed)}I", table)) == sorted(listed)
+        ):
+            places = range(start & 0xFFFF, (start & 0xFFFF) + len(table), 4)
+            found.entries.setdefault(function, {}).update(
+                zip(places, struct.unpack(f"<{len(listed)}I", table), strict=True)
+            )
+        else:
+            program.refuse(
+                np.array([switch]), Reason.JUMP_TABLE, "its table does not hold the targets that the cubin lists"
+            )
+    return reads
+
+
+def _find_call_tables(found: Addresses, calls: Indices, table_reads: Indices) -> None:
+    """Nothing marks these tables. A literal that holds a callee's offset is an entry if only table reads can reach it."""
+    program = found.program
+    if not len(calls):
+        return
+    reads = np.setdiff1d(program.having(_READS_CONSTANT), table_reads)
+    reads = reads[program.rows[reads, BANK] == LITERALS]
+    is_indexed = _IS_INDEXED_LOAD()[program.forms[reads]] & (program.rows[reads, A] != RZ)
+    # Linked functions read their caller's literals too.
+    is_murky = program.any_in_function(np.concatenate([reads[is_indexed], program.having(CALLS_OUT)]))
+    for number in np.unique(program.function_of[calls]).tolist():
+        function = program.functions[number]
+        starts = {offset for offset, _ in function.callees}
+        words = np.frombuffer(function.literals, "<u8", len(function.literals) // 8).tolist()
+        entries = {8 * place: value for place, value in enumerate(words) if value in starts}
+        read_directly = program.rows[reads[program.function_of[reads] == number], OFFSET] & 0xFFF8
+        if is_murky[number] or not entries or entries.keys() & read_directly.tolist():
+            why = "its table of functions cannot be told from other literals"
+            program.refuse(calls[program.function_of[calls] == number], Reason.JUMP_TABLE, why)
+        found.entries.setdefault(number, {}).update(entries)
+
+
+def _moved_offsets(program: Program, makers: Indices) -> Indices:
+    """The immediate that each instruction moves into a register, or -1."""
+    is_move = (makers != ENTRY) & loads_immediate(program.rows, makers)
+    return np.where(is_move, program.rows[makers, moved_columns(program.rows, makers)], -1).astype(np.int64)
+
+
+def _find_returns(found: Addresses) -> None:
+    """A return address is a plain immediate, moved into any register at any distance before its call."""
+    program = found.program
+    returns = program.having(_RETURNS)
+    questions, makers = _address_origins(found, returns)
+    users, offsets = returns[questions], _moved_offsets(program, makers)
+    why = "its address does not come from an immediate that points just past a call"
+    program.refuse(users[offsets <= 0], Reason.RETURN_ADDRESS, why)
+    users, makers, offsets = users[offsets > 0], makers[offsets > 0], offsets[offsets > 0]
+    targets = _instructions_at(program, users, offsets)
+    program.refuse(users[~_IS_CALL()[program.forms[targets - 1]]], Reason.RETURN_ADDRESS, why)
+    found.jumps = found.jumps.plus(users, targets)
+    found.immediates = found.immediates.plus(makers, targets)
+
+
+def _find_absolute_returns(found: Addresses, reads_pc: Indices) -> None:
+    """A call out gets its return address from a relocation, or as `LEPC - the LEPC's offset + the return's offset`."""
+    program, rows = found.program, found.program.rows
+    calls, explained = program.having(CALLS_OUT), _NONE
+    if len(calls):
+        questions, makers = found.tracer.origins(calls, np.full(len(calls), _RETURN_REGISTER, np.int32))
+        relocated = [
+            first + relocation.offset // INSTRUCTION_BYTES
+            for function, first in zip(program.functions, program.bounds.tolist(), strict=False)
+            for relocation in function.relocations
+            if relocation.into_own_code
+        ]
+        is_computed = ~np.isin(makers, relocated)
+        calls, sums = calls[questions[is_computed]], makers[is_computed]
+        pc_offset, return_offset, pc = (_sole_origins(found, sums, rows[sums, column]) for column in (A, B, C))
+        is_proved = (sums != ENTRY) & _IS_DIFFERENCE_PLUS()[program.forms[sums]] & _is_pc(program, pc)
+        is_proved &= _moved_offsets(program, pc_offset) == program.offsets(pc)
+        is_proved &= _moved_offsets(program, return_offset) == program.offsets(calls) + INSTRUCTION_BYTES
+        program.refuse(calls[~is_proved], Reason.EXTERNAL_CALL, "its return address is made in a way that is not known")
+        calls, explained = calls[is_proved], pc[is_proved]
+        following = _instructions_at(program, calls, program.offsets(calls) + INSTRUCTION_BYTES)
+        found.immediates = found.immediates.plus(pc_offset[is_proved], explained).plus(
+            return_offset[is_proved], following
+        )
+    if len(reads_pc):
+        program.refuse(np.setdiff1d(reads_pc, explained), Reason.RETURN_ADDRESS, "it is not part of a known call")
+
+
+def _is_pc(program: Program, makers: Indices) -> Mask:
+    return (makers != ENTRY) & _READS_PC()[program.forms[makers]]
+
+
+def _sole_origins(found: Addresses, at: Indices, registers: Ints) -> Indices:
+    """The one instruction that makes each value; ENTRY if there are several."""
+    questions, makers = found.tracer.origins(np.maximum(at, 0), registers & RZ)
+    sole = np.full(len(at), ENTRY)
+    sole[questions] = makers
+    return np.where(np.bincount(questions, minlength=len(at)) == 1, sole, ENTRY)

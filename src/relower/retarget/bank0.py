@@ -1,0 +1,92 @@
+"""Where the targets keep what sm_8x keeps in constant bank 0. Found by compiling a read of each item for each."""
+
+from enum import IntEnum
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from relower.containers.cubin import parameter_base
+from relower.retarget.sites import Sites
+from relower.sass.columns import Ints, Mask
+from relower.sass.targets import Family
+
+WORD = 4
+
+
+class Source(IntEnum):
+    """How a word of a constant is had on the target."""
+
+    UNKNOWN = 0
+    PLAIN = 1  # at an offset
+    PER_CLUSTER = 2  # at an offset that depends on the cluster's size
+    WINDOW_LOW = 3  # the generic address of shared memory
+    WINDOW_HIGH = 4
+    BANK_LOW = 5  # the generic address of bank 0 itself, from that of the parameters at the offset
+    BANK_HIGH = 6
+
+
+_PLAIN, _CLUSTER = Source.PLAIN, Source.PER_CLUSTER
+# The reserved shared memory at 0x114 and 0x120 is left out: sm_8x code looks for it at the top, and the targets have
+# it at the bottom.
+_ITEMS = (
+    # sm_8x, the source of each word, sm_90, sm_12x
+    (0x000, (_PLAIN,) * 3, 0x000, 0x360),  # block size
+    (0x00C, (_PLAIN,) * 3, 0x00C, 0x370),  # grid size
+    (0x018, (Source.WINDOW_LOW, Source.WINDOW_HIGH), 0, 0),
+    (0x020, (_PLAIN,) * 2, 0x020, 0x2F8),  # generic address of local memory
+    (0x028, (_PLAIN,), 0x028, 0x37C),  # stack pointer
+    (0x02C, (_CLUSTER,), 0x02C, 0x2AC),  # dynamic shared size
+    (0x030, (_PLAIN,) * 2, 0x030, 0x140),  # grid id
+    (0x040, (Source.BANK_LOW, Source.BANK_HIGH), 0x198, 0x348),
+    (0x050, (_PLAIN,) * 2, 0x0D0, 0x120),  # generic address of bank 3
+    (0x088, (_CLUSTER,) * 4, 0x040, 0x250),  # envreg0 to envreg3
+    (0x104, (_PLAIN,), 0x0BC, 0x10C),  # envreg31
+    (0x10C, (_PLAIN,), 0x10C, 0x2D0),  # number of SMs
+    (0x118, (_PLAIN,) * 2, 0x208, 0x358),  # descriptor of global memory
+)
+_FIRST_PARAMETER = 0x160
+BANK_BYTES = 1 << 16
+
+
+class Located(NamedTuple):
+    sources: Ints
+    offsets: Ints
+
+
+@cache
+def _items(family: Family) -> Ints:
+    table = np.zeros((_FIRST_PARAMETER // WORD + 1, 2), np.int32)
+    for start, sources, on_sm90, on_sm12x in _ITEMS:
+        for word, source in enumerate(sources):
+            is_plain = source is _CLUSTER and family is Family.SM90
+            table[start // WORD + word] = (
+                _PLAIN if is_plain else source,
+                word * WORD + (on_sm90 if family is Family.SM90 else on_sm12x),
+            )
+    return table
+
+
+def parameter_bases(sites: Sites) -> Ints:
+    """The source's. A linked function has no parameters there, and gets a base past the bank's end."""
+    bases = [function.parameter_base or BANK_BYTES for function in sites.program.functions]
+    return np.array(bases, np.int32)[sites.functions]
+
+
+def parameter_shifts(sites: Sites) -> Ints:
+    return parameter_base(sites.target.sm) - parameter_bases(sites)
+
+
+def is_copied(banks: Ints) -> Mask:
+    """Banks 2 to 4 are the same on the target: literals, `__constant__` data and addresses."""
+    return (banks >= 2) & (banks <= 4)
+
+
+def locate(sites: Sites, banks: Ints, offsets: Ints) -> Located:
+    """Offsets count from 0 to 64 KiB, though instructions hold them signed."""
+    offsets = offsets % BANK_BYTES
+    items = _items(sites.target.family)[np.minimum(offsets, _FIRST_PARAMETER) // WORD]
+    is_item = (banks == 0) & (offsets < parameter_bases(sites))
+    moved = np.where(is_item, items[:, 1] + offsets % WORD, offsets + (banks == 0) * parameter_shifts(sites))
+    is_known = (moved < BANK_BYTES) & ((banks == 0) | is_copied(banks))
+    return Located(np.where(is_item, items[:, 0], _PLAIN) * is_known, moved)

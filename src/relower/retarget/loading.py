@@ -1,0 +1,124 @@
+"""Instructions that bring a constant of the source into a register of the target."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from relower.errors import Reason
+from relower.retarget.bank0 import BANK_BYTES, WORD, Located, Source, locate, parameter_bases
+from relower.retarget.sites import Sites
+from relower.sass.columns import BANK, OFFSET, PP, PU, A, B, D, Ints, Mask
+from relower.sass.targets import Machine
+
+_CLUSTER_STRIDE = -0xA0  # as ptxas computes it
+
+
+@dataclass(frozen=True)
+class Constants:
+    """One constant for each site, of one or two words."""
+
+    sites: Sites
+    banks: Ints
+    offsets: Ints
+    widths: Ints
+
+    def where(self, mask: Mask) -> "Constants":
+        return Constants(self.sites.where(mask), self.banks[mask], self.offsets[mask], self.widths[mask])
+
+    @cached_property
+    def low(self) -> Located:
+        return locate(self.sites, self.banks, self.offsets)
+
+    @cached_property
+    def high(self) -> Located:
+        return locate(self.sites, self.banks, self.offsets + WORD)
+
+    @cached_property
+    def is_one_load(self) -> Mask:
+        low, high = self.low, self.high
+        is_pair = (
+            (high.sources == Source.PLAIN) & (high.offsets == low.offsets + WORD) & (low.offsets % (2 * WORD) == 0)
+        )
+        is_whole: Mask = (low.sources == Source.PLAIN) & ((self.widths == 1) | is_pair)
+        return is_whole
+
+    def all_words(self, *sources: Source) -> Mask:
+        is_listed = np.zeros(len(Source), np.bool_)
+        is_listed[list(sources)] = True
+        return is_listed[self.low.sources] & ((self.widths == 1) | is_listed[self.high.sources])
+
+    def refuse_unknown(self) -> None:
+        is_unknown = (self.low.sources == Source.UNKNOWN) | ((self.widths == 2) & (self.high.sources == Source.UNKNOWN))
+        is_unknown |= (self.widths == 2) & (self.offsets % (2 * WORD) != 0)
+        self.sites.refuse(
+            Reason.UNKNOWN_CONSTANT, "the target's place for this constant is not known", where=is_unknown
+        )
+
+
+def as_encoded(offsets: Ints) -> Ints:
+    """The upper half of a bank is written as negative offsets, except in LDCU."""
+    return (offsets + BANK_BYTES // 2) % BANK_BYTES - BANK_BYTES // 2
+
+
+def has_late_uniform_load(target: Machine) -> bool:
+    return target.uniform_load == "LDCU"
+
+
+def load(constants: Constants, into: Ints, *, uniform: bool = False, guarded: bool = True) -> None:
+    """Insert the loads before the sites. A uniform register can only be given a plain word or the shared window."""
+    sites, is_whole = constants.sites, constants.is_one_load
+    is_pair = is_whole & (constants.widths == 2)
+    words = [(~is_pair, constants.low, 0), (~is_whole & (constants.widths == 2), constants.high, 1)]
+    _load_plain(
+        sites.where(is_pair),
+        ".64",
+        constants.banks[is_pair],
+        constants.low.offsets[is_pair],
+        into[is_pair],
+        uniform,
+        guarded,
+    )
+    for is_wanted, located, word in words:
+        for source in np.unique(located.sources[is_wanted]).tolist():
+            chosen = is_wanted & (located.sources == source)
+            each, offsets, registers = sites.where(chosen), located.offsets[chosen], into[chosen] + word
+            if source == Source.PLAIN:
+                _load_plain(each, "", constants.banks[chosen], offsets, registers, uniform, guarded)
+            elif source == Source.WINDOW_LOW:
+                text = "UMOV UR0, 0x0" if uniform else "MOV R0, 0x0"
+                each.insert_before(text, {D: registers, B: sites.target.shared_base}, guarded=guarded)
+            elif source == Source.WINDOW_HIGH:
+                text = "S2UR UR0, SR_SWINHI" if uniform else "S2R R0, SR_SWINHI"
+                each.insert_before(text, {D: registers}, guarded=guarded)
+            elif source == Source.PER_CLUSTER:
+                _load_per_cluster(each, offsets, registers)
+            elif source != Source.UNKNOWN:
+                _load_bank_address(each, offsets, registers, is_high=source == Source.BANK_HIGH)
+
+
+def _load_plain(sites: Sites, size: str, banks: Ints, offsets: Ints, into: Ints, uniform: bool, guarded: bool) -> None:
+    if uniform and has_late_uniform_load(sites.target):
+        text = f"LDCU{size} UR0, c[0x0][URZ]"
+    else:
+        text, offsets = f"ULDC{size} UR0, c[0x0][0x0]" if uniform else f"LDC{size} R0, c[0x0][RZ]", as_encoded(offsets)
+    sites.insert_before(text, {D: into, BANK: banks, OFFSET: offsets}, guarded=guarded)
+
+
+def _load_per_cluster(sites: Sites, offsets: Ints, into: Ints) -> None:
+    # What SR_CgaSize reads in a launch without clusters is not known, so this is ptxas's sequence as it stands.
+    sites.insert_before("CS2R.32 R0, SR_CgaSize", {D: into})
+    sites.insert_before("IMAD R0, R0, 0x0, RZ", {D: into, A: into, B: _CLUSTER_STRIDE})
+    sites.insert_before("LDC R0, c[0x0][R0]", {D: into, A: into, OFFSET: offsets})
+
+
+def _load_bank_address(sites: Sites, offsets: Ints, into: Ints, *, is_high: bool) -> None:
+    """The source adds its parameter base to this address, so take that base off the address of the parameters."""
+    sites.insert_before("LDC R0, c[0x0][RZ]", {D: into, OFFSET: offsets - WORD * is_high})
+    if not is_high:
+        sites.insert_before("IADD3 R0, PT, PT, R0, 0x0, RZ", {D: into, A: into, B: -parameter_bases(sites)})
+        return
+    carries = sites.scratch_predicate()
+    sites.insert_before("IADD3 RZ, P0, PT, R0, 0x0, RZ", {PU: carries, A: into, B: -parameter_bases(sites)})
+    sites.insert_before("LDC R0, c[0x0][RZ]", {D: into, OFFSET: offsets})
+    sites.insert_before("IADD3.X R0, PT, PT, R0, -0x1, RZ, P0, !PT", {D: into, A: into, PP: carries})

@@ -1,0 +1,48 @@
+"""Apply the rules, and lay their result out as one list of target instructions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from relower.retarget.rules import RULES
+from relower.retarget.sites import Lowering, Sites
+from relower.retarget.translation import translation
+from relower.sass.columns import COLUMNS, Indices, Rows
+from relower.sass.forms import flags
+from relower.sass.splicing import splice
+from relower.sass.targets import Family
+
+_IS_SOURCE_FORM = flags(lambda form: form.family is Family.SM8X)
+
+
+class Code(NamedTuple):
+    """Target instructions. Both maps are indexed by source instruction; `landings` has one more entry, the end."""
+
+    rows: Rows
+    landings: Indices
+    counterparts: Indices
+
+    def moved(self, rows: Rows, places: Indices) -> "Code":
+        return Code(rows, places[self.landings], places[self.counterparts])
+
+
+def lower(lowering: Lowering) -> Code:
+    for rule in RULES:
+        if rule.when(lowering) and len(at := lowering.program.having(rule.forms)):
+            lowering.rule = rule.name
+            rule.apply(Sites(lowering, at))
+    lowering.rule = ""
+    everything = Sites(lowering, np.arange(len(lowering.rows)))
+    everything.where(everything.are(_IS_SOURCE_FORM)).become(translation(lowering.target))
+    return _with_insertions(lowering)
+
+
+def _with_insertions(lowering: Lowering) -> Code:
+    count = len(lowering.rows)
+    gaps = np.concatenate([np.empty(0, np.int64), *(each.gaps for each in lowering.insertions)])
+    inserted = np.concatenate([np.empty((0, COLUMNS), np.int32), *(each.rows for each in lowering.insertions)])
+    order = np.argsort(gaps, kind="stable")
+    earlier = np.cumsum(np.bincount(gaps + 1, minlength=2 * count + 1))  # by gap: the rows in the gaps before it
+    own = np.arange(count + 1)
+    rows = splice(lowering.rows, (gaps[order] + 1) // 2, inserted[order])
+    return Code(rows, own + earlier[::2], own[:-1] + earlier[1::2])

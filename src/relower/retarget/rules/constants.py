@@ -1,0 +1,144 @@
+"""The targets' arithmetic takes no operand from a constant bank, and their bank 0 is laid out differently."""
+
+import numpy as np
+
+from relower.errors import Reason
+from relower.retarget.bank0 import BANK_BYTES, WORD, Source, is_copied, parameter_bases, parameter_shifts
+from relower.retarget.loading import Constants, as_encoded, has_late_uniform_load, load
+from relower.retarget.sites import Sites, changing, rule
+from relower.retarget.uniforms import NOT_KEPT, keep_in_uniform_registers
+from relower.sass.columns import BANK, GUARD, OFFSET, PT, RZ, A, D, Mask
+from relower.sass.forms import Form, flags, numbers
+from relower.sass.schedule.flow import is_unguarded
+from relower.sass.schedule.origins import loads_constant
+from relower.sass.syntax import Kind
+from relower.sass.targets import Family
+
+
+def _with_operand(form: Form, kind: Kind) -> Form | None:
+    constant = form.layout.constant
+    return form.counterpart(Family.SM8X, kinds={BANK: None, OFFSET: None, constant.column: kind}) if constant else None
+
+
+def _constant_words(form: Form) -> int:
+    operand = form.layout.constant or form.operands.get(D)
+    return form.count(operand) if operand else 0
+
+
+def _has_constant_operand(form: Form) -> bool:
+    return form.layout.constant is not None
+
+
+_WITH_UNIFORM = changing(lambda form: _with_operand(form, Kind.UNIFORM))
+_WITH_REGISTER = changing(lambda form: _with_operand(form, Kind.REGISTER))
+_STILL_CONSTANT = flags(_has_constant_operand)
+_COLUMN = numbers(lambda form: form.layout.constant.column if form.layout.constant else 0)
+_WORDS = numbers(_constant_words)
+_TAKES_INDEX = flags(lambda form: A in form.operands)
+_IS_NARROW = flags(lambda form: form["size"] not in ("32", "64"))
+
+
+def _constants(sites: Sites) -> Constants:
+    return Constants(sites, sites[BANK], sites[OFFSET], sites.look_up(_WORDS))
+
+
+@rule(_has_constant_operand, when=lambda lowering: not lowering.safe)
+def constant_in_uniform_register(sites: Sites) -> None:
+    constants = _constants(sites)
+    constants.refuse_unknown()
+    is_simple = constants.all_words(Source.PLAIN, Source.WINDOW_LOW, Source.WINDOW_HIGH)
+    constants = constants.where(is_simple & (sites.look_up(_WITH_UNIFORM) != 0))
+    if len(constants.sites):
+        registers = keep_in_uniform_registers(constants, loads_constant(sites.program.rows, constants.sites.at))
+        kept = constants.sites.where(registers != NOT_KEPT)
+        kept[kept.look_up(_COLUMN)] = registers[registers != NOT_KEPT]
+        kept.become(_WITH_UNIFORM)
+
+
+@rule(lambda form: _has_constant_operand(form) and form.mnemonic in ("MOV", "IMAD"))
+def constant_move(sites: Sites) -> None:
+    constants = _constants(sites.where(loads_constant(sites.lowering.rows, sites.at)))
+    moves = constants.sites.where(constants.is_one_load)
+    moves[A], moves[OFFSET] = RZ, as_encoded(constants.low.offsets[constants.is_one_load])
+    moves.become_text("LDC R0, c[0x0][RZ]")
+
+
+@rule(_has_constant_operand)
+def constant_operand(sites: Sites) -> None:
+    sites = sites.where(sites.are(_STILL_CONSTANT))
+    widths = sites.look_up(_WORDS)
+    for width in np.unique(widths).tolist():
+        each = sites.where(widths == width)
+        constants = _constants(each)
+        constants.refuse_unknown()
+        scratch = each.scratch(width)
+        load(constants, scratch)
+        each[each.look_up(_COLUMN)] = scratch
+        each.become(_WITH_REGISTER)
+
+
+@rule("LDC")
+def constant_load(sites: Sites) -> None:
+    rest = _move_offsets(sites, signed=True)
+    if len(rest.sites):
+        _load_instead(rest.where(rest.sites[D] != RZ), uniform=False)
+        rest.sites.become_text("NOP")
+
+
+@rule("ULDC")
+def uniform_constant_load(sites: Sites) -> None:
+    sites.where(~sites.are(_TAKES_INDEX))[A] = RZ
+    rest = _move_offsets(sites, signed=not has_late_uniform_load(sites.target))
+    if not len(rest.sites):
+        return
+    is_simple = rest.all_words(Source.PLAIN, Source.WINDOW_LOW, Source.WINDOW_HIGH)
+    _load_instead(rest.where(is_simple & (rest.sites[D] != RZ)), uniform=True)
+    _load_through_registers(rest.where(~is_simple & (rest.sites[D] != RZ)))
+    rest.sites[GUARD] = PT
+    rest.sites.become_text("NOP")
+
+
+def _move_offsets(sites: Sites, *, signed: bool) -> Constants:
+    """Point the loads at the target's places, and return those that one load cannot serve."""
+    is_indexed: Mask = sites[A] != RZ
+    if is_indexed.any():
+        _move_indexed(sites.where(is_indexed), signed=signed)
+    constants = _constants(sites.where(~is_indexed))
+    constants.refuse_unknown()
+    is_whole, offsets = constants.is_one_load, constants.low.offsets
+    constants.sites.where(is_whole)[OFFSET] = (as_encoded(offsets) if signed else offsets)[is_whole]
+    rest = constants.where(~is_whole)
+    rest.sites.refuse(Reason.UNKNOWN_CONSTANT, "it reads part of a computed word", where=rest.sites.are(_IS_NARROW))
+    return rest
+
+
+def _move_indexed(sites: Sites, *, signed: bool) -> None:
+    """PTX can index nothing in bank 0 but parameters. Their base may be in the offset or in the register."""
+    is_parameter = sites[BANK] == 0
+    is_unknown = is_parameter & (parameter_bases(sites) == BANK_BYTES) | ~(is_parameter | is_copied(sites[BANK]))
+    sites.refuse(Reason.UNKNOWN_CONSTANT, "the target's place for these constants is not known", where=is_unknown)
+    offsets = sites[OFFSET] + is_parameter * parameter_shifts(sites)
+    if not signed:
+        # A negative offset may stand for the bank's upper half, and whether LDCU wraps around too is not known.
+        sites.refuse(Reason.UNKNOWN_CONSTANT, "its negative offset is ambiguous on the target", where=offsets < 0)
+    sites[OFFSET] = as_encoded(offsets) if signed else offsets
+
+
+def _load_instead(constants: Constants, *, uniform: bool) -> None:
+    load(constants, constants.sites[D], uniform=uniform)
+
+
+def _load_through_registers(constants: Constants) -> None:
+    sites = constants.sites
+    if not len(sites):
+        return
+    why = "a uniform predicate cannot guard the instructions that compute this constant"
+    sites.refuse(Reason.UNKNOWN_CONSTANT, why, where=~is_unguarded(sites.lowering.rows, sites.at))
+    scratch = sites.scratch()
+    for word in range(2):
+        has_word = constants.widths > word
+        each = constants.where(has_word)
+        load(
+            Constants(each.sites, each.banks, each.offsets + word * WORD, np.ones_like(each.widths)), scratch[has_word]
+        )
+        each.sites.insert_before("R2UR UR0, R0", {D: each.sites[D] + word, A: scratch[has_word]})

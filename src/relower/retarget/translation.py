@@ -1,0 +1,36 @@
+"""The last rule: every instruction takes the target's form of the same meaning.
+
+Forms are matched by their operands and the names of their modifiers. So whatever merely moved or was renumbered, such
+as a branch's displacement, URZ or an atomic's type, follows from the table.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from relower.retarget.sites import changing
+from relower.sass.columns import A, B
+from relower.sass.forms import Form, PerForm
+from relower.sass.syntax import Kind
+from relower.sass.targets import Machine
+
+_RENAMED = {
+    "IMNMX": "VIMNMX",  # on sm_12x the old opcode also writes a predicate
+    "HFMA2.MMA": "HFMA2",  # on sm_12x the old opcode is an integer addition
+    "RED": "REDG",
+}
+# The targets always honour a descriptor, and no reuse flag is kept.
+_CLEARED = {"policy": "", "reuse": ""}
+
+
+def _translate(form: Form, target: Machine) -> Form | None:
+    if form.mnemonic == "ULDC" and target.uniform_load != form.mnemonic:
+        return form.counterpart(target.family, target.uniform_load, {A: Kind.UNIFORM})
+    if form.mnemonic == "WARPSYNC" and form.kind(B) is Kind.UNSIGNED:
+        return form.counterpart(target.family, kinds={B: None})  # a rule has taken care of partial masks
+    return form.counterpart(target.family, _RENAMED.get(form.mnemonic, ""), spellings=_CLEARED)
+
+
+@cache
+def translation(target: Machine) -> PerForm[np.int32]:
+    return changing(lambda form: _translate(form, target))

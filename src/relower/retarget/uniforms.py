@@ -1,0 +1,77 @@
+"""Keep the hottest constants in uniform registers, loaded once at a kernel's entry.
+
+A uniform register belongs to the warp, and divergent paths interleave. So only registers that the source never names
+are used, and each holds one value for the whole kernel.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relower.retarget.addresses import CALLS_OUT
+from relower.retarget.bank0 import BANK_BYTES, WORD
+from relower.retarget.loading import Constants, load
+from relower.retarget.sites import Lowering, Sites
+from relower.sass.columns import FIRST_UNIFORM, Indices, Ints, Mask
+from relower.sass.schedule.flow import loop_depths
+
+NOT_KEPT = -1
+_FIRST_USABLE = 4  # ptxas never names UR0 to UR3
+_KEPT_BY_CALLEES = range(36, 63)
+_LOOP_WEIGHT = 8.0
+_DEEPEST_LOOP = 6
+_MOVE_WEIGHT = 0.2  # a move can load its constant itself, and costs no instruction then
+_PAIR = 2 * WORD
+_BANKS = 32
+
+
+def keep_in_uniform_registers(constants: Constants, is_move: Mask) -> Ints:
+    """Insert the loads, and return the register that holds each constant, or NOT_KEPT."""
+    sites, program = constants.sites, constants.sites.program
+    depths = loop_depths(len(program.rows), sites.lowering.addresses.branches)[sites.at]
+    weights = _LOOP_WEIGHT ** np.minimum(depths, _DEEPEST_LOOP) * np.where(is_move, _MOVE_WEIGHT, 1)
+
+    # Both words of an aligned pair are kept together, since one instruction loads them.
+    offsets = constants.offsets % BANK_BYTES
+    is_high = offsets % _PAIR != 0
+    cells, cell_of = np.unique(
+        (sites.functions * _BANKS + constants.banks) * BANK_BYTES + offsets - offsets % _PAIR, return_inverse=True
+    )
+    has_low = np.bincount(cell_of, ~is_high) > 0
+    widths = 1 + (has_low & (np.bincount(cell_of, is_high | (constants.widths == 2)) > 0))
+    functions = cells // (_BANKS * BANK_BYTES)
+    registers = _allocate(sites.lowering, functions, np.bincount(cell_of, weights), widths)
+
+    is_kept = registers != NOT_KEPT
+    entries = Sites(sites.lowering, program.bounds[functions])
+    starts = (cells % BANK_BYTES + WORD * ~has_low).astype(np.int32)
+    kept = Constants(entries, (cells // BANK_BYTES % _BANKS).astype(np.int32), starts, widths.astype(np.int32))
+    load(kept.where(is_kept), registers[is_kept], uniform=True, guarded=False)
+    return np.where(is_kept[cell_of], registers[cell_of] + (is_high & has_low[cell_of]), NOT_KEPT).astype(np.int32)
+
+
+def _allocate(lowering: Lowering, functions: Indices, weights: NDArray[np.floating], widths: Indices) -> Ints:
+    free = _free_registers(lowering)
+    worthwhile = np.flatnonzero(weights >= 1)
+    order = worthwhile[np.argsort(-weights[worthwhile], kind="stable")]
+    evens = int("01" * lowering.target.uniform_registers, 2)
+    chosen = []
+    for function, width in zip(functions[order].tolist(), widths[order].tolist(), strict=True):
+        pairs = free[function] & free[function] >> 1 & evens
+        # A single word takes the odd one out of a pair, if there is one.
+        candidates = pairs if width == 2 else free[function] & ~(pairs * 3) or free[function]
+        lowest = candidates & -candidates
+        free[function] &= ~(lowest * (2 * width - 1))
+        chosen.append(lowest.bit_length() - 1)
+    registers = np.full(len(functions), NOT_KEPT, np.int32)
+    registers[order] = chosen
+    return registers
+
+
+def _free_registers(lowering: Lowering) -> list[int]:
+    """A bit set for each function. A linked function cannot know which registers its callers use."""
+    program = lowering.program
+    numbers = np.arange(lowering.target.uniform_registers)
+    is_free = ~program.named[:, FIRST_UNIFORM + numbers] & (numbers >= _FIRST_USABLE) & program.is_kernel[:, None]
+    is_kept_by_callees = (numbers >= _KEPT_BY_CALLEES.start) & (numbers < _KEPT_BY_CALLEES.stop)
+    is_free[program.any_in_function(program.having(CALLS_OUT))] &= is_kept_by_callees
+    return [int.from_bytes(row, "little") for row in np.packbits(is_free, axis=1, bitorder="little")]

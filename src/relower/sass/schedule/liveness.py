@@ -1,0 +1,30 @@
+"""Which registers hold a value that may still be read."""
+
+import numpy as np
+
+from relower.sass.access import Accesses
+from relower.sass.columns import FORM, REGISTERS, Indices, Rows
+from relower.sass.forms import flags
+from relower.sass.schedule.flow import Flow
+from relower.sass.schedule.liveness_loops import SET_WORDS, live_before, solve
+from relower.sass.syntax import Trait
+
+# Code that cannot be seen may read anything.
+_READS_ALL = flags(lambda form: form.has(Trait.ABSOLUTE))
+
+
+class Liveness:
+    """Per thread, so it says nothing about uniform registers: another path of the warp may be using them."""
+
+    def __init__(self, rows: Rows, accesses: Accesses, flow: Flow) -> None:
+        self._code = (rows, _READS_ALL()[rows[:, FORM]], accesses.starts, accesses.registers, accesses.writes)
+        self._starts = flow.starts
+        self._leaving = np.zeros((len(flow.starts) - 1, SET_WORDS), np.int64)
+        solve(*self._code, flow.starts, flow.predecessor_starts, flow.predecessors, self._leaving)
+
+    def before(self, at: Indices) -> np.typing.NDArray[np.bool_]:
+        """A row of flags by register for each of the instructions, which are in ascending order."""
+        sets = np.empty((len(at), SET_WORDS), "<i8")
+        blocks = np.searchsorted(self._starts, at, side="right") - 1
+        live_before(*self._code, self._starts, self._leaving, at, blocks, sets)
+        return np.unpackbits(sets.view(np.uint8), axis=1, count=REGISTERS, bitorder="little").view(np.bool_)

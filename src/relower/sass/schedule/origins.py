@@ -1,0 +1,83 @@
+"""Where a register's value comes from, seen through copies and the stack."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from relower.sass.access import Accesses
+from relower.sass.columns import FORM, RZ, STACK_POINTER, A, B, C, D, Indices, Ints, Rows, U
+from relower.sass.forms import Form, flags, numbers
+from relower.sass.schedule.flow import Flow
+from relower.sass.schedule.origins_loops import COPY, RESTORE, SAVE, trace
+from relower.sass.syntax import Kind
+
+ENTRY = -1  # the value was there when the function began
+
+
+class Origins(NamedTuple):
+    """Pairs of a question's number and an instruction that may have made the value, or ENTRY."""
+
+    questions: Indices
+    makers: Indices
+
+
+def _moved_column(form: Form) -> int:
+    if form.mnemonic in ("MOV", "UMOV"):
+        return B
+    is_plain = form.mnemonic == "IMAD" and not form["x"] and not form["-c"] and form.kind(B) is Kind.REGISTER
+    return C if is_plain else 0
+
+
+_MOVED = numbers(_moved_column)
+_MOVES_REGISTER = flags(lambda form: form.kind(_moved_column(form)) is Kind.REGISTER)
+_MOVES_IMMEDIATE = flags(lambda form: form.kind(_moved_column(form)) in (Kind.SIGNED, Kind.UNSIGNED))
+_MOVES_CONSTANT = flags(lambda form: form.layout.constant and form.layout.constant.column == _moved_column(form))
+
+
+def _stack_role(form: Form) -> tuple[int, int]:
+    if form.mnemonic not in ("LDL", "STL") or U in form.operands or form["size"] not in ("32", "64", "128"):
+        return 0, 0
+    return (RESTORE, form.count(form.operands[D])) if form.mnemonic == "LDL" else (SAVE, form.count(form.operands[B]))
+
+
+_STACK_ROLES = numbers(_stack_role)
+
+
+def moved_columns(rows: Rows, at: Indices) -> Ints:
+    """The column of the source that each instruction copies to its destination, or 0. ptxas copies with IMAD too."""
+    columns = _MOVED()[rows[at, FORM]]
+    return np.where((columns == C) & (rows[at, A] != RZ), 0, columns)
+
+
+def loads_immediate(rows: Rows, at: Indices) -> np.typing.NDArray[np.bool_]:
+    return _MOVES_IMMEDIATE()[rows[at, FORM]] & (moved_columns(rows, at) > 0)
+
+
+def loads_constant(rows: Rows, at: Indices) -> np.typing.NDArray[np.bool_]:
+    return _MOVES_CONSTANT()[rows[at, FORM]] & (moved_columns(rows, at) > 0)
+
+
+class Tracer:
+    """A call on the way is stepped over: its callee keeps what the caller uses afterwards."""
+
+    def __init__(self, rows: Rows, accesses: Accesses, flow: Flow) -> None:
+        forms = rows[:, FORM]
+        roles = _STACK_ROLES()[forms]
+        roles[rows[:, A] != STACK_POINTER] = 0
+        candidates = np.flatnonzero(_MOVES_REGISTER()[forms])
+        columns = moved_columns(rows, candidates)
+        copies, columns = candidates[columns > 0], columns[columns > 0]
+        roles[copies, 0], roles[copies, 1] = np.where(rows[copies, columns] == RZ, 0, COPY), columns
+        self._code = (rows, roles, accesses.starts, accesses.registers, accesses.writes)
+        self._graph = (flow.starts, flow.predecessor_starts, flow.predecessors, flow.is_entry)
+
+    def origins(self, at: Indices, registers: Ints) -> Origins:
+        """What may have made the value that each register has just before its instruction."""
+        blocks = np.searchsorted(self._graph[0], at, side="right") - 1
+        room = 4 * len(at) + 1024
+        while True:
+            found, pending = np.empty((room, 2), np.int64), np.empty((room, 3), np.int64)
+            count = trace(*self._code, *self._graph, at, blocks, registers.astype(np.int64), found, pending)
+            if count >= 0:
+                return Origins(found[:count, 0].copy(), found[:count, 1].copy())
+            room *= 8

@@ -1,0 +1,105 @@
+"""The per-instruction loop behind `origins`. A place is a register, or a word of the stack frame past REGISTERS."""
+
+from typing import Final
+
+import numpy as np
+
+from relower.compiled import compiled
+from relower.sass.columns import (
+    GUARD,
+    GUARD_NEGATED,
+    OFFSET,
+    PT,
+    REGISTERS,
+    STACK_POINTER,
+    B,
+    D,
+    Indices,
+    Ints,
+    Mask,
+    Rows,
+)
+
+# An instruction's role, beside which stands the column that it copies or the words that it moves.
+COPY: Final = 1
+SAVE: Final = 2
+RESTORE: Final = 3
+
+_UNTOUCHED: Final = -1
+_MADE_HERE: Final = -2
+
+
+@compiled
+def _place_before(rows: Rows, roles: Ints, starts: Ints, registers: Ints, writes: Mask, at: int, place: int) -> int:
+    """Where the value that this instruction leaves in `place` was before it."""
+    role, detail, slot = roles[at, 0], roles[at, 1], REGISTERS + (rows[at, OFFSET] >> 2)
+    if place >= REGISTERS and role == SAVE and slot <= place < slot + detail:
+        return int(rows[at, B] + place - slot)
+    for k in range(starts[at], starts[at + 1]):
+        if writes[k] and registers[k] == (place if place < REGISTERS else STACK_POINTER):
+            if place < REGISTERS and role == COPY:
+                return int(rows[at, detail])
+            if place < REGISTERS <= slot and role == RESTORE:
+                return int(slot + place - rows[at, D])
+            return _MADE_HERE
+    return _UNTOUCHED
+
+
+@compiled
+def trace(
+    rows: Rows,
+    roles: Ints,
+    starts: Ints,
+    registers: Ints,
+    writes: Mask,
+    blocks: Indices,
+    predecessor_starts: Indices,
+    predecessors: Indices,
+    is_entry: Mask,
+    asked: Indices,
+    asked_blocks: Indices,
+    asked_places: Indices,
+    found: Indices,
+    pending: Indices,
+) -> int:
+    """Return how many pairs were found, or -1 if `found` or `pending` is too small."""
+    count, visitor = 0, np.zeros(len(blocks), np.int64)
+    for question in range(len(asked)):
+        pending[0, 0], pending[0, 1], pending[0, 2] = asked_blocks[question], asked[question], asked_places[question]
+        done, queued = 0, 1
+        while done < queued:
+            block, at, place = pending[done, 0], pending[done, 1] - 1, pending[done, 2]
+            done += 1
+            while at >= blocks[block] and place >= 0:
+                if max(count, queued) + 2 >= len(found):
+                    return -1
+                before = _place_before(rows, roles, starts, registers, writes, at, place)
+                if before == _MADE_HERE:
+                    found[count, 0], found[count, 1] = question, at
+                    count += 1
+                elif before != _UNTOUCHED:
+                    queued = _enqueue(pending, queued, block, at, before, True)
+                if before != _UNTOUCHED and rows[at, GUARD] == PT and rows[at, GUARD_NEGATED] == 0:
+                    place = -1
+                at -= 1
+            if place < 0:
+                continue
+            if max(count, queued) + 2 + predecessor_starts[block + 1] - predecessor_starts[block] >= len(found):
+                return -1
+            if is_entry[block]:
+                found[count, 0], found[count, 1] = question, -1
+                count += 1
+            for k in range(predecessor_starts[block], predecessor_starts[block + 1]):
+                earlier = predecessors[k]
+                queued = _enqueue(pending, queued, earlier, blocks[earlier + 1], place, visitor[earlier] > question)
+                visitor[earlier] = question + 1
+    return count
+
+
+@compiled
+def _enqueue(pending: Indices, queued: int, block: int, end: int, place: int, may_repeat: bool) -> int:
+    for k in range(queued - 1 if may_repeat else -1, -1, -1):
+        if pending[k, 0] == block and pending[k, 1] == end and pending[k, 2] == place:
+            return queued
+    pending[queued, 0], pending[queued, 1], pending[queued, 2] = block, end, place
+    return queued + 1

@@ -1,0 +1,95 @@
+"""Scoreboards: every late write and read gets one, and everything that depends on it waits.
+
+Signals and waits that the code already has are kept, because some order memory and not registers. The rest is added.
+"""
+
+from functools import reduce
+from operator import or_
+
+import numpy as np
+
+from relower.sass.access import Accesses
+from relower.sass.columns import (
+    FORM,
+    IMM,
+    NO_SIGNAL,
+    READ_SIGNAL,
+    SCOREBOARDS,
+    WAITS,
+    WRITE_SIGNAL,
+    B,
+    E,
+    Indices,
+    Ints,
+    Mask,
+    Rows,
+)
+from relower.sass.forms import Form, flags, numbers
+from relower.sass.latencies import is_variable
+from relower.sass.schedule import scoreboards_loops as loops
+from relower.sass.schedule.flow import Flow
+from relower.sass.syntax import Kind, Trait, Unit
+
+_ALL = (1 << SCOREBOARDS) - 1
+
+
+def _describe(form: Form) -> tuple[int, int]:
+    properties = {
+        loops.VARIABLE: is_variable(form),
+        loops.SLOW: form.unit is Unit.MEMORY,
+        loops.CONSTANT_LOAD: form.unit in (Unit.CONSTANT, Unit.UNIFORM_CONSTANT),
+        loops.SIGNALS_READS: not form.has(Trait.NO_READ_SIGNAL),
+        loops.PREDICATE_WITH_READS: form.has(Trait.PREDICATE_WITH_READS),
+        loops.MAY_SWITCH_PATHS: (form.unit is Unit.CONTROL and form.mnemonic != "BSSY") or form.mnemonic == "BAR",
+        loops.LEAVES: form.has(Trait.ABSOLUTE),
+    }
+    return form.unit.value, reduce(or_, (bit for bit, holds in properties.items() if holds), 0)
+
+
+_BEHAVIOUR = numbers(_describe)
+_MAY_SIGNAL = flags(lambda form: is_variable(form) or form.unit is Unit.SYNC)
+_NAMES_BOARDS = flags(lambda form: form.kind(B) is Kind.SCOREBOARD_SET)
+_JUMPS = flags(lambda form: form.has(Trait.JUMPS))
+_COUNTS = flags(lambda form: form.kind(E) is Kind.SCOREBOARD)
+
+
+def awaited(rows: Rows) -> Ints:
+    """The scoreboards that each instruction looks at, in its wait mask or as a DEPBAR's operands."""
+    boards = rows[:, WAITS].copy()
+    at = np.flatnonzero(_NAMES_BOARDS()[rows[:, FORM]])
+    boards[at] |= rows[at, B] | _COUNTS()[rows[at, FORM]] << rows[at, E]
+    return boards
+
+
+def assign_scoreboards(rows: Rows, accesses: Accesses, bounds: Indices, flow: Flow, *, safe: bool) -> Mask:
+    """Complete the signals and waits in place. Return which functions have no scoreboard that may be shared."""
+    forms = rows[:, FORM].copy()
+    # Whether silicon ever releases the counter of a fixed-latency instruction is not known.
+    is_fixed = ~_MAY_SIGNAL()[forms]
+    rows[is_fixed, WRITE_SIGNAL] = rows[is_fixed, READ_SIGNAL] = NO_SIGNAL
+
+    # A DEPBAR counts signals in order, so nothing new may use its scoreboard.
+    counting = _COUNTS()[forms]
+    counted = np.bitwise_or.reduceat(counting << rows[:, E] * counting, bounds[:-1]) & _ALL
+    signals = (1 << rows[:, WRITE_SIGNAL] | 1 << rows[:, READ_SIGNAL]) & _ALL
+    used = np.bitwise_or.reduceat(signals | rows[:, WAITS], bounds[:-1]) | counted
+    code = (rows, _BEHAVIOUR(), accesses.starts, accesses.registers, accesses.writes)
+    loops.choose_signals(*code, bounds, used.astype(np.int64), counted.astype(np.int64), safe)
+
+    if safe:
+        _wait_at_joins(rows, accesses, bounds, flow)
+    drained = np.where(_NAMES_BOARDS()[forms], rows[:, B] | (counting & (rows[:, IMM] == 0)) << rows[:, E], 0)
+    pending = np.zeros((len(flow.starts), 2, SCOREBOARDS, loops.SET_WORDS), np.int64)
+    loops.add_waits(*code, drained.astype(np.int32), flow.starts, flow.successor_starts, flow.successors, pending)
+    is_starved: Mask = counted == _ALL
+    return is_starved
+
+
+def _wait_at_joins(rows: Rows, accesses: Accesses, bounds: Indices, flow: Flow) -> None:
+    """Let no register be in flight where paths part or meet. Groups of asynchronous copies touch none, and go on."""
+    signals = (1 << rows[:, WRITE_SIGNAL] | 1 << rows[:, READ_SIGNAL]) & _ALL
+    masks = np.bitwise_or.reduceat(signals * (np.diff(accesses.starts) > 0), bounds[:-1])
+    meeting = flow.starts[:-1][np.diff(flow.predecessor_starts) > 1]
+    jumps = np.flatnonzero(_JUMPS()[rows[:, FORM]])
+    joins = np.concatenate([meeting, jumps])
+    rows[joins, WAITS] |= masks[np.searchsorted(bounds, joins, side="right") - 1]

@@ -1,0 +1,181 @@
+"""The per-instruction loops behind `scoreboards`. A form's behaviour is its queue and these properties."""
+
+from typing import Final
+
+import numpy as np
+
+from relower.compiled import compiled
+from relower.sass.columns import (
+    FIRST_PREDICATE,
+    FIRST_UNIFORM,
+    FORM,
+    GUARD,
+    NO_SIGNAL,
+    PT,
+    READ_SIGNAL,
+    REGISTERS,
+    SCOREBOARDS,
+    WAITS,
+    WRITE_SIGNAL,
+    Indices,
+    Ints,
+    Mask,
+    Rows,
+)
+
+VARIABLE: Final = 1
+SLOW: Final = 2  # a wait that shares its scoreboard waits for device memory
+CONSTANT_LOAD: Final = 4
+SIGNALS_READS: Final = 8
+PREDICATE_WITH_READS: Final = 16
+MAY_SWITCH_PATHS: Final = 32  # another path of the warp may run next, and it shares the uniform registers
+LEAVES: Final = 64  # for code that knows nothing of what is in flight here
+
+SET_WORDS: Final = REGISTERS // 64
+_ALL: Final = (1 << SCOREBOARDS) - 1
+_MOST_QUEUES: Final = 32
+_NEARBY: Final = 64  # instructions within which a later signal is taken to be the one that covers an earlier
+_WRITTEN: Final = 0
+_READ: Final = 1
+
+
+@compiled
+def _lowest(boards: int, otherwise: int) -> int:
+    for board in range(SCOREBOARDS):
+        if boards >> board & 1:
+            return board
+    return otherwise
+
+
+@compiled
+def choose_signals(
+    rows: Rows,
+    behaviour: Ints,
+    starts: Ints,
+    registers: Ints,
+    writes: Mask,
+    bounds: Indices,
+    used: Indices,
+    counted: Indices,
+    safe: bool,
+) -> None:
+    """Give a scoreboard to each late write and read that has none. Any choice is correct; a good one adds no wait."""
+    covers = np.zeros((len(rows), 2), np.int64)  # the next signal in each instruction's queue
+    for function in range(len(bounds) - 1):
+        first, end, allowed = bounds[function], bounds[function + 1], _ALL & ~counted[function]
+        later = np.full((_MOST_QUEUES, 2), end + _NEARBY, np.int64)
+        for at in range(end - 1, first - 1, -1):
+            queue = behaviour[rows[at, FORM], 0]
+            for side in range(2):
+                is_near = later[queue, side] < at + _NEARBY
+                covers[at, side] = (1 << rows[later[queue, side], WRITE_SIGNAL + side] & allowed) if is_near else 0
+                if rows[at, WRITE_SIGNAL + side] != NO_SIGNAL:
+                    later[queue, side] = at
+
+        last = SCOREBOARDS - 1
+        while last > 0 and not allowed >> last & 1:
+            last -= 1
+        unused = _ALL & ~used[function]
+        spare, busy, slow = _lowest(unused, last), 0, 0
+        for at in range(first, end):
+            busy, slow = busy & ~rows[at, WAITS], slow & ~rows[at, WAITS]
+            properties = behaviour[rows[at, FORM], 1]
+            if not properties & VARIABLE:
+                continue
+            free = spare if safe else _lowest(unused, _lowest(allowed & ~busy, _lowest(allowed & ~slow, spare)))
+            late_reads = late_writes = late_predicate = False
+            for k in range(starts[at] + (rows[at, GUARD] != PT), starts[at + 1]):
+                late_writes, late_reads = late_writes or writes[k], late_reads or not writes[k]
+                late_predicate |= (
+                    writes[k] and registers[k] >= FIRST_PREDICATE and properties & PREDICATE_WITH_READS != 0
+                )
+            if late_writes and rows[at, WRITE_SIGNAL] == NO_SIGNAL:
+                is_alone = safe or (properties & CONSTANT_LOAD != 0 and unused != 0)
+                rows[at, WRITE_SIGNAL] = free if is_alone else _lowest(covers[at, _WRITTEN], free)
+            if rows[at, READ_SIGNAL] == NO_SIGNAL and (late_reads or late_predicate):
+                # Without a signal of their own, reads are settled by waiting for the write.
+                if rows[at, WRITE_SIGNAL] == NO_SIGNAL or late_predicate:
+                    rows[at, READ_SIGNAL] = _lowest(covers[at, _READ], free)
+                elif properties & SIGNALS_READS and covers[at, _READ] != 1 << rows[at, WRITE_SIGNAL]:
+                    rows[at, READ_SIGNAL] = _lowest(covers[at, _READ], NO_SIGNAL)
+            busy |= 1 << rows[at, WRITE_SIGNAL] | 1 << rows[at, READ_SIGNAL]
+            slow |= 1 << rows[at, WRITE_SIGNAL] if properties & SLOW else 0
+
+
+@compiled
+def add_waits(
+    rows: Rows,
+    behaviour: Ints,
+    starts: Ints,
+    registers: Ints,
+    writes: Mask,
+    drained: Ints,
+    blocks: Indices,
+    successor_starts: Indices,
+    successors: Indices,
+    pending: Indices,
+) -> None:
+    """`pending[block, side, board]` is the set of registers in flight on entry; its last block is the working copy."""
+    count = len(blocks) - 1
+    is_stale, flying, again = np.ones(count, np.bool_), pending[count], True
+    while again:
+        again = False
+        for block in range(count):
+            if not is_stale[block]:
+                continue
+            is_stale[block] = False
+            _merge(pending[block], flying, True)
+            for at in range(blocks[block], blocks[block + 1]):
+                _step(rows, behaviour[rows[at, FORM], 1], starts, registers, writes, drained[at], at, flying)
+            for k in range(successor_starts[block], successor_starts[block + 1]):
+                if _merge(flying, pending[successors[k]], False):
+                    is_stale[successors[k]] = True
+                    again |= successors[k] <= block
+
+
+@compiled
+def _merge(source: Indices, into: Indices, replace: bool) -> bool:
+    news = 0
+    for side in range(2):
+        for board in range(SCOREBOARDS):
+            for word in range(SET_WORDS):
+                news |= source[side, board, word] & ~into[side, board, word]
+                into[side, board, word] = source[side, board, word] | (0 if replace else into[side, board, word])
+    return news != 0
+
+
+@compiled
+def _step(
+    rows: Rows, properties: int, starts: Ints, registers: Ints, writes: Mask, drained: int, at: int, flying: Indices
+) -> None:
+    needed = 0
+    for k in range(starts[at], starts[at + 1]):
+        word, bit, overwrites = registers[k] >> 6, registers[k] & 63, -np.int64(writes[k])
+        for board in range(SCOREBOARDS):
+            needed |= ((flying[_WRITTEN, board, word] | flying[_READ, board, word] & overwrites) >> bit & 1) << board
+    if properties & (MAY_SWITCH_PATHS | LEAVES):
+        for board in range(SCOREBOARDS):
+            uniform = flying[_WRITTEN, board, FIRST_UNIFORM >> 6]
+            uniform |= flying[_WRITTEN, board, FIRST_PREDICATE >> 6] & (1 << (FIRST_PREDICATE & 63)) - 1
+            for word in range(SET_WORDS if properties & LEAVES else 0):
+                uniform |= flying[_WRITTEN, board, word] | flying[_READ, board, word]
+            needed |= (uniform != 0) << board
+    waits = rows[at, WAITS] = rows[at, WAITS] | needed
+
+    if waits | drained:
+        for board in range(SCOREBOARDS):
+            if (waits | drained) >> board & 1:
+                for word in range(SET_WORDS):
+                    flying[_WRITTEN, board, word] = flying[_READ, board, word] = 0
+
+    write, read = rows[at, WRITE_SIGNAL], rows[at, READ_SIGNAL]
+    read = write if read == NO_SIGNAL else read
+    if read < SCOREBOARDS:
+        for k in range(starts[at] + (rows[at, GUARD] != PT), starts[at + 1]):
+            word, member = registers[k] >> 6, 1 << (np.int64(registers[k]) & 63)
+            if not writes[k]:
+                flying[_READ, read, word] |= member
+            elif write < SCOREBOARDS:
+                flying[_WRITTEN, write, word] |= member
+                if properties & PREDICATE_WITH_READS and registers[k] >= FIRST_PREDICATE:
+                    flying[_WRITTEN, read, word] |= member

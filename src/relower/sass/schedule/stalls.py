@@ -1,0 +1,49 @@
+"""Stall counts. Nothing is in flight across a jump, so each path is covered by timing the code in order."""
+
+import numpy as np
+
+from relower.sass.access import Accesses
+from relower.sass.columns import FORM, KEEP_ISSUING, ORIGIN, REUSE, STALL, Indices, Ints, Rows
+from relower.sass.forms import flags
+from relower.sass.latencies import ISSUE_TIMING, PORT_TIMING, SIGNAL_TO_WAIT, distances
+from relower.sass.schedule.scoreboards import awaited
+from relower.sass.schedule.stalls_loops import measure_gaps
+from relower.sass.splicing import splice
+from relower.sass.syntax import Unit
+from relower.sass.targets import Family
+from relower.sass.text import template
+
+LONGEST_STALL = 15
+LONGEST_STALL_WHILE_ISSUING = 11
+DRAIN = 0  # this stall waits for the whole pipeline, and is not a gap of no cycles
+
+# These may depend on state that is not a register, so they never get less than the compiler gave them.
+_KEEPS_ITS_STALL = flags(lambda form: form.unit in (Unit.CONTROL, Unit.SYNC) or form.mnemonic == "BMOV")
+
+
+def assign_stalls(rows: Rows, accesses: Accesses, family: Family, *, safe: bool) -> tuple[Rows, Indices]:
+    """The code with its stalls and with NOPs for longer gaps, and the new place of each instruction and of the end."""
+    forms, stalls = rows[:, FORM], rows[:, STALL]
+    gaps: Ints = np.maximum(ISSUE_TIMING()[forms, 2], np.where(_KEEPS_ITS_STALL()[forms], stalls, 0))
+    tables = (PORT_TIMING(), ISSUE_TIMING(), *distances(family, safe=safe))
+    measure_gaps(rows, awaited(rows), *accesses, *tables, SIGNAL_TO_WAIT, gaps)
+
+    is_drain = stalls == DRAIN
+    own = np.where(is_drain, 1, np.minimum(gaps, LONGEST_STALL))
+    rows[:, STALL] = np.where(is_drain, DRAIN, own)
+    rows[:, KEEP_ISSUING] &= (own <= LONGEST_STALL_WHILE_ISSUING) & (not safe)
+    rows[:, REUSE] = 0  # a flag left from the source would serve a stale value to a rewritten neighbour
+    return _pad(rows, gaps - own, family)
+
+
+def _pad(rows: Rows, cycles: Ints, family: Family) -> tuple[Rows, Indices]:
+    nops = -(-cycles // LONGEST_STALL)
+    places = np.concatenate([[0], np.cumsum(nops + 1)])
+    padded = np.flatnonzero(nops)
+    if not len(padded):
+        return rows, places
+    after = np.repeat(padded, nops[padded])
+    padding = np.tile(template("[------ -- -- 15] NOP", family), (len(after), 1))
+    padding[:, ORIGIN] = rows[after, ORIGIN]
+    padding[np.cumsum(nops[padded]) - 1, STALL] = (cycles[padded] - 1) % LONGEST_STALL + 1
+    return splice(rows, after + 1, padding), places

@@ -1,0 +1,72 @@
+"""The per-instruction loop behind `stalls`."""
+
+from typing import Final
+
+import numpy as np
+
+from relower.compiled import compiled
+from relower.sass.columns import FORM, NO_SIGNAL, READ_SIGNAL, REGISTERS, SCOREBOARDS, WRITE_SIGNAL, Ints, Mask, Rows
+
+_LONG_AGO: Final = -1 << 20
+_MOST_PIPES: Final = 32
+
+
+@compiled
+def measure_gaps(
+    rows: Rows,
+    awaited: Ints,
+    starts: Ints,
+    registers: Ints,
+    writes: Mask,
+    places: Ints,
+    ports: Ints,
+    issue: Ints,
+    read_after_write: Ints,
+    write_after_write: Ints,
+    signal_to_wait: int,
+    gaps: Ints,
+) -> None:
+    """Raise each instruction's gap, the cycles until the next may issue, from the least that it needs by itself."""
+    written, writer = np.full(REGISTERS, _LONG_AGO, np.int64), np.zeros(REGISTERS, np.int64)
+    read, held = np.full(REGISTERS, _LONG_AGO, np.int64), np.full(REGISTERS, _LONG_AGO, np.int64)
+    signalled, pipe_free = np.full(NO_SIGNAL + 1, _LONG_AGO, np.int64), np.zeros(_MOST_PIPES, np.int64)
+    longest = np.zeros(len(write_after_write), np.int64)
+    for kind in range(len(longest)):
+        for reader in range(read_after_write.shape[1]):
+            longest[kind] = max(longest[kind], read_after_write[kind, reader])
+        for second in range(len(longest)):
+            longest[kind] = max(longest[kind], write_after_write[kind, second])
+
+    now = quiet = 0  # nothing issued so far holds anything up from the cycle `quiet` on
+    for at in range(len(rows)):
+        form = rows[at, FORM]
+        earliest = max(now, pipe_free[issue[form, 0]])
+        for k in range(starts[at], starts[at + 1]):
+            register, kind = registers[k], ports[form, places[k], 0]
+            if writes[k]:
+                earliest = max(earliest, written[register] + write_after_write[writer[register], kind])
+                earliest = max(earliest, max(held[register], read[register] + ports[form, places[k], 1]))
+            else:
+                earliest = max(earliest, written[register] + read_after_write[writer[register], kind])
+        if awaited[at]:
+            for board in range(SCOREBOARDS):
+                if awaited[at] >> board & 1:
+                    earliest = max(earliest, signalled[board] + signal_to_wait)
+        if issue[form, 3]:
+            earliest = max(earliest, quiet - gaps[at])
+        if earliest > now:
+            gaps[at - 1] += earliest - now
+            now = earliest
+
+        for k in range(starts[at], starts[at + 1]):
+            register = registers[k]
+            if writes[k]:
+                written[register], writer[register] = now, ports[form, places[k], 0]
+                quiet = max(quiet, now + longest[writer[register]])
+            else:
+                read[register], held[register] = now, max(held[register], now + ports[form, places[k], 1])
+                quiet = max(quiet, held[register])
+        signalled[rows[at, WRITE_SIGNAL]] = signalled[rows[at, READ_SIGNAL]] = now
+        pipe_free[issue[form, 0]] = now + issue[form, 1]
+        quiet = max(quiet, now + issue[form, 1])
+        now += gaps[at]
