@@ -1,4 +1,4 @@
-"""Every place where a code address is written down: in branches, in immediates and in tables. Each is proved by data flow."""
+"""Every place that holds a code address: branches, immediates and tables. Each is proved by data flow."""
 
 import struct
 from dataclasses import dataclass, field
@@ -40,6 +40,7 @@ _IS_DIFFERENCE_PLUS = flags(
 )
 _FIRST_ADDRESS_REGISTER = numbers(lambda form: FIRST_UNIFORM * (form.kind(A) is Kind.UNIFORM))
 _NONE = np.empty(0, np.int64)
+_NO_EDGES = flow.Edges(_NONE, _NONE)
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Addresses:
     relative: flow.Edges  # instructions whose OFFSET counts to a target
     branches: flow.Edges  # plain branches, which are what makes loops
     jumps: flow.Edges  # everywhere that control may go
-    immediates: flow.Edges = flow.Edges(_NONE, _NONE)  # moves of a target's offset into a register
+    immediates: flow.Edges = _NO_EDGES  # moves of a target's offset into a register
     entries: dict[int, dict[int, int]] = field(default_factory=dict)  # by function and byte of its literals
 
     @cached_property
@@ -70,7 +71,8 @@ def find_addresses(program: Program) -> Addresses:
     reads_pc = program.having(_READS_PC)
     relative = flow.Edges(branches, targets).plus(reads_pc, reads_pc)
     is_plain = is_taken & ~_IS_CALL()[program.forms[branches]]
-    found = Addresses(program, relative, *(flow.Edges(branches[each], targets[each]) for each in (is_plain, is_taken)))
+    plain, taken = (flow.Edges(branches[each], targets[each]) for each in (is_plain, is_taken))
+    found = Addresses(program, relative, plain, taken)
 
     switches, pointer_calls = program.having(_SWITCHES), program.having(_CALLS_BY_POINTER)
     _add_listed_targets(found, switches, pointer_calls)
@@ -103,7 +105,7 @@ def _add_listed_targets(found: Addresses, switches: Indices, pointer_calls: Indi
 
 
 def _listed_targets(program: Program, at: int) -> tuple[int, ...]:
-    function = program.function_of[at]
+    function = int(program.function_of[at])
     return program.functions[function].jump_targets.get((at - int(program.bounds[function])) * INSTRUCTION_BYTES, ())
 
 
@@ -148,7 +150,7 @@ def _find_jump_tables(found: Addresses, switches: Indices) -> Indices:
 
 
 def _find_call_tables(found: Addresses, calls: Indices, table_reads: Indices) -> None:
-    """Nothing marks these tables. A literal that holds a callee's offset is an entry if only table reads can reach it."""
+    """Nothing marks these tables. A literal that holds a callee's offset is an entry if only table reads reach it."""
     program = found.program
     if not len(calls):
         return
@@ -219,7 +221,8 @@ def _find_absolute_returns(found: Addresses, reads_pc: Indices) -> None:
 
 
 def _is_pc(program: Program, makers: Indices) -> Mask:
-    return (makers != ENTRY) & _READS_PC()[program.forms[makers]]
+    is_pc: Mask = (makers != ENTRY) & _READS_PC()[program.forms[makers]]
+    return is_pc
 
 
 def _sole_origins(found: Addresses, at: Indices, registers: Ints) -> Indices:

@@ -46,7 +46,8 @@ class Constants:
     def all_words(self, *sources: Source) -> Mask:
         is_listed = np.zeros(len(Source), np.bool_)
         is_listed[list(sources)] = True
-        return is_listed[self.low.sources] & ((self.widths == 1) | is_listed[self.high.sources])
+        are_listed: Mask = is_listed[self.low.sources] & ((self.widths == 1) | is_listed[self.high.sources])
+        return are_listed
 
     def refuse_unknown(self) -> None:
         is_unknown = (self.low.sources == Source.UNKNOWN) | ((self.widths == 2) & (self.high.sources == Source.UNKNOWN))

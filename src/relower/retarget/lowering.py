@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from relower.retarget.rules import RULES
-from relower.retarget.sites import Lowering, Sites
+from relower.retarget.sites import AFTER, SIDES, Lowering, Sites
 from relower.retarget.translation import translation
-from relower.sass.columns import COLUMNS, Indices, Rows
+from relower.sass.columns import COLUMNS, B, Indices, Rows
 from relower.sass.forms import flags
 from relower.sass.splicing import splice
 from relower.sass.targets import Family
@@ -31,10 +31,19 @@ def lower(lowering: Lowering) -> Code:
         if rule.when(lowering) and len(at := lowering.program.having(rule.forms)):
             lowering.rule = rule.name
             rule.apply(Sites(lowering, at))
+    _grow_frames(lowering)
     lowering.rule = ""
     everything = Sites(lowering, np.arange(len(lowering.rows)))
     everything.where(everything.are(_IS_SOURCE_FORM)).become(translation(lowering.target))
     return _with_insertions(lowering)
+
+
+def _grow_frames(lowering: Lowering) -> None:
+    growth = lowering.frames.growth()
+    if len(growing := np.flatnonzero(growth)):
+        lowering.rule = "room for spills"
+        starts = Sites(lowering, lowering.frames.starts(growing))
+        starts.insert_after("IADD3 R1, PT, PT, R1, 0x0, RZ", {B: -growth[growing]})
 
 
 def _with_insertions(lowering: Lowering) -> Code:
@@ -42,7 +51,7 @@ def _with_insertions(lowering: Lowering) -> Code:
     gaps = np.concatenate([np.empty(0, np.int64), *(each.gaps for each in lowering.insertions)])
     inserted = np.concatenate([np.empty((0, COLUMNS), np.int32), *(each.rows for each in lowering.insertions)])
     order = np.argsort(gaps, kind="stable")
-    earlier = np.cumsum(np.bincount(gaps + 1, minlength=2 * count + 1))  # by gap: the rows in the gaps before it
+    earlier = np.cumsum(np.bincount(gaps + 1, minlength=SIDES * count + 1))  # by gap: the rows in the gaps before it
     own = np.arange(count + 1)
-    rows = splice(lowering.rows, (gaps[order] + 1) // 2, inserted[order])
-    return Code(rows, own + earlier[::2], own[:-1] + earlier[1::2])
+    rows = splice(lowering.rows, (gaps[order] + SIDES - AFTER) // SIDES, inserted[order])
+    return Code(rows, own + earlier[::SIDES], own[:-1] + earlier[AFTER::SIDES])

@@ -8,6 +8,7 @@ import numpy as np
 from relower.containers.cubin import Body, Function, Trap, Use, read_cubin, require_portable, write_cubin
 from relower.errors import Reason, Refused
 from relower.retarget.addresses import find_addresses
+from relower.retarget.frames import Frames
 from relower.retarget.lowering import Code, lower
 from relower.retarget.outcome import Outcome, Ported
 from relower.retarget.program import Program
@@ -38,11 +39,12 @@ def port_functions(functions: Sequence[Function], target: Machine, *, safe: bool
     program = Program(functions)
     addresses = find_addresses(program)
     graph = flow.build(program.rows, program.bounds, addresses.jumps)
-    lowering = Lowering(program, addresses, Scratch(program, graph), target, safe)
+    lowering = Lowering(program, addresses, Scratch(program, graph), Frames(program, graph), target, safe)
     code = _schedule(lower(lowering), lowering, graph)
     relocate(code, addresses)
     words, misfits = encode(code.rows)
-    program.refuse(code.rows[misfits, ORIGIN], Reason.GONE_ON_TARGET, "an operand does not fit the target's form")
+    astray = code.rows[misfits, ORIGIN].astype(np.int64)
+    program.refuse(astray, Reason.GONE_ON_TARGET, "an operand does not fit the target's form")
     return lowering, code, words
 
 
@@ -93,6 +95,7 @@ def _batches(functions: Sequence[Function]) -> Iterator[Sequence[Function]]:
 def _bodies(lowering: Lowering, code: Code, words: Words) -> Iterator[Body | Refused]:
     program, bounds = lowering.program, lowering.program.bounds.tolist()
     uses = {use: program.any_in_function(program.having(forms)) for use, forms in _USES.items()}
+    growth = lowering.frames.growth().tolist()
     for number, function in enumerate(program.functions):
         if number in program.refusals:
             yield program.refusals[number]
@@ -106,7 +109,7 @@ def _bodies(lowering: Lowering, code: Code, words: Words) -> Iterator[Body | Ref
         counterparts = _as_offsets(code.counterparts[first:end] - start, stop - start, count)
         literals = relocated_literals(code, lowering.addresses, number)
         used = Use(sum(use.value for use, by_function in uses.items() if by_function[number]))
-        yield Body(body, int(lowering.scratch.counts[number]), landings, counterparts, literals, used)
+        yield Body(body, int(lowering.scratch.counts[number]), landings, counterparts, literals, used, growth[number])
 
 
 def _as_offsets(places: Indices, padding: int, count: int) -> Indices:

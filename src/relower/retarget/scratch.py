@@ -1,13 +1,13 @@
 """Registers that a rule may overwrite."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from relower.containers.cubin import Function
 from relower.retarget.program import Program
-from relower.sass.columns import FIRST_PREDICATE, PT, RZ, STACK_POINTER, D, Indices, Ints
+from relower.sass.columns import FIRST_PREDICATE, PT, REGISTERS, RZ, STACK_POINTER, D, Indices, Ints, Mask
 from relower.sass.forms import Form, numbers
 from relower.sass.schedule.flow import Flow
 from relower.sass.schedule.liveness import Liveness
@@ -15,6 +15,13 @@ from relower.sass.syntax import Kind
 from relower.sass.targets import MOST_REGISTERS, RESERVED_REGISTERS, largest_block
 
 NONE_FREE = -1
+_GENERAL = np.arange(RZ + 1)
+
+
+class _Taken(NamedTuple):
+    at: Indices
+    firsts: Ints
+    width: int
 
 
 def _result_words(form: Form) -> int:
@@ -36,10 +43,15 @@ def most_registers(function: Function) -> int:
 
 
 class Scratch:
-    """A register is handed out for one instruction's replacement only. Scoreboards wait for what it had in flight."""
+    """Hands out registers for the span of one instruction's replacement, and none twice for the same instruction.
+
+    Sites are in ascending order, and results are the first of `width` aligned registers, or NONE_FREE. Whatever a
+    register still has in flight is waited for by the scoreboard pass.
+    """
 
     def __init__(self, program: Program, flow: Flow) -> None:
         self._program, self._flow = program, flow
+        self._taken: list[_Taken] = []
         self.counts = np.array([function.registers for function in program.functions])  # as they grow
         self._first_new = self.counts - RESERVED_REGISTERS
 
@@ -49,65 +61,83 @@ class Scratch:
 
     def registers(self, at: Indices, width: int, *, may_use_result: bool) -> Ints:
         """The instruction's own result, else a register that nothing names, else a dead one, else a new one."""
-        program = self._program
-        chosen = np.full(len(at), NONE_FREE, np.int32)
+        program, chosen = self._program, np.full(len(at), NONE_FREE, np.int32)
+        is_busy = self._in_use(at, with_results=not may_use_result)
         if may_use_result:
             results = program.rows[at, D]
-            is_usable = (_RESULT_WORDS()[program.forms[at]] >= width) & (results != RZ) & (results != STACK_POINTER)
-            chosen = np.where(is_usable & ~self._reads(at, results, width), results, NONE_FREE)
+            is_usable = (_RESULT_WORDS()[program.forms[at]] >= width) & (results != RZ)
+            for word in range(width):
+                is_usable &= ~is_busy[np.arange(len(at)), results * is_usable + word]
+            chosen[is_usable] = results[is_usable]
         rest = np.flatnonzero(chosen == NONE_FREE)
         if len(rest):
-            chosen[rest] = self._dead_or_new(at[rest], width)
-        return chosen
+            chosen[rest] = self._dead_or_new(at[rest], width, is_busy[rest, : RZ + 1])
+        return self._take(at, chosen, width)
+
+    def victims(self, at: Indices, width: int) -> Ints:
+        """Live registers that the instruction does not name, for a caller that saves and restores them."""
+        is_free = ~self._in_use(at, with_results=True)[:, : RZ + 1] & self._are_allocated(at)
+        return self._take(at, _last(is_free, width), width)
 
     def predicates(self, at: Indices) -> Ints:
-        """One that the instruction does not name either, so that it may be used on both sides of it."""
-        is_free = ~self._liveness.before(at)[:, FIRST_PREDICATE : FIRST_PREDICATE + PT]
-        owners, accesses = self._accesses_of(at)
-        predicates = self._program.accesses.registers[accesses] - FIRST_PREDICATE
-        is_predicate = (predicates >= 0) & (predicates < PT)
-        is_free[owners[is_predicate], predicates[is_predicate]] = False
-        return _last(is_free)
-
-    def _accesses_of(self, at: Indices) -> tuple[Indices, Indices]:
-        """For each access that the instructions make: which of them makes it, and its place in the list."""
-        starts = self._program.accesses.starts
-        counts = starts[at + 1] - starts[at]
-        owners = np.repeat(np.arange(len(at)), counts)
-        return owners, np.arange(len(owners)) + (starts[at] - (np.cumsum(counts) - counts))[owners]
-
-    def _reads(self, at: Indices, firsts: Ints, width: int) -> NDArray[np.bool_]:
-        listed = self._program.accesses
-        owners, accesses = self._accesses_of(at)
-        distances = listed.registers[accesses] - firsts[owners]
-        is_hit = ~listed.writes[accesses] & (distances >= 0) & (distances < width)
-        return np.bincount(owners[is_hit], minlength=len(at)) > 0
-
-    def _dead_or_new(self, at: Indices, width: int) -> Ints:
-        program, functions = self._program, self._program.function_of[at]
-        is_dead = ~self._liveness.before(at)[:, : RZ + 1] & (np.arange(RZ + 1) < self._first_new[functions, None])
-        is_dead[:, STACK_POINTER] = False
-        is_unnamed = is_dead & ~program.named[functions, : RZ + 1]
-        if width == 2:
-            is_dead, is_unnamed = (each[:, ::2] & each[:, 1::2] for each in (is_dead, is_unnamed))
-        chosen = np.where(is_unnamed.any(axis=1), is_unnamed.argmax(axis=1), _last(is_dead)).astype(np.int32)
-        is_lacking = chosen == NONE_FREE
-        chosen[~is_lacking] *= width
-        for function in np.unique(functions[is_lacking]).tolist():
-            chosen[is_lacking & (functions == function)] = self._new(function, width)
+        is_free = ~self._liveness.before(at) & ~self._in_use(at, with_results=True)
+        chosen = _last(is_free[:, FIRST_PREDICATE : FIRST_PREDICATE + PT], 1)
+        self._take(at, np.where(chosen == NONE_FREE, NONE_FREE, chosen + FIRST_PREDICATE), 1)
         return chosen
 
-    def _new(self, function: int, width: int) -> int:
-        highest_named = np.flatnonzero(self._program.named[function, : RZ + 1]).max(initial=STACK_POINTER)
-        first = int(max(self._first_new[function], highest_named + 1))
-        first += -first % width
-        count = first + width + RESERVED_REGISTERS
-        if count > most_registers(self._program.functions[function]):
-            return NONE_FREE
-        self.counts[function] = max(self.counts[function], count)
-        return first
+    def _take(self, at: Indices, firsts: Ints, width: int) -> Ints:
+        self._taken.append(_Taken(at[firsts != NONE_FREE], firsts[firsts != NONE_FREE], width))
+        return firsts
+
+    def _in_use(self, at: Indices, *, with_results: bool) -> Mask:
+        """By site and register: whether the instruction or its replacement so far needs it."""
+        listed = self._program.accesses
+        counts = listed.starts[at + 1] - listed.starts[at]
+        owners = np.repeat(np.arange(len(at)), counts)
+        accesses = np.arange(len(owners)) + (listed.starts[at] - (np.cumsum(counts) - counts))[owners]
+        is_counted = ~listed.writes[accesses] | with_results
+        in_use = np.zeros((len(at), REGISTERS), np.bool_)
+        in_use[owners[is_counted], listed.registers[accesses[is_counted]]] = in_use[:, STACK_POINTER] = True
+        for taken in self._taken:
+            _, here, there = np.intersect1d(at, taken.at, assume_unique=True, return_indices=True)
+            in_use[here[:, None], taken.firsts[there, None] + np.arange(taken.width)] = True
+        return in_use
+
+    def _are_allocated(self, at: Indices) -> Mask:
+        are_allocated: Mask = self._first_new[self._program.function_of[at], None] > _GENERAL
+        return are_allocated
+
+    def _dead_or_new(self, at: Indices, width: int, is_busy: Mask) -> Ints:
+        functions = self._program.function_of[at]
+        is_dead = ~self._liveness.before(at)[:, : RZ + 1] & self._are_allocated(at) & ~is_busy
+        chosen = _first(is_dead & ~self._program.named[functions, : RZ + 1], width)
+        chosen = np.where(chosen == NONE_FREE, _last(is_dead, width), chosen)
+        for function in np.unique(functions[chosen == NONE_FREE]).tolist():
+            lacking = np.flatnonzero((chosen == NONE_FREE) & (functions == function))
+            chosen[lacking] = self._new(function, width, is_busy[lacking])
+        return chosen
+
+    def _new(self, function: int, width: int, is_busy: Mask) -> Ints:
+        end = most_registers(self._program.functions[function]) - RESERVED_REGISTERS
+        is_new = (self._first_new[function] <= _GENERAL) & (end > _GENERAL) & ~self._program.named[function, : RZ + 1]
+        chosen = _first(is_new & ~is_busy, width)
+        if chosen.max() != NONE_FREE:
+            self.counts[function] = max(self.counts[function], chosen.max() + width + RESERVED_REGISTERS)
+        return chosen
 
 
-def _last(is_free: NDArray[np.bool_]) -> Ints:
-    highest = is_free.shape[1] - 1 - is_free[:, ::-1].argmax(axis=1)
-    return np.where(is_free.any(axis=1), highest, NONE_FREE).astype(np.int32)
+def _aligned(is_free: Mask, width: int) -> Mask:
+    for _ in range(width.bit_length() - 1):
+        is_free = is_free[:, ::2] & is_free[:, 1::2]
+    return is_free
+
+
+def _first(is_free: Mask, width: int) -> Ints:
+    groups = _aligned(is_free, width)
+    return np.where(groups.any(axis=1), groups.argmax(axis=1) * width, NONE_FREE).astype(np.int32)
+
+
+def _last(is_free: Mask, width: int) -> Ints:
+    groups = _aligned(is_free, width)
+    highest = groups.shape[1] - 1 - groups[:, ::-1].argmax(axis=1)
+    return np.where(groups.any(axis=1), highest * width, NONE_FREE).astype(np.int32)

@@ -10,18 +10,37 @@ from numpy.typing import NDArray
 
 from relower.errors import Reason
 from relower.retarget.addresses import Addresses
+from relower.retarget.frames import NO_ROOM, Frames
 from relower.retarget.program import Program
 from relower.retarget.scratch import NONE_FREE, Scratch
-from relower.sass.columns import FORM, GUARD, GUARD_NEGATED, KEEP_ISSUING, ORIGIN, WAITS, Indices, Ints, Mask, Rows
+from relower.sass.columns import (
+    FORM,
+    GUARD,
+    GUARD_NEGATED,
+    KEEP_ISSUING,
+    OFFSET,
+    ORIGIN,
+    WAITS,
+    B,
+    D,
+    Indices,
+    Ints,
+    Mask,
+    Rows,
+)
 from relower.sass.forms import UNKNOWN, Form, PerForm, flags, numbers
 from relower.sass.targets import Family, Machine
 from relower.sass.text import template
 
 Values: TypeAlias = int | NDArray[np.integer]
 
+# Where a row is inserted. Spilled registers are restored last.
+BEFORE, AFTER, LAST = range(3)
+SIDES = 3
+
 
 class Insertion(NamedTuple):
-    gaps: Indices  # 2 i is just before instruction i, and 2 i + 1 just after it
+    gaps: Indices  # SIDES * instruction + side
     rows: Rows
 
 
@@ -32,6 +51,7 @@ class Lowering:
     program: Program
     addresses: Addresses
     scratch: Scratch
+    frames: Frames
     target: Machine
     safe: bool
     insertions: list[Insertion] = field(default_factory=list)
@@ -57,7 +77,8 @@ class Sites:
         return len(self.at)
 
     def __getitem__(self, column: Values) -> Ints:
-        return self.lowering.rows[self.at, column]
+        values: Ints = self.lowering.rows[self.at, column]
+        return values
 
     def __setitem__(self, column: Values, values: Values) -> None:
         self.lowering.rows[self.at, column] = values
@@ -96,17 +117,33 @@ class Sites:
 
     def insert_before(self, text: str, operands: Mapping[int, Values], *, guarded: bool = True) -> None:
         """`text` gives the form, and the operands that are not listed."""
-        self._insert(2 * self.at, text, operands, guarded)
+        self._insert(BEFORE, text, operands, guarded)
 
-    def insert_after(self, text: str, operands: Mapping[int, Values]) -> None:
-        self._insert(2 * self.at + 1, text, operands, guarded=True)
+    def insert_after(self, text: str, operands: Mapping[int, Values], *, guarded: bool = True) -> None:
+        self._insert(AFTER, text, operands, guarded)
 
     def scratch(self, width: int = 1, *, may_use_result: bool = True) -> Ints:
-        """A register, or an aligned pair, to fill before the instruction under its guard."""
+        """`width` aligned registers, each call's distinct. Ask before inserting what fills them.
+
+        With `may_use_result` they may be the instruction's destination: fill them before it, under its guard.
+        """
         registers = self.lowering.scratch.registers(self.at, width, may_use_result=may_use_result)
+        is_lacking = registers == NONE_FREE
+        if is_lacking.any():
+            registers[is_lacking] = self.where(is_lacking)._spill(width)
+        return registers
+
+    def _spill(self, width: int) -> Ints:
+        victims = self.lowering.scratch.victims(self.at, width)
         reason, what = (Reason.NO_FREE_REGISTER, "register") if width == 1 else (Reason.NO_FREE_PAIR, "register pair")
-        self.refuse(reason, f"no {what} is free, and more would shrink the largest block", where=registers == NONE_FREE)
-        return np.maximum(registers, 0)
+        size = ".64" if width > 1 else ""
+        for word in range(0, width, 2):
+            slots = self.lowering.frames.slots(self.at)
+            why = f"no {what} is free, more would shrink the largest block, and there is no fixed frame to spill to"
+            self.refuse(reason, why, where=(victims == NONE_FREE) | (slots == NO_ROOM))
+            self._insert(BEFORE, f"STL{size} [R1], R0", {B: victims + word, OFFSET: slots}, guarded=False)
+            self._insert(LAST, f"LDL{size} R0, [R1]", {D: victims + word, OFFSET: slots}, guarded=False)
+        return np.maximum(victims, 0)
 
     def scratch_predicate(self) -> Ints:
         predicates = self.lowering.scratch.predicates(self.at)
@@ -116,16 +153,16 @@ class Sites:
     def refuse(self, reason: Reason, why: str, *, where: Mask | None = None) -> None:
         self.program.refuse(self.at if where is None else self.at[where], reason, why)
 
-    def _insert(self, gaps: Indices, text: str, operands: Mapping[int, Values], guarded: bool) -> None:
-        if not len(gaps):
+    def _insert(self, side: int, text: str, operands: Mapping[int, Values], guarded: bool) -> None:
+        if not len(self):
             return
-        rows = np.tile(template(text, self.target.family), (len(gaps), 1))
+        rows = np.tile(template(text, self.target.family), (len(self), 1))
         rows[:, ORIGIN], rows[:, KEEP_ISSUING] = self.at, 1
         for column in (GUARD, GUARD_NEGATED, *[WAITS] * self.lowering.safe) if guarded else ():
             rows[:, column] = self[column]
         for column, values in operands.items():
             rows[:, column] = values
-        self.lowering.insertions.append(Insertion(gaps, rows))
+        self.lowering.insertions.append(Insertion(SIDES * self.at + side, rows))
         self._note()
 
     def _note(self) -> None:

@@ -49,7 +49,7 @@ def keep_in_uniform_registers(constants: Constants, is_move: Mask) -> Ints:
     return np.where(is_kept[cell_of], registers[cell_of] + (is_high & has_low[cell_of]), NOT_KEPT).astype(np.int32)
 
 
-def _allocate(lowering: Lowering, functions: Indices, weights: NDArray[np.floating], widths: Indices) -> Ints:
+def _allocate(lowering: Lowering, functions: Indices, weights: NDArray[np.number], widths: Indices) -> Ints:
     free = _free_registers(lowering)
     worthwhile = np.flatnonzero(weights >= 1)
     order = worthwhile[np.argsort(-weights[worthwhile], kind="stable")]

@@ -108,6 +108,7 @@ class Body:
     counterparts: NDArray[np.int64]  # the instruction that does its work
     literals: bytes  # constant bank 2, with its code offsets moved
     uses: Use = Use.NOTHING
+    frame_growth: int = 0  # bytes added to a kernel's stack frame
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ _WRITABLE = elf.SHF_ALLOC | elf.SHF_WRITE
 _CODE = elf.SHF_ALLOC | elf.SHF_EXECINSTR
 _OWNED = elf.SHF_INFO_LINK  # `info` names another section
 _TOOLKIT_NOTE_INDEX = 5
+_UNBOUNDED_STACK = 0xFFFFFFFF
 _FIGURE = struct.Struct("<BBHII")
 
 
@@ -115,11 +116,13 @@ class _Twin:
         self.infos.append((parts.info or _NEW, section))
 
         self._add_figure(at.REGCOUNT, parts.symbol, registers)
+        growth = body.frame_growth if isinstance(body, Body) else 0
         # On the targets a callee inside a kernel's code is listed with the kernel's frame.
         for symbol in (*parts.callees, parts.symbol) if isinstance(body, Body) else (parts.symbol,):
-            self._add_figure(at.FRAME_SIZE, symbol, function.frame_size)
+            self._add_figure(at.FRAME_SIZE, symbol, function.frame_size + growth)
         if function.is_kernel:
-            self._add_figure(at.MIN_STACK_SIZE, parts.symbol, max(function.stack_size, function.frame_size))
+            stack_size = max(function.stack_size, function.frame_size) + growth
+            self._add_figure(at.MIN_STACK_SIZE, parts.symbol, min(stack_size, _UNBOUNDED_STACK))
 
     def _add_figure(self, name: int, symbol: int, value: int) -> None:
         self.figures.append(_FIGURE.pack(at.SIZED, name, 8, self.numbers[symbol], value))

@@ -9,9 +9,7 @@ from relower.sass.columns import (
     FIRST_PREDICATE,
     FIRST_UNIFORM,
     FORM,
-    GUARD,
     NO_SIGNAL,
-    PT,
     READ_SIGNAL,
     REGISTERS,
     SCOREBOARDS,
@@ -48,6 +46,12 @@ def _lowest(boards: int, otherwise: int) -> int:
 
 
 @compiled
+def _is_read_late(register: int, properties: int) -> bool:
+    """ptxas overwrites a uniform register or a predicate one cycle after a load or store reads it, save an index."""
+    return register < (FIRST_PREDICATE if properties & CONSTANT_LOAD else FIRST_UNIFORM)
+
+
+@compiled
 def choose_signals(
     rows: Rows,
     behaviour: Ints,
@@ -64,13 +68,17 @@ def choose_signals(
     for function in range(len(bounds) - 1):
         first, end, allowed = bounds[function], bounds[function + 1], _ALL & ~counted[function]
         later = np.full((_MOST_QUEUES, 2), end + _NEARBY, np.int64)
+        next_wait = np.full(NO_SIGNAL + 1, end, np.int64)
         for at in range(end - 1, first - 1, -1):
             queue = behaviour[rows[at, FORM], 0]
             for side in range(2):
-                is_near = later[queue, side] < at + _NEARBY
+                is_near = later[queue, side] < min(at + _NEARBY, next_wait[rows[at, WRITE_SIGNAL]])
                 covers[at, side] = (1 << rows[later[queue, side], WRITE_SIGNAL + side] & allowed) if is_near else 0
                 if rows[at, WRITE_SIGNAL + side] != NO_SIGNAL:
                     later[queue, side] = at
+            for board in range(SCOREBOARDS if rows[at, WAITS] else 0):
+                if rows[at, WAITS] >> board & 1:
+                    next_wait[board] = at
 
         last = SCOREBOARDS - 1
         while last > 0 and not allowed >> last & 1:
@@ -84,8 +92,9 @@ def choose_signals(
                 continue
             free = spare if safe else _lowest(unused, _lowest(allowed & ~busy, _lowest(allowed & ~slow, spare)))
             late_reads = late_writes = late_predicate = False
-            for k in range(starts[at] + (rows[at, GUARD] != PT), starts[at + 1]):
-                late_writes, late_reads = late_writes or writes[k], late_reads or not writes[k]
+            for k in range(starts[at], starts[at + 1]):
+                late_writes |= writes[k]
+                late_reads |= not writes[k] and _is_read_late(registers[k], properties)
                 late_predicate |= (
                     writes[k] and registers[k] >= FIRST_PREDICATE and properties & PREDICATE_WITH_READS != 0
                 )
@@ -171,10 +180,10 @@ def _step(
     write, read = rows[at, WRITE_SIGNAL], rows[at, READ_SIGNAL]
     read = write if read == NO_SIGNAL else read
     if read < SCOREBOARDS:
-        for k in range(starts[at] + (rows[at, GUARD] != PT), starts[at + 1]):
+        for k in range(starts[at], starts[at + 1]):
             word, member = registers[k] >> 6, 1 << (np.int64(registers[k]) & 63)
             if not writes[k]:
-                flying[_READ, read, word] |= member
+                flying[_READ, read, word] |= member * _is_read_late(registers[k], properties)
             elif write < SCOREBOARDS:
                 flying[_WRITTEN, write, word] |= member
                 if properties & PREDICATE_WITH_READS and registers[k] >= FIRST_PREDICATE:

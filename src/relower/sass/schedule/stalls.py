@@ -15,7 +15,7 @@ from relower.sass.text import template
 
 LONGEST_STALL = 15
 LONGEST_STALL_WHILE_ISSUING = 11
-DRAIN = 0  # this stall waits for the whole pipeline, and is not a gap of no cycles
+DRAIN = 0  # this stall waits for the whole pipeline, which takes longer than the longest count
 
 # These may depend on state that is not a register, so they never get less than the compiler gave them.
 _KEEPS_ITS_STALL = flags(lambda form: form.unit in (Unit.CONTROL, Unit.SYNC) or form.mnemonic == "BMOV")
@@ -29,7 +29,7 @@ def assign_stalls(rows: Rows, accesses: Accesses, family: Family, *, safe: bool)
     measure_gaps(rows, awaited(rows), *accesses, *tables, SIGNAL_TO_WAIT, gaps)
 
     is_drain = stalls == DRAIN
-    own = np.where(is_drain, 1, np.minimum(gaps, LONGEST_STALL))
+    own = np.minimum(gaps, LONGEST_STALL)
     rows[:, STALL] = np.where(is_drain, DRAIN, own)
     rows[:, KEEP_ISSUING] &= (own <= LONGEST_STALL_WHILE_ISSUING) & (not safe)
     rows[:, REUSE] = 0  # a flag left from the source would serve a stale value to a rewritten neighbour
