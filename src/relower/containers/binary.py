@@ -1,0 +1,185 @@
+"""Any one file with GPU code, seen as its fatbins: a cubin, a fatbin, or a library or executable."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from relower.containers import elf
+from relower.containers.cubin import architecture
+from relower.containers.fatbin import CUBIN, SIGNATURE, Fatbin, bare, read_fatbin
+from relower.containers.host import LINKED, POINTER_AT, WRAPPER_MAGIC, Host, Region, Wrapper
+from relower.containers.host_elf import ElfHost
+from relower.containers.host_pe import PeHost
+from relower.containers.kinds import BINARIES, HEAD, Kind, foreign, identify, unlinked
+from relower.containers.limits import Limits, PastLimit
+from relower.containers.span import CHUNK, Piece, Span
+from relower.errors import BadInput, Refused
+
+
+@dataclass(frozen=True)
+class Binary:
+    kind: Kind
+    file: Span
+    fatbins: list[Fatbin]  # those that are loaded as they are, and can be replaced
+    host: Host | None = None
+    wrappers: list[Wrapper] = field(default_factory=list)
+    strays: list[Fatbin] = field(default_factory=list)  # with no wrapper: code addresses them directly
+    plain_data: list[Region] = field(default_factory=list)  # the host's data around its fatbins
+
+    def with_fatbins(self, grown: Mapping[int, list[Piece]]) -> list[Piece]:
+        """The file with the fatbins at some offsets replaced."""
+        if self.host:
+            kept = {fatbin.offset: len(fatbin.span) for fatbin in self.fatbins}
+            return self.host.with_fatbins(self.wrappers, kept, grown)
+        pieces: list[Piece] = []
+        ends = [fatbin.offset for fatbin in self.fatbins[1:]] + [len(self.file)]
+        for fatbin, end in zip(self.fatbins, ends, strict=True):
+            pieces += [*grown.get(fatbin.offset, [fatbin.span]), bytes(end - fatbin.offset - len(fatbin.span))]
+        return pieces
+
+    def mentions(self, texts: tuple[bytes, ...]) -> set[bytes]:
+        """Which of `texts` are among the host code's strings and imported names."""
+        found: set[bytes] = set()
+        for region in self.plain_data:
+            data = self.file.part(region.offset, region.size, "a section")
+            for offset in range(0, len(data), CHUNK):
+                chunk = data.peek(offset, CHUNK + max(map(len, texts)))
+                found.update(text for text in texts if text in chunk)
+        return found
+
+
+def read_binary(file: Span, limits: Limits) -> Binary:
+    head = file.peek(0, HEAD)
+    kind = identify(head)
+    limits.check("library", len(file))
+    if kind == Kind.ARCHIVE:
+        raise unlinked()
+    if kind not in (*BINARIES, Kind.WITHOUT_SASS):
+        raise foreign(head)
+    try:
+        binary = _read(kind, file, limits)
+    except PastLimit:
+        raise
+    except BadInput as error:
+        raise BadInput(f"{error}; download or build it again") from error
+    limits.check("images", sum(image.size for fatbin in binary.fatbins for image in fatbin.images))
+    return binary
+
+
+def read_if_gpu_code(file: Span, limits: Limits) -> Binary | None:
+    """For a file that was found, not named: one that cannot be read matters only if it has GPU code."""
+    try:
+        binary = read_binary(file, limits)
+    except (BadInput, Refused):
+        if identify(file.peek(0, HEAD)) in (Kind.CUBIN, Kind.FATBIN) or file.find(SIGNATURE) is not None:
+            raise
+        return None
+    return binary if binary.fatbins or binary.strays else None
+
+
+def _read(kind: Kind, file: Span, limits: Limits) -> Binary:
+    if kind == Kind.CUBIN:
+        limits.check("image", len(file))
+        return Binary(kind, file, [bare(file, _checked_architecture(file.whole()))])
+    if kind == Kind.FATBIN:
+        return Binary(kind, file, list(_back_to_back(file, limits)))
+    if kind == Kind.WITHOUT_SASS:
+        return Binary(kind, file, [])
+    return _read_library(kind, ElfHost(file) if kind == Kind.ELF else PeHost(file), limits)
+
+
+def _checked_architecture(cubin: bytes) -> int:
+    elf.Elf(cubin).sections()  # they come last, so this finds a truncated file
+    elf.Elf(cubin).segments()
+    return architecture(cubin)
+
+
+def _back_to_back(file: Span, limits: Limits) -> Iterator[Fatbin]:
+    position = count = 0
+    while position < len(file):
+        fatbin = read_fatbin(file, position, limits)
+        limits.check("fatbins", count := count + 1)
+        yield fatbin
+        position += len(fatbin.span)
+        while file.peek(position, 1) == b"\0":
+            padding = file.peek(position, 4096)
+            position += len(padding) - len(padding.lstrip(b"\0"))
+
+
+def _read_library(kind: Kind, host: Host, limits: Limits) -> Binary:
+    found, plain = _scan(host, limits)
+    wrappers = list(_wrappers(host, plain, limits))
+    for wrapper in wrappers:
+        if wrapper.fatbin not in found:  # damaged, or somewhere unusual
+            found[wrapper.fatbin] = read_fatbin(host.file, wrapper.fatbin, limits)
+    wrapped = {wrapper.fatbin for wrapper in wrappers}
+    binary = Binary(kind, host.file, [found[offset] for offset in sorted(wrapped)], host, wrappers, plain_data=plain)
+    binary = replace(binary, strays=[found[offset] for offset in sorted(found.keys() - wrapped)])
+    linked = {wrapper.fatbin for wrapper in wrappers if wrapper.version == LINKED}
+    if linked:
+        # A device link leaves its inputs in the file, but registers only its output.
+        return replace(binary, fatbins=[each for each in binary.fatbins if each.offset in linked or _is_linked(each)])
+    return binary
+
+
+def _scan(host: Host, limits: Limits) -> tuple[dict[int, Fatbin], list[Region]]:
+    """The fatbins in the host's data by offset, and the data between them."""
+    fatbins: dict[int, Fatbin] = {}
+    plain: list[Region] = []
+    position = candidates = 0
+    for region in sorted(region for region in host.data if region.size):
+        before_end = host.file.part(0, region.end, "a section")
+        start = position = max(position, region.offset)
+        while (offset := before_end.find(SIGNATURE, position)) is not None:
+            limits.check("fatbins", candidates := candidates + 1)
+            position = offset + 1
+            if fatbin := _fatbin_or_chance(before_end, offset, limits):
+                fatbins[offset] = fatbin
+                plain.append(Region(start, offset - start, 0))
+                start = position = offset + len(fatbin.span)
+        plain.append(Region(start, region.end - start, 0))
+        position = max(position, region.end)
+    return fatbins, [region for region in plain if region.size > 0]
+
+
+def _fatbin_or_chance(file: Span, offset: int, limits: Limits) -> Fatbin | None:
+    try:
+        fatbin = read_fatbin(file, offset, limits)
+    except PastLimit:
+        raise
+    except BadInput:
+        return None
+    return fatbin if fatbin.entries else None
+
+
+def _wrappers(host: Host, plain: list[Region], limits: Limits) -> Iterator[Wrapper]:
+    """Found by their magic: a file may have no section table, and some linkers pad between them."""
+    candidates = 0
+    for region in plain:
+        before_end, position = host.file.part(0, region.end, "a section"), region.offset
+        while (offset := before_end.find(WRAPPER_MAGIC, position)) is not None:
+            limits.check("fatbins", candidates := candidates + 1)
+            position = offset + len(WRAPPER_MAGIC)
+            version = int.from_bytes(host.file.peek(position, 4), "little")
+            if version in (1, LINKED) and offset % 8 == 0 and (wrapper := _follow(host, offset, version)):
+                yield wrapper
+
+
+def _follow(host: Host, offset: int, version: int) -> Wrapper | None:
+    try:
+        address, pointers = host.pointer(offset + POINTER_AT)
+    except Refused as obstacle:
+        host.obstacle = obstacle
+        return None
+    fatbin = host.offset_of(address)
+    if fatbin is not None and host.file.peek(fatbin, len(SIGNATURE)) == SIGNATURE:
+        return Wrapper(version, fatbin, pointers)
+    if any(table.holds(offset) for table in host.wrapper_tables):
+        raise BadInput(f"damaged: the wrapper at byte {offset:,} does not point at a fatbin")
+    return None
+
+
+def _is_linked(fatbin: Fatbin) -> bool:
+    cubins = [image for image in fatbin.images if image.kind == CUBIN and image.is_readable]
+    if not cubins:
+        return False
+    return bool(elf.Elf(min(cubins, key=lambda image: image.size).packed().unpack()).header["type"] != elf.ET_REL)

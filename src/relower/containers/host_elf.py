@@ -1,0 +1,205 @@
+"""Linux libraries and executables. New fatbins go in a read-only segment that takes the table slot of a note."""
+
+from bisect import bisect_left
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relower.containers import elf, fatbin
+from relower.containers.host import Edit, Host, Region, text_at
+from relower.containers.kinds import HEAD, unlinked
+from relower.containers.span import Piece, Span, align, length, overlaid, zeros
+from relower.errors import BadInput, Reason, Refused
+
+_PROCESSORS = {elf.EM_X86_64: "x86-64", elf.EM_AARCH64: "aarch64"}
+_RELATIVE = {"x86-64": 8, "aarch64": 1027}
+_LARGEST_PAGE = {"x86-64": 1 << 12, "aarch64": 1 << 16}
+_LARGEST_ALIGNMENT = 1 << 30
+_ADDRESS_SPACE = 1 << 47
+_FATBINS, _WRAPPERS = ".nv_fatbin", ".nvFatBinSegment"
+
+_DYNAMIC = np.dtype([("tag", "<u8"), ("value", "<u8")])
+_DT_NULL, _DT_NEEDED, _DT_STRTAB, _DT_RELA, _DT_RELASZ, _DT_ANDROID_RELA = 0, 1, 5, 7, 8, 0x60000011
+_PT_INTERP, _PN_XNUM = 3, 0xFFFF
+_NT_GNU_BUILD_ID = b"\3\0\0\0GNU\0"
+
+
+class _SpanElf(elf.Elf):
+    def __init__(self, file: Span) -> None:
+        self.file = file
+        super().__init__(b"")
+
+    def read(self, offset: int, size: int, what: str) -> bytes:
+        return self.file.read(offset, size, what)
+
+
+class ElfHost(Host):
+    def __init__(self, file: Span) -> None:
+        self.file = file
+        self._elf = _SpanElf(file)
+        self.processor = self._check_header()
+        self._segments, self._sections = self._elf.segments(), self._elf.sections()
+        self._names = self._elf.section_names(self._sections)
+        self._loads = self._segments[self._segments["type"] == elf.PT_LOAD]
+        self.mapped = [self._region(load, "file_size", "a segment") for load in self._loads]
+        if not self.mapped:
+            raise BadInput("damaged: it has no segment to load")
+        if not len(self._sections) and b"UPX!" in file.peek(0, HEAD):
+            raise Refused(Reason.UNSUPPORTED_FILE, "it is packed with UPX; unpack it with `upx -d`")
+        self._read_sections()
+        self._read_dynamic()
+        self._find_room()
+
+    def _check_header(self) -> str:
+        header = self._elf.header
+        if header["type"] == elf.ET_REL:
+            raise unlinked()
+        if int(header["machine"]) not in _PROCESSORS or header["type"] not in (elf.ET_DYN, elf.ET_EXEC):
+            found = f"type {header['type']} for machine {header['machine']}"
+            raise Refused(Reason.UNSUPPORTED_FILE, f"an ELF file of {found}, not an x86-64 or aarch64 program")
+        return _PROCESSORS[int(header["machine"])]
+
+    def _region(self, record: np.void, size: str, what: str) -> Region:
+        if record[size]:
+            self.file.part(record["offset"], record[size], what)
+        return Region(int(record["offset"]), int(record[size]), int(record["address"]))
+
+    def _read_sections(self) -> None:
+        named = [
+            (name, self._region(section, "size", "a section"))
+            for name, section in zip(self._names, self._sections, strict=True)
+            if section["type"] in (elf.SHT_PROGBITS, elf.SHT_STRTAB)
+            and section["flags"] & (elf.SHF_ALLOC | elf.SHF_EXECINSTR) == elf.SHF_ALLOC
+        ]
+        self.data = [region for _, region in named] or self.mapped
+        self.wrapper_tables = [region for name, region in named if name == _WRAPPERS]
+        self.fatbin_tables = [region for name, region in named if name == _FATBINS]
+
+    def _read_dynamic(self) -> None:
+        entries: list[tuple[int, int]] = []
+        for segment in self._segments[self._segments["type"] == elf.PT_DYNAMIC][:1]:
+            count = int(segment["file_size"]) // _DYNAMIC.itemsize
+            table = self._elf.records(_DYNAMIC, segment["offset"], count, "the dynamic table")
+            entries = table[: np.append(table["tag"], _DT_NULL).argmin()].tolist()
+        tags = dict(entries)
+        self.needed = [
+            text_at(self.file, self._table(tags.get(_DT_STRTAB, 0)) + value)
+            for tag, value in entries
+            if tag == _DT_NEEDED
+        ]
+        self._is_packed = _DT_ANDROID_RELA in tags
+        self._relocation_count = tags.get(_DT_RELASZ, 0) // elf.RELA.itemsize
+        self._relocations_at = self._table(tags.get(_DT_RELA, 0)) if self._relocation_count else 0
+
+    def _table(self, address: int) -> int:
+        offset = self.offset_of(address)
+        if offset is None:
+            raise BadInput(f"damaged: the dynamic table points at {address:#x}, which is in no segment")
+        return offset
+
+    @cached_property
+    def _relocations(self) -> tuple[elf.Records, NDArray[np.intp]]:
+        """In order of the address that each fills, with its place in the file's table."""
+        table = self._elf.records(elf.RELA, self._relocations_at, self._relocation_count, "the relocations")
+        order = np.argsort(table["offset"])
+        return table[order], order
+
+    def pointer(self, offset: int) -> tuple[int, tuple[int, ...]]:
+        relocations, order = self._relocations
+        address = self.address_of(offset) or 0
+        index = bisect_left(relocations["offset"], address)
+        if self._is_packed:
+            raise Refused(Reason.UNSUPPORTED_FILE, "its relocations are in Android's packed format")
+        if index == len(relocations) or relocations[index]["offset"] != address:  # RELR, or a fixed address
+            return int.from_bytes(self.file.read(offset, 8, "a wrapper"), "little"), (offset,)
+        if (kind := relocations[index]["type"]) != _RELATIVE[self.processor]:
+            raise Refused(Reason.UNSUPPORTED_FILE, f"a wrapper finds its fatbin through a relocation of type {kind}")
+        addend_at = self._relocations_at + int(order[index]) * elf.RELA.itemsize + elf.REL.itemsize
+        return int(relocations[index]["addend"]), (offset, addend_at)
+
+    def _find_room(self) -> None:
+        self._alignment = max(_LARGEST_PAGE[self.processor], int(self._loads["alignment"].max()))
+        top = max(int(load["address"]) + int(load["memory_size"]) for load in self._loads)
+        if self._alignment > _LARGEST_ALIGNMENT or top > _ADDRESS_SPACE or len(self._segments) >= _PN_XNUM - 1:
+            raise BadInput("damaged: its segments cannot be loaded")
+        self.annex = self._earlier_annex()
+        self._kept = self.annex.offset if self.annex else len(self.file)
+        self._offset = self._kept if self.annex else align(self._kept, self._alignment)
+        self._address = self.annex.address if self.annex else align(top, self._alignment)
+        if self.annex:
+            self.fatbin_tables = [table for table in self.fatbin_tables if not self.annex.holds(table.offset)]
+            self._slot: int | None = int(np.flatnonzero(self._segments["type"] == elf.PT_LOAD)[-1])
+            self.survives_strip = not self.annex.holds(int(self._elf.header["segments_offset"]))
+        else:
+            notes = np.flatnonzero(self._segments["type"] == elf.PT_NOTE).tolist()
+            self._slot = min(notes, key=self._is_build_id, default=None)
+            self.survives_strip = self._slot is not None
+        # With no slot to take, the table moves to the head of the new segment.
+        count = len(self._segments) + (self._slot is None)
+        self._table_size = 0 if self.survives_strip else count * elf.SEGMENT.itemsize
+        if self._slot is None and (_PT_INTERP in self._segments["type"] or self._elf.header["type"] == elf.ET_EXEC):
+            # Kernels before 5.18 take a program's table to be as far from its first segment in memory as on disk.
+            base = self.mapped[0].address - self.mapped[0].offset
+            self._offset = max(self._offset, self._address - base)
+            self._address = base + self._offset
+            if self._offset - self._kept > _LARGEST_ALIGNMENT or not 0 <= base < _ADDRESS_SPACE:
+                self.obstacle = Refused(Reason.UNSUPPORTED_FILE, "it has no room for another segment")
+
+    def _is_build_id(self, index: int) -> bool:
+        """Debuggers find symbols by the build id, so any other note goes first."""
+        return _NT_GNU_BUILD_ID in self.file.peek(int(self._segments[index]["offset"]), 16)
+
+    def _earlier_annex(self) -> Region | None:
+        """The last segment, if it holds fatbins and nothing but the section table follows it."""
+        last, header = self.mapped[-1], self._elf.header
+        table = self._segments.nbytes if header["segments_offset"] == last.offset else 0
+        start = self.file.peek(last.offset + table, 8)
+        is_ours = (
+            len(self.mapped) > 1
+            and self._loads[-1]["flags"] == elf.PF_R
+            and (start == fatbin.SIGNATURE or (start == bytes(8) and last.size == table + 8))
+            and last.end + self._sections.nbytes == len(self.file)
+            and (not len(self._sections) or self._sections[-1]["offset"] == last.offset + table)
+        )
+        return last if is_ours else None
+
+    def annex_address(self) -> int:
+        return self._address + self._table_size
+
+    def extended(self, edits: list[Edit], annex: list[Piece], *, supersedes: bool) -> list[Piece]:
+        offset, address, size = self._offset, self._address, self._table_size + length(annex)
+        header = np.array([self._elf.header])
+        segments = self._new_segments((elf.PT_LOAD, elf.PF_R, offset, address, address, size, size, self._alignment))
+        if self._table_size:
+            header["segments_offset"], header["segment_count"] = offset, len(segments)
+            where = (offset, address, address, self._table_size, self._table_size)
+            segments[segments["type"] == elf.PT_PHDR] = (elf.PT_PHDR, elf.PF_R, *where, 8)
+            annex = [segments.tobytes(), *annex]
+        else:
+            edits = [*edits, (int(header["segments_offset"][0]), [segments.tobytes()])]
+        if len(self._sections):
+            covered = Region(offset + self._table_size, size - self._table_size, self.annex_address())
+            sections = self._new_sections(covered, supersedes)
+            is_extended = len(sections) >= elf.SHN_LORESERVE
+            sections["size"][0], header["section_count"] = (len(sections), 0) if is_extended else (0, len(sections))
+            header["sections_offset"] = offset + size
+            annex = [*annex, sections.tobytes()]
+        kept = overlaid(self.file.part(0, self._kept, "the file"), [(0, [header.tobytes()]), *edits])
+        return [*kept, zeros(offset - self._kept), *annex]
+
+    def _new_segments(self, load: tuple[int, ...]) -> elf.Records:
+        """The loader wants segments in order of address."""
+        others = self._segments if self._slot is None else np.delete(self._segments, self._slot)
+        after = np.flatnonzero(others["type"] == elf.PT_LOAD)[-1] + 1
+        return np.insert(others, after, np.array(load, elf.SEGMENT))
+
+    def _new_sections(self, covered: Region, supersedes: bool) -> elf.Records:
+        """`strip` drops bytes that no section covers."""
+        sections = self._sections.copy()
+        old = [index for index, name in enumerate(self._names) if name == _FATBINS]
+        name = sections["name"][old[0]] if old else 0
+        if supersedes:
+            sections["name"][old] += 1  # drops the dot, with no change to the string table
+        new = (name, elf.SHT_PROGBITS, elf.SHF_ALLOC, covered.address, covered.offset, covered.size, 0, 0, 8, 0)
+        return np.append(sections[:-1] if self.annex else sections, np.array(new, elf.SECTION))
