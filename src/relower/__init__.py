@@ -1,21 +1,40 @@
 """Lower machine code onto hardware it was not built for."""
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from relower.errors import BadInput, Reason, Refused, RelowerError, Unavailable
+
+if TYPE_CHECKING:
+    from relower.jobs.compiling import compile
+    from relower.jobs.diagnosis import Diagnosis, doctor
+    from relower.jobs.porting import port, port_bytes
+    from relower.jobs.report import Report
 
 __version__ = "0.1.0"
 __all__ = [
     "BadInput",
+    "Diagnosis",
     "Reason",
     "Refused",
     "RelowerError",
+    "Report",
     "Unavailable",
+    "compile",
+    "doctor",
+    "port",
+    "port_bytes",
 ]
 
 # Imported on first use, because NumPy and Numba take most of a second to load.
 _HOMES: dict[str, str] = {
     # name: module
+    "Diagnosis": "relower.jobs.diagnosis",
+    "Report": "relower.jobs.report",
+    "compile": "relower.jobs.compiling",
+    "doctor": "relower.jobs.diagnosis",
+    "port": "relower.jobs.porting",
+    "port_bytes": "relower.jobs.porting",
 }
 
 

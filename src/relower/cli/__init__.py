@@ -17,6 +17,11 @@ __all__ = ["main"]
 
 COMMANDS: list[str] = [
     # In the order that --help lists them.
+    "doctor",
+    "port",
+    "undo",
+    "compile",
+    "run",
 ]
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")

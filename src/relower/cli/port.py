@@ -1,0 +1,80 @@
+"""relower port"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from relower.cli.arguments import Limits, Python, Safe, Targets, parse_limits
+from relower.cli.exits import ExitCode
+from relower.errors import BadInput
+
+
+def command(
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="INPUT...", help="Wheels, libraries, fatbins, cubins, or folders of them."),
+    ] = None,
+    to: Targets = None,
+    out: Annotated[
+        Path | None, typer.Option("-o", "--out", metavar="DIR", help="Where outputs go. Default: relowered.")
+    ] = None,
+    installed: Annotated[
+        list[str] | None,
+        typer.Option("--installed", metavar="NAME", help="Port an installed package in place, with a backup."),
+    ] = None,
+    python: Python = None,
+    partial: Annotated[bool, typer.Option("--partial", help="Go on if kernels are refused: they will trap.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Port even what already runs through PTX.")] = False,
+    safe: Safe = False,
+    only_target: Annotated[bool, typer.Option("--only-target", help="Drop the other architectures' code.")] = False,
+    include: Annotated[
+        list[str] | None,
+        typer.Option("--include", metavar="GLOB", help="Port only these files of a wheel, package or folder."),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")] = False,
+    remove_signature: Annotated[
+        bool, typer.Option("--remove-signature", help="Port signed Windows files, which then are unsigned.")
+    ] = False,
+    jobs: Annotated[
+        int | None, typer.Option("--jobs", "-j", metavar="N", min=1, help="Worker processes. Default: one a core.")
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option("--report", metavar="FILE", help="Write every kernel's fate as JSON.")
+    ] = None,
+    limits: Limits = None,
+) -> None:
+    """Add code for a newer GPU to files that have only sm_80, sm_86, sm_87 or sm_89 code.
+
+    Examples:
+
+    `relower port cpm_kernels-1.0.11-py3-none-any.whl --to sm_120`
+
+    `relower port wheelhouse --to sm_90 --to sm_120 -o ported --partial`
+
+    `relower port --installed faiss-gpu-cu11 --python .venv/bin/python`
+    """
+    from relower.cli.progress import shown_progress
+    from relower.cli.summary import summarize
+    from relower.containers import limits as limit
+    from relower.jobs.cards import choose_targets
+    from relower.jobs.destinations import port_paths
+    from relower.jobs.installed import port_installed
+    from relower.jobs.options import Options
+
+    if bool(inputs) == bool(installed):
+        raise BadInput("give either files to port or --installed NAME; see `relower port --help`")
+    if (installed and out) or (python and not installed):
+        raise BadInput("--python goes only with --installed, and -o only without it")
+    flags = (partial, force, safe, only_target, overwrite, remove_signature)
+    ceilings = limit.Limits().changed(parse_limits(limits))
+    options = Options(choose_targets(to), *flags, tuple(include or ()), ceilings, jobs)
+    with shown_progress() as progress:
+        if installed:
+            result = port_installed(installed, python, options, progress, report)
+        else:
+            result = port_paths(inputs or [], out or Path("relowered"), options, progress, report)
+    summarize(result, in_place=bool(installed), python=python)
+    if result.errors:
+        is_bad = any(isinstance(error, BadInput) for _, error in result.errors)
+        raise typer.Exit(ExitCode.BAD_INPUT if is_bad else ExitCode.REFUSED)

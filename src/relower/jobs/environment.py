@@ -1,0 +1,118 @@
+"""A Python environment, which need not be relower's own, and the packages in it."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from email.parser import BytesHeaderParser
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from relower.containers.limits import Limits
+from relower.containers.record import read_record
+from relower.containers.span import Span
+from relower.errors import BadInput
+from relower.jobs.gpu_files import GpuFile, may_hold_gpu_code, packaged_file
+
+_TEXT = (".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh")  # most files of an environment, not worth opening
+
+# Runs in the other Python, which may be as old as 3.8, and imports none of its packages.
+_QUESTION = """
+import sys
+sys.path[:] = [entry for entry in sys.path if entry]
+import json, platform
+print()
+print(json.dumps([sys.path, sys.version_info[:2], platform.machine()]))
+"""
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    info: Path  # its .dist-info or .egg-info folder
+
+    @property
+    def site(self) -> Path:
+        return self.info.parent
+
+    @property
+    def record(self) -> Path:
+        return self.info / "RECORD"
+
+    @property
+    def state(self) -> Path:
+        """Where an in-place port keeps the originals."""
+        return self.info.with_suffix(".relower")
+
+    def files(self) -> list[str]:
+        """Paths from `site`. Packages from conda or from setup.py may have no RECORD, only a list of their folders."""
+        if self.record.is_file():
+            names = [row[0] for row in read_record(self.record.read_bytes())]
+            return list(dict.fromkeys(name for name in names if not name.startswith(f"{self.state.name}/")))
+        top_level = self.info / "top_level.txt"
+        tops = top_level.read_text("utf-8", "replace").split() if top_level.is_file() else []
+        tops = [top for top in tops if top.isidentifier()]
+        paths = [path for top in tops for path in (*(self.site / top).rglob("*"), *self.site.glob(f"{top}.*"))]
+        return sorted(path.relative_to(self.site).as_posix() for path in paths if path.is_file())
+
+
+@dataclass(frozen=True)
+class Environment:
+    python: str
+    version: tuple[int, int]
+    processor: str
+    path: list[Path]
+
+    @staticmethod
+    def of(python: str | os.PathLike[str] | None) -> "Environment":
+        """That of a Python program or an environment's folder; else the active one; else relower's own."""
+        chosen = python or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.executable
+        inside = (Path(chosen, place) for place in ("bin/python", "Scripts/python.exe", "python.exe"))
+        program = os.fspath(next(filter(Path.is_file, inside), chosen))
+        try:
+            answer = subprocess.run(
+                [program, "-B", "-c", _QUESTION], stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=60
+            )
+            path, (major, minor), machine = json.loads(answer.stdout.splitlines()[-1])
+        except (OSError, subprocess.SubprocessError, ValueError, IndexError, TypeError) as error:
+            raise BadInput(f"{program}: not a Python that runs; name the environment's with --python") from error
+        return Environment(program, (major, minor), processor_name(machine), [Path(entry) for entry in path])
+
+    def packages(self) -> list[Package]:
+        """Of two with one name, the one that Python would import."""
+        found: dict[str, Package] = {}
+        for folder in self.path:
+            for package in _packages_in(folder):
+                found.setdefault(canonicalize_name(package.name), package)
+        return [found[name] for name in sorted(found)]
+
+    def package(self, name: str) -> Package:
+        for package in self.packages():
+            if canonicalize_name(package.name) == canonicalize_name(name):
+                return package
+        raise BadInput(f"not installed for {self.python}; `relower doctor` lists the packages with GPU code")
+
+
+def in_package(package: Package, names: list[str], limits: Limits) -> Iterator[GpuFile]:
+    """A link to another of the package's files is left to follow that file. One into a cache counts as the file."""
+    paths = {name: package.site / name for name in names if not name.endswith(_TEXT)}
+    binaries = {name: path for name, path in paths.items() if may_hold_gpu_code(path)}
+    real = {path.resolve() for path in binaries.values() if not path.is_symlink()}
+    for name, path in binaries.items():
+        if not (path.is_symlink() and path.resolve() in real) and (file := packaged_file(name, Span.of(path), limits)):
+            yield file
+
+
+def processor_name(machine: str) -> str:
+    return {"x86_64": "x86-64", "amd64": "x86-64", "arm64": "aarch64"}.get(machine.lower(), machine)
+
+
+def _packages_in(folder: Path) -> Iterator[Package]:
+    for metadata in (*sorted(folder.glob("*.dist-info/METADATA")), *sorted(folder.glob("*.egg-info/PKG-INFO"))):
+        headers = BytesHeaderParser().parsebytes(metadata.read_bytes().partition(b"\n\n")[0])
+        if headers["Name"]:
+            yield Package(str(headers["Name"]), str(headers.get("Version", "")), metadata.parent)

@@ -1,0 +1,69 @@
+"""Find one kernel in an input, and show how it is ported."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from relower.containers.cubin import read_cubin
+from relower.containers.fatbin import Image
+from relower.containers.limits import Limits
+from relower.containers.span import Spool
+from relower.containers.wheel import Wheel
+from relower.errors import BadInput, Reason, Refused
+from relower.jobs.gpu_files import GpuFile, in_wheel
+from relower.jobs.inputs import expand
+from relower.jobs.names import counted, demangled, naming, shortened
+from relower.jobs.plan import plan, support
+from relower.retarget import Explanation, explain
+from relower.sass.targets import Machine
+
+_MOST_SUGGESTED = 5
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    file: str
+    image: Image
+
+
+def explain_kernel(path: Path, part: str, target: Machine, safe: bool, limits: Limits) -> tuple[Kernel, Explanation]:
+    with naming(str(path)), closing(Spool()) as spool:
+        kernels: dict[str, Kernel] = {}  # a template's copies in several cubins count as one
+        for file in _files(path, spool, limits):
+            for image in _source_images(file, target):
+                for function in read_cubin(image.packed().unpack()).functions:
+                    kernels.setdefault(function.name, Kernel(function.name, file.name, image))
+        if not kernels:
+            raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, "it has no kernel that relower ports; see `relower doctor`")
+        kernel = kernels[_choose(list(kernels), part)]
+        return kernel, explain(kernel.image.packed().unpack(), kernel.name, target, safe=safe)
+
+
+def _files(path: Path, spool: Spool, limits: Limits) -> Iterator[GpuFile]:
+    for source in expand(path):
+        opened = source.open(limits)
+        files = in_wheel(opened, spool, limits) if isinstance(opened, Wheel) else [opened]
+        yield from (file for file in files if file and not file.product)
+
+
+def _source_images(file: GpuFile, target: Machine) -> Iterator[Image]:
+    """Those that a port would take first, even of a file that it would leave alone."""
+    chosen = plan(file, target, force=True).sources[:1]
+    for fatbin in file.binary.fatbins if file.binary else []:
+        found = support(fatbin, target, lambda _: None)
+        for sm in [sm for sm in chosen + found.sources if sm in found.sources][:1]:
+            yield from found.images(sm)
+
+
+def _choose(names: list[str], part: str) -> str:
+    readable = {name: demangled(name) for name in names}
+    whole = [name for name, text in readable.items() if part in (name, text, text.partition("(")[0])]
+    matches = whole or [name for name, text in readable.items() if part in name or part in text]
+    if len(matches) == 1:
+        return matches[0]
+    some = "; ".join(shortened(readable[name], 200) for name in (matches or names)[:_MOST_SUGGESTED])
+    if matches:
+        raise BadInput(f"{part!r} is part of {counted(len(matches), 'name')}, such as {some}")
+    raise BadInput(f"{part!r} is part of no kernel's name; it has {counted(len(names), 'kernel')}, such as {some}")

@@ -1,0 +1,28 @@
+"""What the user asked of a port."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from relower.containers.limits import Limits
+from relower.sass.targets import Machine
+
+
+@dataclass(frozen=True)
+class Options:
+    targets: tuple[Machine, ...]
+    partial: bool = False
+    force: bool = False
+    safe: bool = False
+    only_target: bool = False
+    overwrite: bool = False
+    remove_signature: bool = False
+    include: tuple[str, ...] = ()
+    limits: Limits = field(default_factory=Limits)
+    jobs: int | None = None
+    executor: Executor | None = None
+
+    def includes(self, name: str) -> bool:
+        """Whether a file inside a wheel, package or folder is wanted, by its path there or by its name."""
+        forms = (name, name.rpartition("/")[2])
+        return not self.include or any(fnmatchcase(form, pattern) for pattern in self.include for form in forms)

@@ -1,0 +1,74 @@
+"""The Python face of `relower port`."""
+
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
+from pathlib import Path
+
+from relower.containers.binary import read_binary
+from relower.containers.kinds import HEAD, Kind, identify
+from relower.containers.limits import Limits
+from relower.containers.span import Span, chunks
+from relower.errors import BadInput
+from relower.jobs.cards import Targets, choose_targets
+from relower.jobs.destinations import port_paths
+from relower.jobs.gpu_files import GpuFile
+from relower.jobs.inputs import Paths, StrPath, as_paths
+from relower.jobs.options import Options
+from relower.jobs.porter import porter_for
+from relower.jobs.progress import Progress
+from relower.jobs.report import Report
+
+__all__ = ["port", "port_bytes"]
+
+
+def port(
+    path: Paths,
+    to: Targets = None,
+    out: StrPath = "relowered",
+    *,
+    partial: bool = False,
+    force: bool = False,
+    safe: bool = False,
+    only_target: bool = False,
+    overwrite: bool = False,
+    remove_signature: bool = False,
+    include: Iterable[str] = (),
+    limits: Mapping[str, int] | None = None,
+    report: StrPath | None = None,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+) -> Report:
+    """Port cubins, fatbins, libraries, wheels or folders of them into the folder `out`, as `relower port` does.
+
+    Every input is tried. If any was refused or bad, the first such error is then raised.
+    """
+    patterns = (include,) if isinstance(include, str) else tuple(include)
+    flags = (partial, force, safe, only_target, overwrite, remove_signature)
+    options = Options(choose_targets(to), *flags, patterns, Limits().changed(dict(limits or {})), jobs, executor)
+    result = port_paths(as_paths(path), Path(out), options, Progress(), Path(report) if report else None)
+    if result.errors:
+        raise result.errors[0][1]
+    return result
+
+
+def port_bytes(
+    blob: bytes | bytearray | memoryview,
+    to: Targets = None,
+    *,
+    partial: bool = False,
+    force: bool = False,
+    safe: bool = False,
+    only_target: bool = False,
+) -> bytes:
+    """Port a cubin, fatbin or library in memory. One that needs no porting comes back as it is."""
+    options = Options(choose_targets(to), partial, force, safe, only_target, jobs=1)
+    span = Span.of(bytes(blob))
+    kind = identify(span.peek(0, HEAD))
+    if kind == Kind.ZIP:
+        raise BadInput("a ported wheel needs a new name: save it and use relower.port")
+    if kind == Kind.CUBIN and len(options.targets) > 1:
+        raise BadInput("a cubin holds one architecture: give one target")
+    with porter_for(options, Progress(), None) as porter:
+        name = "the given bytes"
+        rewrites = porter.carry_out(name, porter.plan(name, [GpuFile(name, read_binary(span, options.limits))]))
+        return b"".join(chunks(rewrites[0].content if rewrites else [span]))

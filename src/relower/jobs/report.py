@@ -1,0 +1,100 @@
+"""What a port did. Its JSON form is a stored format."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from relower import __version__
+from relower.errors import BadInput, Refused, RelowerError
+from relower.jobs.outputs import require_room, whole_file
+
+__all__ = ["FileResult", "KernelResult", "Report"]
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class KernelResult:
+    """One kernel for one target. Pairs are before and after."""
+
+    input: str
+    file: str
+    name: str
+    demangled: str
+    source: str
+    target: str
+    status: str  # "ported" or "refused"
+    reason: str | None
+    detail: str | None
+    registers: tuple[int, int]
+    instructions: tuple[int, int]
+    stub: bool  # the source does nothing but exit
+
+
+@dataclass(frozen=True)
+class FileResult:
+    """One file with GPU code, for one target."""
+
+    input: str
+    file: str
+    target: str
+    status: str
+    source: str | None
+    reason: str | None
+    detail: str
+    warnings: list[str]
+
+
+@dataclass
+class Report:
+    targets: list[str]
+    outputs: list[Path] = field(default_factory=list)
+    kernels: list[KernelResult] = field(default_factory=list)
+    functions: list[KernelResult] = field(default_factory=list)  # refused device functions, which are not kernels
+    files: list[FileResult] = field(default_factory=list)
+    nvidia_libraries: list[str] = field(default_factory=list)  # that must support the card themselves
+    errors: list[tuple[str, RelowerError]] = field(default_factory=list)  # by input, of which nothing was written
+
+    @property
+    def totals(self) -> dict[str, int]:
+        ported = sum(kernel.status == "ported" for kernel in self.kernels)
+        return {"kernels": len(self.kernels), "ported": ported, "refused": len(self.kernels) - ported}
+
+    def to_json(self) -> str:
+        errors = [
+            {"input": name, "reason": error.reason, "detail": error.detail}
+            if isinstance(error, Refused)
+            else {"input": name, "reason": "BadInput", "detail": str(error)}
+            for name, error in self.errors
+        ]
+        content = {
+            "format": FORMAT,
+            "version": __version__,
+            "targets": self.targets,
+            "outputs": [str(path) for path in self.outputs],
+            "totals": self.totals,
+            "errors": errors,
+            "nvidia_libraries": self.nvidia_libraries,
+            "files": [asdict(file) for file in self.files],
+            "functions": [vars(function) for function in self.functions],
+            "kernels": [vars(kernel) for kernel in self.kernels],
+        }
+        return json.dumps(content, indent=1) + "\n"
+
+
+def save_report(report: Report, path: Path | None) -> None:
+    """Also after a refusal, but not if no input could be read."""
+    if path and (report.files or not all(isinstance(error, BadInput) for _, error in report.errors)):
+        if path.exists() and not path.is_file():  # such as /dev/stdout, which a rename would replace
+            path.write_text(report.to_json())
+        else:
+            with whole_file(Path(os.path.realpath(path))) as file:
+                file.write(report.to_json().encode())
+
+
+def check_report_path(path: Path | None) -> None:
+    if path and path.is_dir():
+        raise BadInput(f"{path}: the report needs a file name, and this is a folder")
+    if path and not path.exists():
+        require_room(path.parent, 0)

@@ -1,0 +1,46 @@
+"""One cubin for one target. This runs in a worker process, so all that goes in and out is small and can be pickled."""
+
+from dataclasses import dataclass
+
+from relower.containers.cubin import architecture, compat_record, read_cubin
+from relower.containers.fatbin import NewImage, Packed
+from relower.errors import BadInput, Refused
+from relower.retarget.outcome import Outcome
+from relower.sass.targets import Machine
+
+
+@dataclass(frozen=True)
+class Translation:
+    image: NewImage | None  # refused functions trap in it
+    outcomes: tuple[Outcome, ...]
+    refusal: Refused | None = None  # of the whole cubin, which then has no image
+    had_line_tables: bool = False
+
+    @property
+    def is_clean(self) -> bool:
+        return self.refusal is None and all(outcome.refusal is None for outcome in self.outcomes)
+
+
+def translate(packed: Packed, source_sm: int, target: Machine, safe: bool) -> Translation:
+    from relower.retarget import retarget  # loads Numba, which a job with nothing to port never needs
+
+    blob = packed.unpack()
+    if (found := architecture(blob)) != source_sm:
+        raise BadInput(f"damaged: a fatbin entry for sm_{source_sm} holds code for sm_{found}")
+    try:
+        ported = retarget(blob, target, safe=safe)
+    except Refused as refusal:
+        return Translation(None, _all_refused(blob, refusal), refusal)
+    image = NewImage.pack(ported.cubin, target.sm, compat_record(ported.cubin))
+    return Translation(image, ported.outcomes, had_line_tables=b".nv_debug_line_sass\0" in blob)
+
+
+def _all_refused(blob: bytes, refusal: Refused) -> tuple[Outcome, ...]:
+    try:
+        functions = read_cubin(blob).functions
+    except Refused:
+        return ()
+    return tuple(
+        Outcome(each.name, each.is_kernel, False, refusal, (each.registers, 0), (len(each.code) // 16, 0))
+        for each in functions
+    )
