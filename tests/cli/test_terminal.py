@@ -9,7 +9,6 @@ from contextlib import suppress
 
 import pytest
 
-from relower.cli import COMMANDS
 from tests.containers import samples
 from tests.jobs.commands import PROGRAM, in_empty_folder, run, save  # noqa: F401
 
@@ -60,7 +59,7 @@ def test_a_closed_pipe_ends_it_quietly():
     os.close(writer)
 
 
-@pytest.mark.parametrize("command", [name for name in ("doctor", "port", "undo", "explain") if name in COMMANDS])
+@pytest.mark.parametrize("command", ["doctor", "port", "undo", "explain"])
 def test_help_has_examples(command):
     assert f"relower {command} " in run(command, "--help").stdout.partition("Example")[2]
 

@@ -181,6 +181,10 @@ def test_a_library_of_relocatable_device_code():
     assert judges.section(output, "__nv_relfatbin").data() == judges.section(original, "__nv_relfatbin").data()
 
 
+def test_the_empty_device_link_of_an_ordinary_nvcc_library_does_not_count():
+    assert "the driver compiles" in writes_nothing(samples.nvcc_library("-gencode=arch=compute_86,code=compute_86"), 0)
+
+
 def test_an_unknown_extern_such_as_a_device_side_launch():
     blob = toolchain.cubin("__global__ void k(void** p) { *p = malloc(8); }", 86).replace(b"\0malloc\0", b"\0launch\0")
     assert "'launch' from outside" in writes_nothing(blob, 1)

@@ -17,7 +17,7 @@ import relower
 from tests.containers import judges, samples
 from tests.containers.judges import architectures
 from tests.containers.samples import cubin, entry, fatbin, library
-from tests.jobs.commands import PROGRAM, in_empty_folder, port, run, run_unprivileged, save, writes_nothing  # noqa: F401
+from tests.jobs.commands import PROGRAM, errors, in_empty_folder, port, run, run_unprivileged, save, writes_nothing  # noqa: F401
 
 
 def many(count):
@@ -76,7 +76,7 @@ def test_a_wheelhouse_goes_on_past_an_input_that_fails():
     assert "old-1.0" in run("port", "house", "--to", "120", code=1).stderr
     assert os.listdir("relowered") == ["good-1.0+relower.sm120-py3-none-any.whl"]
     save("house/cut-1.0-py3-none-any.whl", b"PK\3\4")
-    assert len(run("port", "house", "--to", "120", "--overwrite", code=2).stderr.splitlines()) == 2
+    assert len(errors(run("port", "house", "--to", "120", "--overwrite", code=2))) == 2
 
 
 def test_the_python_api():
@@ -175,6 +175,6 @@ def test_an_interrupted_port_leaves_no_file_and_no_worker(victim, sent, code):
         assert process.poll() is None
         time.sleep(0.002)
     os.kill({"all": -process.pid, "parent": process.pid, "worker": workers[0]}[victim], sent)
-    errors = process.communicate(timeout=60)[1]  # returns once the workers have closed it too
+    printed = process.communicate(timeout=60)[1]  # returns once the workers have closed it too
     assert (process.returncode, os.listdir()) == (code, ["k.fatbin"])
-    assert "Traceback" not in errors
+    assert "Traceback" not in printed

@@ -20,6 +20,7 @@ COMMANDS: list[str] = [
     "doctor",
     "port",
     "undo",
+    "explain",
     "compile",
     "run",
 ]

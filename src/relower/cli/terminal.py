@@ -13,13 +13,17 @@ def printable(text: str) -> str:
 
 
 def say(line: str = "", *, style: str = "") -> None:
-    _print(out, line, style)
+    out.print(_text(out, line, style))
+
+
+def say_parts(*parts: tuple[str, str]) -> None:
+    """One line, from texts and their styles."""
+    out.print(Text.assemble(*(_text(out, text, style) for text, style in parts)))
 
 
 def warn(line: str, *, style: str = "") -> None:
-    _print(err, line, style)
+    err.print(_text(err, line, style))
 
 
-def _print(console: Console, line: str, style: str) -> None:
-    encodable = printable(line).encode(console.encoding, "backslashreplace").decode(console.encoding)
-    console.print(Text(encodable, style))
+def _text(console: Console, text: str, style: str) -> Text:
+    return Text(printable(text).encode(console.encoding, "backslashreplace").decode(console.encoding), style)

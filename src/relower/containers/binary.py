@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from relower.containers import elf
 from relower.containers.cubin import architecture
@@ -24,6 +25,7 @@ class Binary:
     wrappers: list[Wrapper] = field(default_factory=list)
     strays: list[Fatbin] = field(default_factory=list)  # with no wrapper: code addresses them directly
     plain_data: list[Region] = field(default_factory=list)  # the host's data around its fatbins
+    idle: set[int] = field(default_factory=set)  # offsets of fatbins that are never loaded
 
     def with_fatbins(self, grown: Mapping[int, list[Piece]]) -> list[Piece]:
         """The file with the fatbins at some offsets replaced."""
@@ -115,10 +117,18 @@ def _read_library(kind: Kind, host: Host, limits: Limits) -> Binary:
     binary = Binary(kind, host.file, [found[offset] for offset in sorted(wrapped)], host, wrappers, plain_data=plain)
     binary = replace(binary, strays=[found[offset] for offset in sorted(found.keys() - wrapped)])
     linked = {wrapper.fatbin for wrapper in wrappers if wrapper.version == LINKED}
-    if linked:
-        # A device link leaves its inputs in the file, but registers only its output.
-        return replace(binary, fatbins=[each for each in binary.fatbins if each.offset in linked or _is_linked(each)])
-    return binary
+    return _after_device_link(binary, linked) if linked else binary
+
+
+def _after_device_link(binary: Binary, outputs: set[int]) -> Binary:
+    """A device link leaves its inputs in the file, but registers only its output.
+
+    nvcc runs one even where there are no inputs, and its empty output is then never registered.
+    """
+    samples = {fatbin.offset: _sample(fatbin) for fatbin in binary.fatbins}
+    inputs = {offset for offset, sample in samples.items() if sample.is_relocatable} - outputs
+    idle = set() if inputs else {offset for offset in outputs if not samples[offset].has_code}
+    return replace(binary, fatbins=[each for each in binary.fatbins if each.offset not in inputs], idle=idle)
 
 
 def _scan(host: Host, limits: Limits) -> tuple[dict[int, Fatbin], list[Region]]:
@@ -178,8 +188,14 @@ def _follow(host: Host, offset: int, version: int) -> Wrapper | None:
     return None
 
 
-def _is_linked(fatbin: Fatbin) -> bool:
+class _Sample(NamedTuple):
+    is_relocatable: bool
+    has_code: bool
+
+
+def _sample(fatbin: Fatbin) -> _Sample:
     cubins = [image for image in fatbin.images if image.kind == CUBIN and image.is_readable]
     if not cubins:
-        return False
-    return bool(elf.Elf(min(cubins, key=lambda image: image.size).packed().unpack()).header["type"] != elf.ET_REL)
+        return _Sample(is_relocatable=False, has_code=True)
+    blob = min(cubins, key=lambda image: image.size).packed().unpack()
+    return _Sample(bool(elf.Elf(blob).header["type"] == elf.ET_REL), b"\0.text." in blob)

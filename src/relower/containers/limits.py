@@ -1,5 +1,6 @@
 """How large an input may claim to be. Each limit is checked against headers, before anything is unpacked."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -35,7 +36,7 @@ class Limits:
                 f"if the file is sound, raise it with --limit {name}=N"
             )
 
-    def changed(self, values: dict[str, int]) -> "Limits":
+    def changed(self, values: Mapping[str, int]) -> "Limits":
         names = [limit.name for limit in fields(self)]
         if unknown := sorted(values.keys() - names):
             raise BadInput(f"unknown limit {unknown[0]!r}: choose from {', '.join(names)}")

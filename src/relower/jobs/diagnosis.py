@@ -57,7 +57,7 @@ def doctor(
         setting = Setting(target, environment.processor, environment.version)
     else:
         setting = Setting(target, PROCESSOR.get(target.sm) or processor_name(platform.machine()), None)
-    examination = _Examination(diagnosis, setting, Limits().changed(dict(limits or {})))
+    examination = _Examination(diagnosis, setting, Limits().changed(limits or {}))
     for given in paths:
         examination.read_path(given)
     for package in environment.packages() if environment and not paths else []:

@@ -1,6 +1,6 @@
 """Find one kernel in an input, and show how it is ported."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,10 +28,12 @@ class Kernel:
     image: Image
 
 
-def explain_kernel(path: Path, part: str, target: Machine, safe: bool, limits: Limits) -> tuple[Kernel, Explanation]:
+def explain_kernel(
+    path: Path, part: str, target: Machine, safe: bool, limits: Mapping[str, int]
+) -> tuple[Kernel, Explanation]:
     with naming(str(path)), closing(Spool()) as spool:
         kernels: dict[str, Kernel] = {}  # a template's copies in several cubins count as one
-        for file in _files(path, spool, limits):
+        for file in _files(path, spool, Limits().changed(limits)):
             for image in _source_images(file, target):
                 for function in read_cubin(image.packed().unpack()).functions:
                     kernels.setdefault(function.name, Kernel(function.name, file.name, image))

@@ -107,8 +107,10 @@ def plan(file: GpuFile, target: Machine, *, force: bool = False, author: Author 
     binary = file.binary
     author = author or author_of(binary)
     supports = [support(fatbin, target, author) for fatbin in binary.fatbins if _has_code(fatbin)]
+    idle = [each for each in supports if each.fatbin.offset in binary.idle and each.sources and not each.theirs]
+    supports = [each for each in supports if each.fatbin.offset not in binary.idle]
     if work := _work(supports, target, force):
-        return _with_work(Plan(file, target, Status.PORTED, supports=supports, work=work))
+        return _with_work(Plan(file, target, Status.PORTED, supports=supports, work=work + idle))
     strays = [support(fatbin, target, lambda _: None) for fatbin in binary.strays if _has_code(fatbin)]
     if not supports and any(stray.sources and not stray.runs for stray in strays):
         detail = "its host code addresses its fatbins directly, with no wrapper, so they cannot be moved"

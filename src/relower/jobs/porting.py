@@ -44,7 +44,7 @@ def port(
     """
     patterns = (include,) if isinstance(include, str) else tuple(include)
     flags = (partial, force, safe, only_target, overwrite, remove_signature)
-    options = Options(choose_targets(to), *flags, patterns, Limits().changed(dict(limits or {})), jobs, executor)
+    options = Options(choose_targets(to), *flags, patterns, Limits().changed(limits or {}), jobs, executor)
     result = port_paths(as_paths(path), Path(out), options, Progress(), Path(report) if report else None)
     if result.errors:
         raise result.errors[0][1]
