@@ -68,7 +68,7 @@ def _sum(state: State, signed: bool, left: int) -> int:
     total = 0
     for i in range(len(active)):
         total += ((values[i] ^ bias) - bias) * active[i]
-    return total & (len(active) << 16) - 1  # the adder tree has no more bits than these
+    return total
 
 
 @compiled
@@ -98,7 +98,7 @@ def _jump(status: NDArray[np.int64], words: Words, distance: int) -> Stop:
 
 
 @compiled
-def run(state: State, table: NDArray[np.int64], words: Words, fifo: Words, strict: bool) -> int:
+def run(state: State, table: NDArray[np.int64], words: Words, fifo: NDArray[np.int64], strict: bool) -> int:
     """Go on from POSITION until the words end, `fifo` fills or something is wrong. Returns a `Stop`."""
     status, lanes, active = state.status, state.lanes, state.lanes[ACTIVE]
     sent_before = status[SENT]

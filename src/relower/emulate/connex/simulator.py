@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relower.connex.instructions import decode
-from relower.connex.machine import ROWS
+from relower.connex.machine import ROWS, sum_bits
 from relower.emulate.connex.execution import run
 from relower.emulate.connex.state import CYCLE, EXPLANATIONS, LOOP_START, POSITION, SENT, Stop, reset
 from relower.emulate.connex.traits import TRAITS
@@ -27,7 +27,7 @@ class Simulator:
         self.strict = strict
         self.state = reset(lanes)
         self.sums: deque[int] = deque()  # sent, and not yet read
-        self._fifo = np.zeros(ROWS, np.uint32)
+        self._fifo = np.zeros(ROWS, np.int64)
 
     @property
     def cycles(self) -> int:
@@ -50,7 +50,7 @@ class Simulator:
         """The next reduction, in the low 16 + log2(lanes) bits."""
         if not self.sums:
             raise Refused(Reason.MACHINE_FAULT, "the host waits for a reduction that no kernel has sent")
-        return self.sums.popleft()
+        return self.sums.popleft() & (1 << sum_bits(self.lanes)) - 1
 
     def write_rows(self, first: int, rows: NDArray[np.uint16]) -> None:
         span = self._transfer(first, len(rows))

@@ -1,0 +1,172 @@
+"""Kernels as a C++ file for the OPINCAA library."""
+
+import re
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+
+from relower.backends.connex.host_text import host_body
+from relower.backends.connex.kernel import Argument, Kernel, Routine, Slot, Template
+from relower.connex.instructions import OPERANDS, REGISTER_OPERANDS, Opcode
+from relower.ir.types import POINTER, Kind, Type, signed
+
+_STATEMENTS = {
+    Opcode.NOP: "NOP",
+    Opcode.ADD: "{d} = {a} + {b}",
+    Opcode.SUB: "{d} = {a} - {b}",
+    Opcode.ADDC: "{d} = ADDC({a}, {b})",
+    Opcode.SUBC: "{d} = SUBC({a}, {b})",
+    Opcode.EQ: "{d} = {a} == {b}",
+    Opcode.LT: "{d} = {a} < {b}",
+    Opcode.ULT: "{d} = ULT({a}, {b})",
+    Opcode.NOT: "{d} = ~{a}",
+    Opcode.OR: "{d} = {a} | {b}",
+    Opcode.AND: "{d} = {a} & {b}",
+    Opcode.XOR: "{d} = {a} ^ {b}",
+    Opcode.SHL: "{d} = {a} << {b}",
+    Opcode.SHR: "{d} = {a} >> {b}",
+    Opcode.SHRA: "{d} = SHRA({a}, {b})",
+    Opcode.ISHL: "{d} = {a} << {n}",
+    Opcode.ISHR: "{d} = {a} >> {n}",
+    Opcode.ISHRA: "{d} = ISHRA({a}, {n})",
+    Opcode.POPCNT: "{d} = POPCNT({a})",
+    Opcode.MULT: "{a} * {b}",
+    Opcode.MULT_U: "MULT_U({a}, {b})",
+    Opcode.MULTLO: "{d} = MULT_LOW()",
+    Opcode.MULTHI: "{d} = MULT_HIGH()",
+    Opcode.LDIX: "{d} = INDEX",
+    Opcode.CELLSHL: "CELL_SHL({a}, {b})",
+    Opcode.CELLSHR: "CELL_SHR({a}, {b})",
+    Opcode.LDSH: "{d} = SHIFT_REG",
+    Opcode.READ: "{d} = LS[{b}]",
+    Opcode.WRITE: "LS[{b}] = {a}",
+    Opcode.REDUCE: "REDUCE({a})",
+    Opcode.REDUCE_U: "REDUCE_U({a})",
+    Opcode.VLOAD: "{d} = {k}",
+    Opcode.IREAD: "{d} = LS[{k}]",
+    Opcode.IWRITE: "LS[{k}] = {a}",
+    Opcode.SETLC: "REPEAT(({k}))",  # which assembles to both setlc
+    Opcode.IJMPNZ: "END_REPEAT",  # which assembles to the jump and its nop
+}
+_BLOCKS = {
+    Opcode.ENDWHERE: "EXECUTE_IN_ALL",
+    Opcode.WHERECRY: "EXECUTE_WHERE_CRY",
+    Opcode.WHEREEQ: "EXECUTE_WHERE_EQ",
+    Opcode.WHERELT: "EXECUTE_WHERE_LT",
+}
+# Names that are free in C or in LLVM IR, but not in C++ beside these headers.
+_TAKEN = re.compile(
+    "and|or|xor|not|compl|new|delete|class|template|this|try|catch|throw|operator|namespace|using|friend|public|private"
+    "|protected|virtual|export|bool|int|short|long|float|double|char|signed|unsigned|if|else|for|while|do|switch|case"
+    "|return|main|abs|div|select|index|rand|random|remove|rename|read|write|time|R|LS|INDEX|NOP|REDUCE"
+)
+
+
+def opincaa_source(kernels: Sequence[Kernel]) -> str:
+    lines = [
+        "// Written by relower. Define `ConnexMachine *connexGlobal` and link with -lopincaa.",
+        "// Errors are thrown as std::string. The kernels follow the run-time support.",
+        "",
+        files(__package__).joinpath("runtime.h").read_text("utf-8"),
+    ]
+    for kernel in kernels:
+        lines += _kernel(kernel)
+    return "\n".join(lines)
+
+
+def _kernel(kernel: Kernel) -> Iterator[str]:
+    plain = re.fullmatch(r"[A-Za-z_]\w*", kernel.name, re.ASCII) and not _TAKEN.fullmatch(kernel.name)
+    name = kernel.name if plain else "kernel_" + re.sub(r"\W", lambda m: f"_{ord(m[0]):x}", kernel.name, flags=re.ASCII)
+    if kernel.reports:
+        yield f"std::vector<double> {name}_reductions;  // what llvm.connex.reduce has sent, in order\n"
+    yield f"namespace {{\nnamespace relower {{\nnamespace for_{name} {{\n"
+    yield from _sender(kernel, name)
+    yield "const Routine routines[] = {"
+    yield from (f"    {_description(routine)}," for routine in kernel.routines)
+    yield "};\n"
+    yield f"u64 run({', '.join(f'u64 p{number}' for number in range(len(kernel.host.parameters)))}) {{"
+    yield f"    Runtime connex({kernel.lanes}, {kernel.rows}, routines, send);"
+    yield from host_body(kernel.host, f"::{name}_reductions")
+    yield f"}}\n\n}}  // namespace for_{name}\n}}  // namespace relower\n}}  // namespace\n"
+    yield from _entry(kernel, name)
+
+
+def _sender(kernel: Kernel, name: str) -> Iterator[str]:
+    yield "void send(const std::vector<Step> &steps) {"
+    yield f'    BEGIN_KERNEL("{name}_allowOverwrite");'
+    yield "    for (const Step &step : steps) {"
+    yield "        switch (step.routine) {"
+    for number, routine in enumerate(kernel.routines):
+        yield f"        case {number}: {{"
+        yield from (f"            {line}" for line in _blocks(routine.code))
+        yield "            break;\n        }"
+    yield "        }\n    }"
+    yield f'    END_KERNEL("{name}_allowOverwrite");'
+    yield f'    connexGlobal->executeKernel("{name}_allowOverwrite");\n}}\n'
+
+
+def _blocks(code: Sequence[Template]) -> Iterator[str]:
+    for previous, (opcode, operands) in zip([None, *code], code, strict=False):
+        if opcode in _BLOCKS:
+            yield from [");"] * bool(previous)
+            yield f"{_BLOCKS[opcode]}("
+        elif not (
+            previous and (previous.opcode, opcode) in ((Opcode.SETLC, Opcode.SETLC), (Opcode.IJMPNZ, Opcode.NOP))
+        ):
+            fields = {letter: _operand(letter, each) for letter, each in zip(OPERANDS[opcode], operands, strict=True)}
+            yield f"    {_STATEMENTS[opcode].format(**fields)};"
+    yield ");"
+
+
+def _operand(letter: str, operand: int | Slot) -> str:
+    if isinstance(operand, Slot):
+        return f"step.slots[{operand.number}]"
+    return f"R({operand})" if letter in REGISTER_OPERANDS else str(signed(operand, 16))
+
+
+def _description(routine: Routine) -> str:
+    accesses = (
+        f"{{{a.pattern.title()}, {str(a.writes).lower()}, {a.pitch}, {a.size}, {a.lanes}}}" for a in routine.accesses
+    )
+    return f"{{{str(routine.repeats).lower()}, {routine.sums_per_pass}, {{{', '.join(accesses)}}}}}"
+
+
+def _entry(kernel: Kernel, name: str) -> Iterator[str]:
+    """The function with the kernel's own signature."""
+    returns, arguments = kernel.returns, kernel.arguments
+    vectors = dict.fromkeys(type for type in (returns, *(each.type for each in arguments)) if type and type.lanes)
+    for type in vectors:
+        padded = 1 << (type.size - 1).bit_length()
+        yield f"typedef {_c_type(type.element)} {_c_type(type)} __attribute__((vector_size({padded})));"
+    parameters = ", ".join(f"{_parameter_type(each)}arg{number}" for number, each in enumerate(arguments))
+    signature = f'extern "C" {_c_type(returns) if returns else "void"} {name}({parameters})'
+    if name != kernel.name:
+        symbol = "".join(f"\\{byte:03o}" for byte in kernel.name.encode())
+        yield f'{signature} __asm__("{symbol}");' if re.fullmatch(r"[\w.$]+", kernel.name) else f"{signature};"
+    values = [_as_bits(each.type, f"arg{number}") for number, each in enumerate(arguments)]
+    yield f"{signature} {{"
+    if returns and returns.lanes:
+        yield f"    {_c_type(returns)} result = {{}};"
+        yield f"    relower::for_{name}::run({', '.join([*values, _as_bits(returns, 'result')])});\n    return result;"
+    else:
+        call = f"relower::for_{name}::run({', '.join(values)})"
+        yield f"    return relower::bits_as<{_c_type(returns)}>({call});" if returns else f"    {call};"
+    yield "}\n"
+
+
+def _as_bits(type: Type, name: str) -> str:
+    return f"relower::address_of(&{name})" if type.lanes else f"relower::bits_as<relower::u64>({name})"
+
+
+def _parameter_type(argument: Argument) -> str:
+    if argument.type != POINTER:
+        return f"{_c_type(argument.type)} "
+    known = [type for type in argument.elements if type.bits in (8, 16, 32, 64) and type.kind is not Kind.POINTER]
+    return f"{'' if argument.is_written else 'const '}{_c_type(known[0]) if known else 'void'} *"
+
+
+def _c_type(type: Type) -> str:
+    if type.lanes:
+        return f"relower_{type.element}x{type.lanes}"
+    if type.kind is Kind.FLOAT:
+        return {16: "RELOWER_HALF", 32: "float", 64: "double"}[type.bits]
+    return "void *" if type.kind is Kind.POINTER else "bool" if type.bits == 1 else f"int{type.bits}_t"

@@ -1,0 +1,120 @@
+"""A module's types, constants and read-only globals."""
+
+import re
+from dataclasses import dataclass
+
+from llvmlite import binding
+
+from relower.ir.llvm.tokens import NAME, Tokens, Unsupported, unquote
+from relower.ir.types import F16, F32, F64, POINTER, Kind, Type
+from relower.ir.values import Constant, Table, float_bits, float_of, from_bits
+
+_SCALARS = {"half": F16, "float": F32, "double": F64, "ptr": POINTER}
+_ZEROS = ("zeroinitializer", "undef", "poison", "null", "false")  # any value will do for undef and poison
+starts_type = re.compile(r"i\d+|void|half|bfloat|float|double|\w*fp(80|128)|ptr|metadata|token|[<\[{]|%.*").fullmatch
+
+
+@dataclass(frozen=True)
+class Shape:
+    """An LLVM type. Only scalars and vectors are types of values; the others only describe memory."""
+
+    text: str
+    type: Type | None = None
+    members: tuple["Shape", ...] = ()  # of a struct; or the one kind of element of an array or a vector
+    is_struct: bool = False
+
+    @property
+    def of_value(self) -> Type:
+        if self.type is None:
+            raise Unsupported(f"values of type {self.text} are not supported")
+        return self.type
+
+
+class Data:
+    def __init__(self, module: str) -> None:
+        self._structs = dict(re.findall(rf"^(%{NAME}) = type (.*)", module, re.MULTILINE))
+        self._globals = dict(re.findall(rf"^(@{NAME}) = (.*)", module, re.MULTILINE))
+        stated = re.search(r'^target datalayout = "(.*)"', module, re.MULTILINE)
+        self._layout = binding.create_target_data(stated[1] if stated else "e-i64:64")
+        self.is_big_endian = bool(stated and stated[1].startswith("E"))
+        self._layouts: dict[str, tuple[int, list[int]]] = {}
+
+    def shape(self, tokens: Tokens) -> Shape:
+        start, token = tokens.position, tokens.take()
+        if token in self._structs:
+            body = self.shape(Tokens(self._structs[token]))
+            return Shape(token, None, body.members, body.is_struct)
+        if token == "{" or (token == "<" and tokens.accept("{")):
+            members = tuple(tokens.listed("}", lambda: self.shape(tokens)))
+            tokens.position += token == "<"
+            return Shape(tokens.since(start), None, members, is_struct=True)
+        if token in ("<", "["):
+            if not (count := tokens.take()).isdigit():
+                raise Unsupported("scalable vectors are not supported")
+            tokens.expect("x")
+            element = self.shape(tokens)
+            tokens.take()
+            vector = element.of_value.with_lanes(int(count)) if token == "<" else None
+            return Shape(tokens.since(start), vector, (element,))
+        if tokens.peek() == "addrspace":
+            raise Unsupported("address spaces are not supported")
+        return Shape(token, Type(Kind.INTEGER, int(token[1:])) if re.fullmatch(r"i\d+", token) else _SCALARS.get(token))
+
+    def size(self, shape: Shape) -> int:
+        return self._measure(shape)[0]
+
+    def offset(self, shape: Shape, index: int) -> int:
+        return self._measure(shape)[1][index] if shape.is_struct else index * self.size(shape.members[0])
+
+    def _measure(self, shape: Shape) -> tuple[int, list[int]]:
+        if shape.text not in self._layouts:
+            structs = "".join(f"{name} = type {body}\n" for name, body in self._structs.items())
+            probe = binding.parse_assembly(f"{structs}@probe = external global {shape.text}", binding.create_context())
+            type = probe.get_global_variable("probe").global_value_type
+            offsets = [self._layout.get_element_offset(type, i) for i in range(len(shape.members) * shape.is_struct)]
+            self._layouts[shape.text] = self._layout.get_abi_size(type), offsets
+        return self._layouts[shape.text]
+
+    def constant(self, tokens: Tokens, type: Type) -> Constant:
+        token = tokens.take()
+        if token in _ZEROS or token == "true":
+            return Constant(type, int(token == "true"))
+        if token in ("<", "splat"):
+            closing = ")" if tokens.accept("(") else ">"
+            lanes = tokens.listed(closing, lambda: self.constant(tokens, self.shape(tokens).of_value).bits)
+            return from_bits(type, tuple(bits for bits in lanes if isinstance(bits, int)))
+        if not re.match(r"-?\d", token):
+            raise Unsupported(f"the constant expression {token} is not supported here")
+        if type.kind is not Kind.FLOAT:
+            return Constant(type, int(token) & type.mask)
+        if token.startswith("0xH"):
+            return Constant(type, int(token[3:], 16))
+        double = int(token, 16) if token.startswith("0x") else float_bits(float(token), 64)
+        return Constant(type, double if type.bits == 64 else float_bits(float_of(double, 64), type.bits))
+
+    def table(self, name: str) -> Table:
+        tokens = Tokens(self._globals.get(name, "global"))
+        linkage = tokens.attributes(until=lambda token: token in ("constant", "global", "alias", "ifunc"))
+        if not tokens.accept("constant") or "external" in linkage:
+            raise Unsupported(f"{name} is not a constant defined in this file: pass it as an argument")
+        return Table(self._initialiser(tokens))
+
+    def _initialiser(self, tokens: Tokens) -> bytes:
+        shape = self.shape(tokens)
+        data = bytearray(self.size(shape))
+        if shape.type:
+            value = self.constant(tokens, shape.type)
+            lanes = value.per_lane if isinstance(value.bits, tuple) or shape.type.lanes else (value.bits,)
+            if shape.type.lanes and shape.type.bits % 8:
+                raise Unsupported(f"a table of {shape.type} is not supported")
+            data[: shape.type.size] = b"".join(bits.to_bytes(value.type.element_size, "little") for bits in lanes)
+        elif (token := tokens.take()).startswith('c"'):
+            data[:] = unquote(token[1:])
+        elif token not in _ZEROS:
+            tokens.position += token == "<"
+            for index, member in enumerate(
+                tokens.listed("]" if token == "[" else "}", lambda: self._initialiser(tokens))
+            ):
+                data[self.offset(shape, index) : self.offset(shape, index) + len(member)] = member
+            tokens.position += token == "<"
+        return bytes(data)

@@ -1,0 +1,100 @@
+"""From a .ll or .bc file to functions."""
+
+import os
+import re
+from functools import partial
+from pathlib import Path
+
+from llvmlite import binding
+
+from relower.errors import BadInput, Unavailable
+from relower.ir.function import Program
+from relower.ir.llvm.data import Data
+from relower.ir.llvm.functions import FunctionReader
+from relower.ir.llvm.sources import quoter
+from relower.ir.llvm.tokens import NAME, unquote
+
+BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+_LLVM = 22
+# Attributes that keep passes away, or that describe a processor other than the one that runs the passes.
+_OBSTACLES = re.compile(r' (optnone\b|noinline\b|"(target|tune)-\w+"="[^"]*")')
+_FUNCTION = re.compile(rf"^(define [^@\n]*(@{NAME}).*)\n((?:.*\n)*?)}}$", re.MULTILINE)
+
+
+def read_llvm(path: str | os.PathLike[str], kernel: str | None = None) -> Program:
+    """The function named `kernel`, or else those that no other function calls. Calls are inlined."""
+    if binding.llvm_version_info[0] < _LLVM:
+        raise Unavailable("reading LLVM IR needs llvmlite 0.50: install relower[compile]")
+    path = Path(path)
+    source, printed = _parse(path)
+    names = _choose(path, printed, kernel)
+    quote, module = quoter(str(path), source, printed), _prepare(printed)
+    data = Data(module)
+    return Program([
+        FunctionReader(data, partial(quote, name)).read(header, body.split("\n"))
+        for header, name, body in _FUNCTION.findall(module)
+        if name in names
+    ])  # fmt: skip
+
+
+def _parse(path: Path) -> tuple[str, str]:
+    """The text as written, and as LLVM prints it."""
+    try:
+        blob = path.read_bytes()
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+    is_bitcode = blob.startswith(BITCODE_MAGICS)
+    source = "" if is_bitcode else blob.decode("utf-8-sig", errors="replace")
+    if "\0" in source:
+        raise BadInput(f"{path} is neither LLVM bitcode nor LLVM text in UTF-8")
+    try:
+        context = binding.create_context()
+        module = binding.parse_bitcode(blob, context) if is_bitcode else binding.parse_assembly(source, context)
+        module.verify()
+    except RuntimeError as error:
+        lines = [line.strip() for line in str(error).replace("<string>:", "line ").splitlines()]
+        cause = ": ".join(line[:240] for line in lines if line.strip("^~") and not line.endswith("parsing error"))
+        producer = re.search(rb"clang version (\d+)", blob)
+        newer = (
+            f" (clang {int(producer[1])} wrote it: use clang {_LLVM} or older)"
+            if producer and int(producer[1]) > _LLVM
+            else ""
+        )
+        raise BadInput(f"{path} is not valid LLVM IR{newer}: {cause}") from None
+    return source, str(module)
+
+
+def _choose(path: Path, module: str, kernel: str | None) -> list[str]:
+    functions = _FUNCTION.findall(module)
+    plain = {unquote(name[1:]).decode(errors="replace"): name for _, name, _ in functions}
+    if not functions:
+        raise BadInput(f"{path} defines no function")
+    if kernel is None:
+        called = {
+            callee for _, name, body in functions for callee in re.findall(rf"(@{NAME})\(", body) if callee != name
+        }
+        return [name for name in plain.values() if name not in called] or list(plain.values())
+    if kernel not in plain:
+        raise BadInput(f"{path} has no function {kernel}, only {', '.join(plain)}")
+    return [plain[kernel]]
+
+
+def _prepare(printed: str) -> str:
+    """Inline calls, turn local variables into values and switches into branches, and put loops' tests at their ends."""
+    text = re.sub(r"(?m)^attributes .*", lambda line: _OBSTACLES.sub(" nounwind", line[0]), printed)
+    module = binding.parse_assembly(text, binding.create_context())
+    for function in module.functions:
+        if not function.is_declaration:
+            function.linkage = "external"  # or the inliner might delete the kernel
+            function.add_function_attribute("alwaysinline")
+    binding.initialize_native_target()
+    machine = binding.Target.from_default_triple().create_target_machine()
+    passes = binding.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    if "@llvm.connex.repeat" not in text:  # these could copy one end of a REPEAT
+        passes.add_simplify_cfg_pass()
+        passes.add_loop_rotate_pass()
+    passes.add_lower_switch_pass()
+    passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
+    return str(module)

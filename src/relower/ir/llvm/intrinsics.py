@@ -1,0 +1,124 @@
+"""LLVM's intrinsics, as operations or as short expansions. Any other call stays a call, for the back end to judge."""
+
+from collections.abc import Callable
+from functools import reduce
+from operator import or_
+
+from relower.ir import ops
+from relower.ir.builder import Builder
+from relower.ir.llvm.tokens import Unsupported
+from relower.ir.ops import Condition, Op
+from relower.ir.terms import Term
+from relower.ir.types import I64, Type
+from relower.ir.values import Value, constant
+
+HINTS = ("llvm.lifetime.", "llvm.dbg.", "llvm.assume", "llvm.experimental.noalias.", "llvm.prefetch", "llvm.invariant.")
+
+_UNARY = {"abs": Op.ABS, "ctpop": Op.CTPOP, "ctlz": Op.CTLZ, "cttz": Op.CTTZ, "fabs": Op.FABS, "sqrt": Op.FSQRT}
+_BINARY = {"smin": Op.SMIN, "smax": Op.SMAX, "umin": Op.UMIN, "umax": Op.UMAX, "minnum": Op.FMIN, "maxnum": Op.FMAX}
+_REDUCTIONS = {op.value: op for op in ops.BITWISE | ops.EXTREMES | {Op.ADD, Op.MUL, Op.FADD, Op.FMIN, Op.FMAX}}
+
+
+def lower_call(
+    build: Builder, callee: str, arguments: list[Value], result: Type | None, flags: set[str]
+) -> list[Value]:
+    """The results: none, one, or the two members of a struct."""
+    match callee.split("."), arguments:
+        case ["llvm", name, *_], [value, *_] if name in _UNARY:
+            return [build.op(_UNARY[name], value)]
+        case ["llvm", name, *_], _ if name in _BINARY:
+            return [build.op(_BINARY[name], *arguments)]
+        case ["llvm", name, "sat", _], _ if name in _SATURATING:
+            return [_SATURATING[name](*(Term(build, value) for value in arguments)).value]
+        case ["llvm", name, "with", "overflow", _], _:
+            return [term.value for term in _with_overflow(name, *(Term(build, value) for value in arguments))]
+        case ["llvm", name, *_], _ if name in _EXPANSIONS:
+            as_bits = [Term(build, build.bitcast(value, value.type.as_integer())) for value in arguments]
+            return [build.bitcast(_EXPANSIONS[name](*as_bits).value, arguments[0].type)]
+        case ["llvm", "scmp" | "ucmp" as name, *_], [a, b] if result:
+            above, below = (Term(build, build.compare(Condition(name[0] + way), a, b)) for way in ("gt", "lt"))
+            return [(above.resize(result.bits) - below.resize(result.bits)).value]
+        case ["llvm", "fmuladd", *_], [a, b, c]:  # LLVM lets it round twice
+            return [build.op(Op.FADD, build.op(Op.FMUL, a, b), c)]
+        case ["llvm", "expect", *_], [value, *_]:
+            return [value]
+        case ["llvm", "vector", "reduce", name, _], [*start, vector] if name in _REDUCTIONS:
+            if start and not flags & {"reassoc", "fast"}:
+                raise Unsupported("a floating-point sum needs the reassoc flag, as lanes cannot be added in order")
+            return [build.op(Op.REDUCE, vector, *start, type=vector.type.element, combine=_REDUCTIONS[name])]
+        case ["llvm", "masked", "gather" | "load", *_], [place, mask, otherwise]:
+            return [build.op(Op.GATHER, _each_lane(build, place, otherwise.type), mask, otherwise)]
+        case ["llvm", "masked", "scatter" | "store", *_], [value, place, mask]:
+            return list(build.produce(Op.SCATTER, [_each_lane(build, place, value.type), value, mask], []))
+        case ["llvm", "memset" | "memcpy" | "memmove" as name, *_], [to, source, size, _]:
+            return list(
+                build.produce(Op.FILL if name == "memset" else Op.COPY, [to, source, build.convert(size, I64)], [])
+            )
+    return list(build.produce(Op.CALL, arguments, [result] if result else [], {"callee": callee}))
+
+
+def _each_lane(build: Builder, place: Value, of: Type) -> Value:
+    if place.type.lanes:
+        return place
+    return build.offset(build.splat(place, of.lanes), constant(of.as_integer(64), range(0, of.size, of.element_size)))
+
+
+def _with_overflow(name: str, a: Term, b: Term) -> tuple[Term, Term]:
+    match name:
+        case "uadd":
+            total = a + b
+            return total, total.below(a)
+        case "usub":
+            return a - b, a.below(b)
+        case "sadd":
+            total = a + b
+            return total, ((total ^ a) & (total ^ b)).less(0)
+        case "ssub":
+            total = a - b
+            return total, ((total ^ a) & (a ^ b)).less(0)
+    low, high = a.wide_product(b, signed=name == "smul")
+    return low, high.ne(low.sign_fill() if name == "smul" else 0)
+
+
+def _saturate(name: str, limit: Callable[[Term], Term | int]) -> Callable[[Term, Term], Term]:
+    def expand(a: Term, b: Term) -> Term:
+        total, overflowed = _with_overflow(name, a, b)
+        return overflowed.select(limit(a), total)
+
+    return expand
+
+
+def _signed_limit(a: Term) -> Term:
+    return a.sign_fill() ^ (1 << a.bits - 1) - 1
+
+
+_SATURATING = {
+    "uadd": _saturate("uadd", lambda a: -1),
+    "usub": _saturate("usub", lambda a: 0),
+    "sadd": _saturate("sadd", _signed_limit),
+    "ssub": _saturate("ssub", _signed_limit),
+}
+
+
+def _funnel_left(high: Term, low: Term, count: Term) -> Term:
+    count = count.apply(Op.UREM, high.bits)
+    return high << count | low >> 1 >> high.bits - 1 - count
+
+
+def _funnel_right(high: Term, low: Term, count: Term) -> Term:
+    count = count.apply(Op.UREM, high.bits)
+    return low >> count | high << 1 << high.bits - 1 - count
+
+
+def _reverse(value: Term, unit: int) -> Term:
+    places = range(0, value.bits, unit)
+    return reduce(or_, ((value >> place & (1 << unit) - 1) << value.bits - unit - place for place in places))
+
+
+_EXPANSIONS: dict[str, Callable[..., Term]] = {
+    "fshl": _funnel_left,
+    "fshr": _funnel_right,
+    "bswap": lambda value: _reverse(value, 8),
+    "bitreverse": lambda value: _reverse(value, 1),
+    "copysign": lambda size, sign: size ^ (size ^ sign) & 1 << size.bits - 1,
+}

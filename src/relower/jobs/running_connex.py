@@ -1,0 +1,103 @@
+"""`relower run` for Connex-S: the host's program in the interpreter, and the lanes in the simulator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from relower.backends.connex.kernel import Argument, Kernel
+from relower.backends.connex.runtime import Runtime
+from relower.connex.machine import DEFAULT_LANES, ROWS, check_lanes
+from relower.emulate.connex import Simulator
+from relower.errors import BadInput
+from relower.ir import F16, POINTER, Memory, Type
+from relower.ir.types import Kind
+from relower.jobs.compiling import holds_words, one_kernel, read_words
+from relower.jobs.names import naming
+from relower.jobs.run_arguments import Array, Given, as_buffer, check_count, scalar_bytes
+
+
+@dataclass(frozen=True)
+class ConnexRun:
+    results: dict[str, Array]
+    cycles: int
+    words: list[int]  # all that the host sent
+
+
+class _Recording(Simulator):
+    def __init__(self, lanes: int) -> None:
+        super().__init__(lanes)
+        self.words: list[int] = []
+
+    def execute(self, words: Sequence[int]) -> None:
+        self.words += words
+        super().execute(words)
+
+
+def run_file(path: Path, given: Sequence[Given], lanes: int | None, kernel: str | None) -> ConnexRun:
+    if holds_words(path):
+        words = read_words(path)
+        with naming(str(path)):
+            return run_words(words, given, DEFAULT_LANES if lanes is None else check_lanes(lanes))
+    return run_kernel(one_kernel(path, lanes, kernel), given)
+
+
+def run_kernel(kernel: Kernel, given: Sequence[Given]) -> ConnexRun:
+    """The arrays given are left as they are."""
+    check_count(kernel.name, len(kernel.arguments), len(given))
+    memory, results, values, returns = Memory(), dict[str, Array](), list[int](), kernel.returns
+    for position, (argument, value) in enumerate(zip(kernel.arguments, given, strict=True)):
+        name, type = f"arg{position}", argument.type
+        if type == POINTER or type.lanes:
+            results[name] = _buffer(name, argument, value)
+            values.append(memory.allocate(name, results[name].reshape(-1).view(np.uint8).data))
+        else:
+            values.append(int.from_bytes(scalar_bytes(name, value, type.size, type.kind is Kind.FLOAT), "little"))
+            if values[-1] > type.mask:
+                raise BadInput(f"{name} must be 0 or 1")
+    if returns and returns.lanes:
+        results["return"] = np.zeros(returns.lanes, _dtype(returns))
+        values.append(memory.allocate("the result", results["return"].view(np.uint8).data))
+    machine = _Recording(kernel.lanes)
+    runtime = Runtime(kernel, machine, memory)
+    bits = runtime.run(values)
+    if returns and isinstance(bits, int):
+        results["return"] = np.array(bits, f"<u{returns.size}").view(_dtype(returns))
+    if kernel.reports:
+        dtype = np.int32 if F16 not in kernel.reports else np.float16 if len(kernel.reports) == 1 else np.float64
+        results["reductions"] = np.array(runtime.reports, dtype)
+    return ConnexRun(results, machine.cycles, machine.words)
+
+
+def _dtype(type: Type) -> str:
+    return "?" if type.bits == 1 else f"<{'f' if type.kind is Kind.FLOAT else 'i'}{type.element_size}"
+
+
+def _buffer(name: str, argument: Argument, value: Given) -> Array:
+    if not isinstance(value, np.ndarray):
+        raise BadInput(f"{name} must be an array in a .npy file, not a number")
+    elements = (argument.type.element,) if argument.type.lanes else argument.elements
+    # NumPy's default is 64 bits, and the kernel would read such an array without complaint. Bytes suit any kernel.
+    if elements and value.dtype.kind in "iuf" and value.itemsize not in {1, *(each.element_size for each in elements)}:
+        wanted = np.dtype(_dtype(elements[0])) if elements[0].bits in (8, 16, 32, 64) else elements[0]
+        raise BadInput(f"{name} holds {value.dtype}, but the kernel uses it as {wanted}")
+    if argument.type.lanes and value.nbytes != argument.type.size:
+        raise BadInput(f"{name} must hold {argument.type.lanes} elements, not {value.size}")
+    return as_buffer(value)
+
+
+def run_words(words: list[int], given: Sequence[Given], lanes: int) -> ConnexRun:
+    """The one argument, if any, is the local store from row 0 on."""
+    image = given[0] if given else np.zeros(0, np.int16)
+    if len(given) > 1 or not isinstance(image, np.ndarray) or image.itemsize != 2:
+        raise BadInput("words take one argument: an array of 16-bit elements that fills the local store from row 0")
+    if image.size > ROWS * lanes:
+        raise BadInput(f"the array has {image.size} elements, but the local store holds {ROWS * lanes}")
+    machine = Simulator(lanes)
+    if image.size:
+        machine.write_rows(0, np.pad(image.reshape(-1).view(np.uint16), (0, -image.size % lanes)).reshape(-1, lanes))
+    machine.execute(words)
+    after = machine.state.store.reshape(-1)[: image.size].view(image.dtype).reshape(image.shape)
+    results = ({"arg0": after} if given else {}) | {"reductions": np.array(machine.sums, np.int32)}
+    return ConnexRun(results, machine.cycles, words)
