@@ -76,7 +76,8 @@ def _double(t: Table) -> None:
     t.arithmetic("DMUL", 0x028, Unit.DOUBLE, (ROUNDING,), d, a, b)
     t.arithmetic("DFMA", 0x02B, Unit.DOUBLE, (ROUNDING,), d, a, b, c, shapes=EITHER_VARIES)
     test = choice("test", bits(76, 4), f"MIN {TESTS} MAX")
-    t.arithmetic("DSETP", 0x02A, Unit.DOUBLE, (test, JOIN), t.sets(), t.sets(PV), a, b, t.tests(), shapes=B_AS_ADDEND)
+    compared = (t.sets(), t.sets(PV), a, _addend(b), t.tests())
+    t.arithmetic("DSETP", 0x02A, Unit.DOUBLE, (test, JOIN), *compared, shapes=B_AS_ADDEND)
 
 
 def _half(t: Table, kind: Kind) -> None:
