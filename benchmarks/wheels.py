@@ -33,6 +33,7 @@ class Cost(NamedTuple):
 
 def relower(*words: object, cache: Path | None = None) -> Cost:
     environment = {**os.environ, **({"XDG_CACHE_HOME": str(cache)} if cache else {})}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     command = [sys.executable, "-m", "relower", *map(str, words)]
     with tempfile.TemporaryFile("w+") as errors:
         start, together = time.perf_counter(), 0

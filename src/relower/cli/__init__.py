@@ -3,6 +3,9 @@
 Each is a module here with a function `command`. It imports its job inside that function, so that `--help` is quick.
 """
 
+import atexit
+import gc
+import os
 import signal
 from importlib import import_module
 from typing import Annotated
@@ -25,7 +28,7 @@ COMMANDS: list[str] = [
     "run",
 ]
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for name in COMMANDS:
     app.command(name)(with_exit_codes(import_module(f"{__name__}.{name}").command))
 
@@ -45,4 +48,8 @@ def _options(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that temporary files are removed
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin, and then be forked
+    # Loading Numba makes many objects that live to the end. A short run should not keep searching them for cycles.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     app(prog_name="relower")

@@ -23,14 +23,16 @@ _HEADINGS = {
 def command(
     inputs: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[INPUT]...", help="Files or folders to read instead of an environment."),
+        typer.Argument(metavar="INPUT", help="Files or folders to read instead of an environment."),
     ] = None,
     python: Python = None,
     to: Target = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the verdicts as JSON.")] = False,
     limits: Limits = None,
 ) -> None:
-    """Find the packages behind "no kernel image is available", and what can be done. Changes nothing.
+    """Find the packages that have no code for your GPU.
+
+    Run it when you see "no kernel image is available". It says what can be done, and changes nothing.
 
     Examples:
 

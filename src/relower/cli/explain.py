@@ -21,7 +21,9 @@ def command(
     safe: Safe = False,
     limits: Limits = None,
 ) -> None:
-    """Show a kernel's code beside its ported code, with the rule behind each change, or why it is refused.
+    """Show a kernel's code beside its ported code.
+
+    Each change names the rule behind it. A refused kernel is shown with the reason.
 
     Example:
 

@@ -13,7 +13,7 @@ from relower.errors import BadInput
 def command(
     inputs: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="INPUT...", help="Wheels, libraries, fatbins, cubins, or folders of them."),
+        typer.Argument(metavar="INPUT", help="Wheels, libraries, fatbins, cubins, or folders of them."),
     ] = None,
     to: Targets = None,
     out: Annotated[
@@ -44,7 +44,9 @@ def command(
     ] = None,
     limits: Limits = None,
 ) -> None:
-    """Add code for a newer GPU to files that have only sm_80, sm_86, sm_87 or sm_89 code.
+    """Add code for a newer GPU to wheels, libraries and cubins.
+
+    They need sm_80, sm_86, sm_87 or sm_89 code to port from. Inputs are never changed, except with --installed.
 
     Examples:
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import rich.progress
 
-from relower.cli.terminal import err, printable, warn
+from relower.cli.terminal import console, printable, warn
 from relower.jobs.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 5
@@ -14,6 +14,7 @@ _SECONDS_BETWEEN_LINES = 5
 
 @contextmanager
 def shown_progress() -> Iterator[Progress]:
+    err = console(True)
     if not err.is_interactive:
         yield _Lines()
         return

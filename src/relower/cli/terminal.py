@@ -1,10 +1,10 @@
 """Results go to standard output, progress and errors to standard error. What is printed is never markup."""
 
-from rich.console import Console
-from rich.text import Text
+from functools import cache
+from typing import TYPE_CHECKING
 
-out = Console(soft_wrap=True)
-err = Console(soft_wrap=True, stderr=True)
+if TYPE_CHECKING:
+    from rich.console import Console
 
 
 def printable(text: str) -> str:
@@ -13,17 +13,26 @@ def printable(text: str) -> str:
 
 
 def say(line: str = "", *, style: str = "") -> None:
-    out.print(_text(out, line, style))
-
-
-def say_parts(*parts: tuple[str, str]) -> None:
-    """One line, from texts and their styles."""
-    out.print(Text.assemble(*(_text(out, text, style) for text, style in parts)))
+    say_parts((line, style))
 
 
 def warn(line: str, *, style: str = "") -> None:
-    err.print(_text(err, line, style))
+    say_parts((line, style), stderr=True)
 
 
-def _text(console: Console, text: str, style: str) -> Text:
-    return Text(printable(text).encode(console.encoding, "backslashreplace").decode(console.encoding), style)
+def say_parts(*parts: tuple[str, str], stderr: bool = False) -> None:
+    """One line, from texts and their styles."""
+    from rich.text import Text
+
+    encoding = console(stderr).encoding
+    encodable = (
+        (printable(text).encode(encoding, "backslashreplace").decode(encoding), style) for text, style in parts
+    )
+    console(stderr).print(Text.assemble(*encodable))
+
+
+@cache
+def console(stderr: bool) -> "Console":
+    from rich.console import Console  # here, so that --help does not wait for it
+
+    return Console(soft_wrap=True, stderr=stderr)

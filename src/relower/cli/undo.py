@@ -12,7 +12,7 @@ def command(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A package that was ported with --installed.")],
     python: Python = None,
 ) -> None:
-    """Put back the files of a package that was ported in place, byte for byte.
+    """Restore a package that was ported in place, byte for byte.
 
     Example:
 

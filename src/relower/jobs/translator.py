@@ -10,8 +10,9 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExe
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from typing import NamedTuple
+
+from numba.core import event
 
 from relower.containers.fatbin import Image
 from relower.containers.span import Spool, chunks
@@ -33,6 +34,21 @@ class Task(NamedTuple):
     target: Machine
 
 
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Numba calls this when it compiles a loop, and not when it finds one in its cache."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress: Progress | None = progress
+
+    def on_start(self, _: object) -> None:
+        if self._progress:
+            self._progress.say("First run: compiling relower's inner loops. Later runs will start at once.")
+        self._progress = None
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
 class Translator(ExitStack):
     def __init__(self, spool: Spool, progress: Progress, options: Options) -> None:
         super().__init__()
@@ -41,6 +57,7 @@ class Translator(ExitStack):
         self._executor = options.executor
         self._digests: dict[Image, bytes] = {}
         self._results: dict[tuple[bytes, Machine], Translation | BadInput] = {}
+        self.enter_context(event.install_listener("numba:compile", _CompileNotice(progress)))
 
     def prepare(self, tasks: Iterable[Task]) -> None:
         """Do those that are not done yet."""
@@ -81,9 +98,6 @@ class Translator(ExitStack):
 
     def _warm_up(self, pending: list[Task]) -> None:
         """Port one cubin of middling size here, so that the workers do not each compile the loops."""
-        import_module("relower.retarget")
-        if not self._results and import_module("relower.compiled").needs_compiling():
-            self._progress.say("First run: compiling relower's inner loops. Later runs will start at once.")
         task = pending.pop(len(pending) // 2)
         self._keep(task, self._call(task))
 
