@@ -1,0 +1,8 @@
+"""Run cubins for sm_8x, sm_90 and sm_12x on the CPU.
+
+This package judges the port, so it shares only the decoder with it and states each architecture for itself.
+"""
+
+from relower.emulate.sass.emulator import Emulator
+
+__all__ = ["Emulator"]

@@ -1,0 +1,140 @@
+"""Global, shared, local and constant memory. Each turns addresses into places in its bytes, or faults."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from relower.emulate.sass.architecture import RESERVED_SHARED, STACK_TOP
+from relower.emulate.sass.lanes import POISON, Fault, Values, some
+from relower.errors import BadInput
+from relower.sass.columns import Indices, Mask
+
+_GRAIN = 128  # of allocations in shared memory
+_FIRST_BUFFER = 0x7F10_0000_0000 - 512  # every buffer straddles a multiple of 4 GiB, so that a lost carry shows
+_BUFFER_BITS = 32
+
+
+def poisoned(size: int) -> Values:
+    return np.full(-(-size // 16) * 4, POISON, np.uint32).view(np.uint8)
+
+
+class Space(Protocol):
+    @property
+    def content(self) -> Values: ...
+
+    def locate(self, addresses: Indices, lanes: Indices, size: int, *, writing: bool) -> Indices: ...
+
+
+def _forbid(wrong: Values, addresses: Indices, lanes: Indices, size: int, space: str, why: str) -> None:
+    if some(wrong):
+        at = int(wrong.nonzero()[0][0])
+        address = int(addresses[at]) % (1 << 64)
+        raise Fault(f"stray access to {size} bytes at {space} address {address:#x}: {why}", int(lanes[at]))
+
+
+def require_alignment(addresses: Indices, lanes: Indices, size: int, space: str) -> None:
+    _forbid(addresses & size - 1, addresses, lanes, size, space, "misaligned")
+
+
+class GlobalMemory:
+    """Buffers lie 4 GiB apart, and their bounds are exact."""
+
+    def __init__(self) -> None:
+        self.content = poisoned(0)
+        self._used = 0
+        # The last entry stays empty, and takes the addresses that belong to no buffer.
+        self._starts: Values = np.zeros(1, np.int64)
+        self._sizes: Values = np.zeros(1, np.int64)
+
+    def allocate(self, size: int) -> int:
+        if size >> _BUFFER_BITS:
+            raise BadInput(f"a buffer of {size:,} bytes is too large: the emulator's limit is 4 GiB")
+        start, self._used = self._used, self._used + -(-size // 16) * 16
+        if self._used > len(self.content):
+            self.content = np.concatenate([self.content, poisoned(self._used)])
+        number = len(self._sizes) - 1
+        self._starts, self._sizes = np.append(self._starts, 0), np.append(self._sizes, 0)
+        self._starts[number], self._sizes[number] = start, size
+        return _FIRST_BUFFER + (number << _BUFFER_BITS)
+
+    def free(self, address: int) -> None:
+        number, offset = divmod(address - _FIRST_BUFFER, 1 << _BUFFER_BITS)
+        if offset or not 0 <= number < len(self._sizes) or not self._sizes[number]:
+            raise Fault(f"{address:#x} is freed, but is not allocated")
+        self._sizes[number] = 0
+
+    def span(self, address: int, size: int) -> Values:
+        """Bytes of one buffer, valid until the next allocation."""
+        number, offset = divmod(address - _FIRST_BUFFER, 1 << _BUFFER_BITS)
+        if not 0 <= number < len(self._sizes) or offset + size > self._sizes[number]:
+            raise BadInput(f"no buffer holds {size:,} bytes at {address:#x}")
+        return self.content[self._starts[number] + offset :][:size]
+
+    def locate(self, addresses: Indices, lanes: Indices, size: int, *, writing: bool) -> Indices:
+        relative = addresses - _FIRST_BUFFER
+        numbers = np.minimum(relative.view(np.uint64) >> _BUFFER_BITS, len(self._sizes) - 1).view(np.int64)
+        offsets = relative & (1 << _BUFFER_BITS) - 1
+        _forbid(offsets + size > self._sizes[numbers], addresses, lanes, size, "global", "outside every buffer")
+        require_alignment(addresses, lanes, size, "global")
+        return np.asarray(self._starts[numbers] + offsets)
+
+
+class SharedMemory:
+    """The reserved bytes and the rest of the last grain may be read, and hold poison."""
+
+    def __init__(self, base: int, size: int, blocks: Indices) -> None:
+        self._base, self._end = base, base + size
+        self.allocated = -(-size // _GRAIN) * _GRAIN + RESERVED_SHARED
+        self._starts = blocks * self.allocated
+        self.content = poisoned(int(self._starts[-1]) + self.allocated)
+
+    def locate(self, addresses: Indices, lanes: Indices, size: int, *, writing: bool) -> Indices:
+        wrong = addresses > (self._end if writing else self.allocated) - size
+        if writing and self._base:
+            wrong |= addresses < self._base
+        _forbid(wrong, addresses, lanes, size, "shared", f"the block has {self._base:#x} up to {self._end:#x}")
+        require_alignment(addresses, lanes, size, "shared")
+        return np.asarray(self._starts[lanes] + addresses)
+
+
+class LocalMemory:
+    def __init__(self, size: int, lanes: int) -> None:
+        self._size = -(-size // 16) * 16
+        self.content = poisoned(self._size * lanes)
+
+    def locate(self, addresses: Indices, lanes: Indices, size: int, *, writing: bool) -> Indices:
+        offsets = addresses - (STACK_TOP - self._size)
+        wrong = offsets.view(np.uint64) > self._size - size
+        _forbid(wrong, addresses, lanes, size, "local", f"outside the stack of {self._size:,} bytes")
+        require_alignment(addresses, lanes, size, "local")
+        return lanes * self._size + offsets
+
+
+@dataclass(frozen=True)
+class Bank:
+    """A constant bank. Bytes that the launch does not define hold poison."""
+
+    content: Values  # ends in poison
+    defined: Mask
+
+    @staticmethod
+    def of(parts: dict[int, bytes]) -> "Bank":
+        content = poisoned(max((offset + len(part) for offset, part in parts.items()), default=0) + 16)
+        defined = np.zeros(len(content), np.bool_)
+        for offset, part in parts.items():
+            content[offset : offset + len(part)] = np.frombuffer(part, np.uint8)
+            defined[offset : offset + len(part)] = True
+        return Bank(content, defined)
+
+    def read(self, offset: int, size: int) -> bytes:
+        if offset % size:
+            raise Fault(f"{size} bytes of constants are read at the misaligned offset {offset:#x}")
+        if offset < 0 or not self.defined[offset : offset + size].any():
+            raise Fault(f"the constant at {offset:#x} means nothing in this launch on this architecture")
+        return self.content[offset : offset + size].tobytes()
+
+    def locate(self, addresses: Indices, lanes: Indices, size: int, *, writing: bool) -> Indices:
+        """ptxas loads indexed constants speculatively, so an index that is out of range gives poison."""
+        require_alignment(addresses, lanes, size, "constant")
+        return np.minimum(addresses, len(self.content) - 16)

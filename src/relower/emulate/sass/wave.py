@@ -1,0 +1,93 @@
+"""The blocks that are resident together, and all that they own."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from random import Random
+
+import numpy as np
+
+from relower.emulate.sass.convergence import Convergence
+from relower.emulate.sass.lanes import POISON, WARP, Values, to_lanes
+from relower.emulate.sass.launch import Launch
+from relower.emulate.sass.paths import Paths
+from relower.emulate.sass.spaces import LocalMemory, SharedMemory
+from relower.sass.columns import PT, Indices
+
+_HIDDEN_REGISTERS = 2  # the top two of an allocation cannot be named
+_CONVERGENCE_BARRIERS = 16
+
+
+class RegisterFile:
+    """Pairs lie side by side, so that both a register and a pair are views. Uniform ones repeat in every lane."""
+
+    def __init__(self, count: int, lanes: int) -> None:
+        self.count = count
+        self.pairs: Values = np.empty((count // 2 + 1, lanes), np.uint64)
+        self._words = self.pairs.view(np.uint32)
+
+    def __getitem__(self, number: int) -> Values:
+        return self._words[number >> 1, number & 1 :: 2]
+
+    def poison(self) -> None:
+        self._words.fill(POISON)
+
+
+@dataclass
+class Copy:
+    """Bytes that cp.async has read, and that no wait has delivered yet."""
+
+    warps: Indices
+    groups: Indices  # how many groups each of those warps had committed
+    places: Indices
+    content: Values
+
+
+class Wave:
+    def __init__(self, launch: Launch, blocks: int, chance: Random) -> None:
+        self.launch, self.chance = launch, chance
+        self.size = blocks * launch.warps * WARP
+        self.slots, self.threads = np.divmod(np.arange(self.size), launch.warps * WARP)
+        self.registers = RegisterFile(max(0, launch.kernel.registers - _HIDDEN_REGISTERS), self.size)
+        self.uniforms = RegisterFile(launch.program.architecture.uniform_registers, self.size)
+        self.predicates = np.ones((PT + 1, self.size), np.bool_)
+        self.uniform_predicates = np.ones((PT + 1, self.size), np.bool_)
+        self.barriers = np.zeros((_CONVERGENCE_BARRIERS, self.size), np.uint32)  # the lanes that each lane will await
+        self.after_collective = np.zeros(self.size, np.int64)
+        self.clock = 0
+        self._filled: dict[tuple[int, int], Values] = {}
+
+    def start(self, first_block: int, blocks: int) -> None:
+        """Forget the blocks before. Registers stay where they are, as decoded instructions refer to them."""
+        launch = self.launch
+        self.blocks = first_block + self.slots
+        self.registers.poison()
+        self.uniforms.poison()
+        self.barriers.fill(0)
+        noise = np.random.default_rng(self.chance.getrandbits(32))
+        self.predicates[:PT] = noise.integers(2, size=(PT, self.size))
+        self.uniform_predicates[:PT] = to_lanes(noise.integers(2, size=PT * self.size // WARP)).reshape(PT, -1)
+        self.shared = SharedMemory(launch.program.architecture.shared_base, launch.shared, self.slots)
+        self.__dict__.pop("local", None)
+        self.copies: list[Copy] = []
+        self.committed = np.zeros(self.size // WARP, np.int64)
+        self.paths = Paths(self.chance)
+        alive = (self.threads < launch.threads) & (self.slots < blocks)
+        self.convergence = Convergence(alive, launch.warps, self.paths, self.barriers)
+        self.paths.add(launch.program.entries[launch.kernel.name], alive)
+
+    @cached_property
+    def local(self) -> LocalMemory:
+        return LocalMemory(self.launch.stack, self.size)
+
+    def filled(self, value: int, words: int = 1) -> Values:
+        """The same number in every lane."""
+        if (value, words) not in self._filled:
+            self._filled[value, words] = np.full(self.size, value % (1 << 32 * words), f"u{4 * words}")
+        return self._filled[value, words]
+
+    def describe(self, lane: int) -> str:
+        def unravel(number: int, shape: tuple[int, int, int]) -> tuple[int, int, int]:
+            return number % shape[0], number // shape[0] % shape[1], number // shape[0] // shape[1]
+
+        block, thread = int(self.blocks[lane]), int(self.threads[lane])
+        return f"block {unravel(block, self.launch.grid)}, thread {unravel(thread, self.launch.block)}"

@@ -1,0 +1,78 @@
+"""For every kernel of tests/kernels: the original, its ports and ptxas's own builds all give NumPy's result."""
+
+from functools import cache
+
+import pytest
+
+from relower.containers.cubin import read_cubin
+from relower.emulate.sass import Emulator
+from relower.retarget import retarget
+from relower.sass.targets import TARGETS
+from tests.emulate.sass.bench import Bench
+from tests.emulate.sass.cases import CASES
+from tools.toolchain import KERNELS, cubin, kernel_source
+
+NEEDS_HOST_HEADERS = {"coop", "cubsort", "gemm", "intmath", "local", "syscalls"}  # which NVRTC 11.8 lacks
+
+# Where the port may refuse. Everything else must port.
+MAY_BE_REFUSED = dict.fromkeys(["mma_s4_k64", "mma_s4_m8", "mma_b1_xor", "sr_total_smem_size"], (90, 120, 121))
+MAY_BE_REFUSED |= dict.fromkeys(["int_ops", "mma_b1_and", "mma_s8_m8", "mma_sparse_f16", "mma_sparse_s8"], (120, 121))
+MAY_BE_REFUSED |= {"mma_e4m3": (90,)}
+WITHOUT_A_CASE = {
+    "mbarrier": "refused, and not emulated",
+    "generic_to_shared": "reads shared memory that nothing has written",
+    "sr_clock": "a time",
+    "sr_clock64": "a time",
+    "sr_globaltimer": "a time",
+    "sr_nwarpid": "a constant of the card that the source was built for",
+    "sr_reserved_smem_offset_begin": "differs by architecture",
+    "sr_reserved_smem_offset_end": "differs by architecture",
+    "sr_reserved_smem_offset_cap": "differs by architecture",
+}
+
+
+def originals(case):
+    source = kernel_source(case.file)
+    if case.least_sm > 86:
+        return [cubin(source, 89)]
+    oldest = [] if case.file in NEEDS_HOST_HEADERS else [cubin(source, 86, toolkit="11.8")]
+    return [cubin(source, 86), cubin(source, 80, toolkit="12.9"), *oldest]
+
+
+def results(case, image, seed=0):
+    bench = Bench(Emulator(seed, patience=200_000), image, case.kernel)
+    case.check(bench)
+    return bench.record
+
+
+port = cache(retarget)
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_native_builds_agree(case):
+    source, virtual = kernel_source(case.file), max(86, case.least_sm)
+    expected = results(case, cubin(source, virtual))
+    # For fp8 products sm_90's compiler unpacks with a form that the table lacks.
+    for sm in (120,) if case.kernel == "mma_e4m3" else (90, 120):
+        assert results(case, cubin(source, sm, virtual=virtual), seed=sm) == expected, f"sm_{sm}"
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_ports_agree(case):
+    for original in originals(case):
+        expected = results(case, original)
+        for target in TARGETS:
+            for safe in (False, True):
+                ported = port(original, target, safe=safe)
+                (refusal,) = [each.refusal for each in ported.outcomes if each.name == case.kernel]
+                if refusal:
+                    assert target.sm in MAY_BE_REFUSED.get(case.kernel, ()), (target.name, refusal)
+                else:
+                    assert results(case, ported.cubin, target.sm + safe) == expected, (target.name, safe)
+
+
+def test_every_kernel_has_a_case_or_a_reason():
+    files = [path.stem for path in KERNELS.glob("*.cu") if path.stem != "texture"]
+    builds = [cubin(kernel_source(file), 89 if file in ("mma", "halfmath") else 86) for file in files]
+    kernels = {each.name for build in builds for each in read_cubin(build).functions if each.is_kernel}
+    assert kernels - CASES.keys() == WITHOUT_A_CASE.keys()
