@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint demo fuzz
+.PHONY: agreement bench test lint demo fuzz
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -10,6 +10,13 @@ BIN := .venv/bin
 
 test: .venv/installed
 	$(BIN)/python -m pytest
+
+agreement: .venv/installed
+	$(BIN)/python -m tools.agreement cpm-kernels faiss-gpu-cu11
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks.cubins
+	$(BIN)/python -m benchmarks.wheels
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -22,6 +22,7 @@ def run(content: bytes, *options: str) -> subprocess.CompletedProcess[str]:
 
 def texts(words: Sequence[int], sm: int) -> list[str | None]:
     """The text of each word, at the address of its position; None for a word that nvdisasm rejects."""
+    sm = max(sm, 89)  # sm_8x is one encoding, and nvdisasm spells all of it out only for its last member
     rejected: set[int] = set()
     while True:
         code = b"".join((NOP if i in rejected else word).to_bytes(16, "little") for i, word in enumerate(words))

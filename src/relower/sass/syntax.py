@@ -126,6 +126,7 @@ class Sum:
     terms: tuple["Parts", ...]
     kept: int = 0
     always: bool = False  # the kept term is printed even beside others
+    signed: bool = False  # an offset that stands alone keeps its sign; otherwise it is an address
 
 
 @dataclass(frozen=True, eq=False)

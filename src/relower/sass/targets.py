@@ -23,6 +23,9 @@ class Machine:
     uniform_load: str = "ULDC"  # the instruction that loads a constant into a uniform register
     spins_into_predicate: bool = False  # ATOMS.CAST.SPIN reports success in a predicate
     needs_ordered_metadata: bool = False  # in a sparse MMA
+    has_absolute_difference: bool = True
+    has_eight_row_mma: bool = True  # IMMA.8816
+    has_bit_mma: bool = True
 
     @property
     def name(self) -> str:
@@ -39,6 +42,9 @@ SM120 = Machine(
     uniform_load="LDCU",
     spins_into_predicate=True,
     needs_ordered_metadata=True,
+    has_absolute_difference=False,
+    has_eight_row_mma=False,
+    has_bit_mma=False,
 )
 SM121 = replace(SM120, sm=121)
 

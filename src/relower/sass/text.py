@@ -141,12 +141,19 @@ class _Printer:
             case Hidden():
                 return self.parts(part.parts) if self.reveal or self.form[part.unless] else ""
             case Sum():
-                terms = [
-                    term
-                    for at, term in enumerate(part.terms)
-                    if not self._is_blank(term) or (part.always and at == part.kept)
-                ]
-                return "+".join(map(self.parts, terms or [part.terms[part.kept]]))
+                return self._sum(part)
+
+    def _sum(self, address: Sum) -> str:
+        kept = address.terms[address.kept]
+        if address.always:
+            terms = [term for term in address.terms if term is kept or not self._is_blank(term)]
+        else:
+            terms = [term for term in address.terms if not self._is_blank(term[:1])]
+        match terms or [kept[:1]]:
+            case [(Operand(kind=Kind.SIGNED) as offset,)] if not address.signed:
+                return hex(self.row[offset.column] % (1 << offset.field.width))
+            case shown:
+                return "+".join(map(self.parts, shown))
 
     def _is_blank(self, parts: Parts) -> bool:
         return not any(

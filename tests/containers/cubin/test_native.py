@@ -2,12 +2,13 @@
 
 import re
 import struct
-from dataclasses import replace
 
 import pytest
 
-from relower.containers.cubin import Use, compat_record, read_cubin, write_cubin
-from tests.containers.cubin.support import INFO_TYPES, TRAP, View, kernels, unchanged
+from relower.containers.cubin import compat_record, read_cubin
+from relower.retarget import retarget
+from relower.sass.targets import MACHINES
+from tests.containers.cubin.support import INFO_TYPES, View, kernels
 from tools.toolchain import KERNELS
 
 
@@ -60,14 +61,8 @@ DIFFERENCES = {
 
 def port(blob, sm):
     """The ported cubin, and the names of the kernels that were refused."""
-    source = read_cubin(blob)
-    bodies = []
-    prefixes = {"tex_": Use.TEXTURES, "surf_": Use.TEXTURES}
-    prefixes |= {"mma_sparse_f": Use.SPARSE_FLOAT_MMA, "mma_sparse_s": Use.SPARSE_INTEGER_MMA}
-    for function in source.functions:
-        uses = next((use for prefix, use in prefixes.items() if function.name.startswith(prefix)), Use.NOTHING)
-        bodies.append(TRAP if function.obstacle else replace(unchanged(function), uses=uses))
-    return write_cubin(source, sm, bodies), {function.name for function in source.functions if function.obstacle}
+    ported = retarget(blob, MACHINES[sm])
+    return ported.cubin, {outcome.name for outcome in ported.outcomes if outcome.refusal}
 
 
 @pytest.mark.parametrize("sm", [90, 120, 121])

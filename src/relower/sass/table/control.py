@@ -59,8 +59,16 @@ def _branches(t: Table) -> None:
     t.row("BRA", 0x947 | UNIFORM_FORM, Unit.CONTROL, divergence, when, lanes, target, traits=depends)
 
     base, computed = displacement(t, Kind.SIGNED), Trait.JUMPS | Trait.INDIRECT
-    t.row("BRX", 0x949, Unit.CONTROL, (), when, (t.register(A, 24, 2), " ", *base), traits=computed)
-    t.row("BRXU", 0x958 | UNIFORM_FORM, Unit.CONTROL, (), when, (u.register(A, 24, 2), " ", *base), traits=computed)
+    t.row("BRX", 0x949, Unit.CONTROL, (), when, (t.register(A, 24, 2), Omissible((" ", *base))), traits=computed)
+    t.row(
+        "BRXU",
+        0x958 | UNIFORM_FORM,
+        Unit.CONTROL,
+        (),
+        when,
+        (u.register(A, 24, 2), Omissible((" ", *base))),
+        traits=computed,
+    )
     t.row("EXIT", 0x94D, Unit.CONTROL, (), when, traits=Trait.ENDS)
     t.row("BPT", 0x95C | 3 << 84, Unit.CONTROL, (".TRAP",), (Omissible(_number(IMM, bits(34, 3))),))
     t.row("NOP", 0x918, Unit.NONE)
@@ -91,7 +99,7 @@ def _convergence(t: Table) -> None:
     join = (Operand(OFFSET, bits(34, 30, signed=True, shift=2), Kind.TARGET),)
     t.row("BSSY", 0x945, Unit.CONTROL, manner, when, barrier, join)
     t.row("BSYNC", 0x941, Unit.CONTROL, manner, when, barrier)
-    t.row("BREAK", 0x942, Unit.CONTROL, manner, when, barrier)
+    t.row("BREAK", 0x942, Unit.CONTROL, (flag("RELIABLE", 72),) if t.since_blackwell else (), when, barrier)
     saved = (Operand(E, bits(24, 4), Kind.BARRIER),)
     t.row("BMOV", 0x355, Unit.SPECIAL, (".32", flag("CLEAR", 84)), t.result(), saved)
     t.row("BMOV", 0x356, Unit.SPECIAL, (".32",), saved, (t.register(B, 32),))
@@ -113,13 +121,11 @@ def _barriers(t: Table) -> None:
     threads, held = _number(C, bits(42, 12)), (t.register(B, 32),)
     number = _number(IMM, bits(54, 4))
     reducing = (choice("mode", mode, "? ? RED"), choice("operation", bits(74, 2), "POPC AND OR"), deferred)
-    for code, operands in (
-        (0xB1D, (number, (Omissible(threads),))),
-        (0x51D, (held, (Omissible(threads),))),
-        (0x91D, (number, held)),
-    ):
-        t.row("BAR", code, Unit.SYNC, (choice("mode", mode, "SYNC ARV"), deferred), *operands)
-        t.row("BAR", code, Unit.SYNC, reducing, *operands, t.tests())
+    for code, which, count in ((0xB1D, number, threads), (0x51D, held, threads), (0x91D, number, held)):
+        optional = (Omissible(count),) if count is threads or t.since_hopper else count
+        t.row("BAR", code, Unit.SYNC, (choice("mode", mode, "SYNC"), deferred), which, optional)
+        t.row("BAR", code, Unit.SYNC, (choice("mode", mode, "? ARV"),), which, count)
+        t.row("BAR", code, Unit.SYNC, reducing, which, optional, t.tests())
     t.row("B2R", 0x31C | 1 << 78, Unit.SPECIAL, (".RESULT",), t.result(), t.may_set(), traits=Trait.NO_READ_SIGNAL)
 
     drained = (Omissible((Operand(B, bits(32, 6), Kind.SCOREBOARD_SET),)),)

@@ -6,7 +6,19 @@ from relower.sass.columns import A, B, C
 from relower.sass.fields import Field, bits
 from relower.sass.syntax import Kind, Unit
 from relower.sass.table.floating import real
-from relower.sass.table.rows import EITHER_VARIES, FTZ, ROUNDING, Count, Source, Table, choice, flag, ones, only
+from relower.sass.table.rows import (
+    B_VARIES,
+    EITHER_VARIES,
+    FTZ,
+    ROUNDING,
+    Count,
+    Source,
+    Table,
+    choice,
+    flag,
+    ones,
+    only,
+)
 
 TO_INTEGER = choice("rounding", bits(78, 2), "- FLOOR CEIL TRUNC")
 FLOAT_RESULT, FLOAT_SOURCE = bits(75, 3), bits(84, 3)
@@ -43,7 +55,7 @@ def _float_to_float(t: Table) -> None:
 
     for number, (kind, source) in enumerate(FLOATS.items(), start=1):
         code, unit = (0x113, Unit.WIDE_CONVERSION) if source.count == 2 else (0x107, Unit.TRANSCENDENTAL)
-        suffixes3 = (choice("to", FLOAT_RESULT, kind, silent="F32"), FTZ, TO_INTEGER)
+        suffixes3 = (FTZ, choice("to", FLOAT_RESULT, kind, silent="F32"), TO_INTEGER)
         t.arithmetic("FRND", code | FLOAT_SOURCE.put(number), unit, suffixes3, t.result(source.count), source)
 
 
@@ -63,21 +75,22 @@ def _integer_to_float(t: Table) -> None:
     for kinds, source in (
         ("U8 S8", Source(B, selector="- B1 B2 B3")),
         ("? ? U16 S16", Source(B, selector="- H1")),
-        ("? ? ? ? U32 S32", Source(B)),
-        ("? ? ? ? ? ? U64 S64", Source(B, count=2)),
+        ("? ? ? ? U32", Source(B)),
+        ("? ? ? ? ? S32", Source(B, Kind.SIGNED)),
+        ("? ? ? ? ? ? U64", Source(B, count=2)),
+        ("? ? ? ? ? ? ? S64", Source(B, Kind.SIGNED, count=2)),
     ):
         for results in ("? F16 F32", "? ? ? F64"):
             is_wide = source.count == 2 or "64" in results
             code, unit = (0x112, Unit.WIDE_CONVERSION) if is_wide else (0x106, Unit.TRANSCENDENTAL)
             to, origin = choice("to", FLOAT_RESULT, results, silent="F32"), choice("from", integer, kinds, silent="S32")
-            t.arithmetic("I2F", code, unit, (to, origin, ROUNDING), t.result(_words_of("to")), source)
+            shapes = only(B_VARIES, 1, 5, 6) if source.selector else B_VARIES
+            t.arithmetic("I2F", code, unit, (to, origin, ROUNDING), t.result(_words_of("to")), source, shapes=shapes)
 
-    suffixes = (
-        choice("to", FLOAT_RESULT, "? ? F32"),
-        choice("from", integer, "? ? ? ? U32 S32"),
-        choice("rounding", bits(78, 2), "- ? ? RZ"),
-    )
-    t.arithmetic("I2FP", 0x045, Unit.ALU, suffixes, t.result(), Source(B))
+    to, rounding = choice("to", FLOAT_RESULT, "? ? F32"), choice("rounding", bits(78, 2), "- ? ? RZ")
+    for kinds, immediate in (("? ? ? ? U32", Kind.UNSIGNED), ("? ? ? ? ? S32", Kind.SIGNED)):
+        suffixes = (to, choice("from", integer, kinds), rounding)
+        t.arithmetic("I2FP", 0x045, Unit.ALU, suffixes, t.result(), Source(B, immediate))
 
 
 def _packing(t: Table) -> None:
@@ -94,10 +107,12 @@ def _packing(t: Table) -> None:
     from_halves = (".SATFINITE", relu, byte, ".F16.UNPACK_B_MERGE_C")
     t.arithmetic("F2FP", 0x03E | 0x48022 << 72 | NO_A, Unit.ALU, from_halves, d, b, c, shapes=registers)
     to_halves = (relu, ".F16", choice("from", bits(73, 2), "? ? E5M2 E4M3"), ".UNPACK_B")
-    t.arithmetic("F2FP", 0x03E | 1 << 89 | NO_A | NO_C, Unit.ALU, to_halves, d, b, shapes=registers)
+    t.arithmetic(
+        "F2FP", 0x03E | 1 << 89 | NO_A | NO_C, Unit.ALU, to_halves, d, replace(b, selector="-"), shapes=registers
+    )
 
     narrow, integer = choice("to", bits(76, 2), "U8 S8 U16 S16"), Source(B, Kind.SIGNED)
     t.arithmetic("I2I", 0x038, Unit.ALU, (narrow, ".S32.SAT"), d, integer)
     clamp = choice("clamp", bits(74, 2), "- SAT SATRELU" if t.since_hopper else "SAT - SATRELU")
-    packed = (choice("to", bits(76, 3), "U8 S8 U16 S16 U2 S2 U4 S4"), ".S32", clamp)
+    packed = (choice("to", bits(76, 3), "U8 S8 U16 S16"), ".S32", clamp)
     t.arithmetic("I2IP", 0x039, Unit.ALU, packed, d, a, integer, c, shapes=registers)

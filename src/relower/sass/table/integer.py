@@ -69,8 +69,10 @@ def _scaled_sums(t: Table) -> None:
         head = (t.result(), t.may_set(), a, b)
         t.arithmetic("LEA", code | no_third, Unit.ALU, x, *head, shift, *carry)
         t.arithmetic("LEA", code | no_third, Unit.ALU, (high, *x, widened), *head, shift, *carry)
-        shapes = only(EITHER_VARIES, 1, 2, 4, 5, 6)
-        t.arithmetic("LEA", code, Unit.ALU, (high, *x), *head, Source(C), shift, *carry, shapes=shapes)
+        t.arithmetic("LEA", code, Unit.ALU, (high, *x), *head, Source(C), shift, *carry)
+        # In the third slot, B's sign would lie inside the shift.
+        unsigned = (t.result(), t.may_set(), a, Source(B), Source(C))
+        t.arithmetic("LEA", code, Unit.ALU, (high, *x), *unsigned, shift, *carry, shapes=only(EITHER_VARIES, 2))
 
 
 def _logic(t: Table) -> None:
@@ -132,9 +134,11 @@ def _moves(t: Table) -> None:
     t.arithmetic("MOV", 0x002 | ones(72, 4), Unit.DUAL, (), t.result(), Source(B))
     u.row("UMOV", 0x882, Unit.UNIFORM_MOVE, (), u.result(), (Operand(B, bits(32, 32, signed=True), Kind.UNSIGNED),))
     u.row("UMOV", 0xC82 | UNIFORM_FORM, Unit.UNIFORM_MOVE, (), u.result(), (u.register(B, 32),))
-    operands = (t.may_set(), u.result(), (t.register(A, 24, reuse=1),))
+    operands = (u.result(), (t.register(A, 24, reuse=1),))
     traits = Trait.NO_READ_SIGNAL if t.since_hopper else Trait(0)
-    t.row("R2UR", 0x2CA if t.since_hopper else 0x3C2, Unit.TO_UNIFORM, (flag("OR", 84),), *operands, traits=traits)
+    code = 0x2CA if t.since_hopper else 0x3C2
+    t.row("R2UR", code, Unit.TO_UNIFORM, (), t.may_set(), *operands, traits=traits)
+    t.row("R2UR", code, Unit.TO_UNIFORM, (always("OR", 84),), t.sets(), *operands, traits=traits)
 
 
 def _vector_only(t: Table) -> None:

@@ -56,11 +56,11 @@ def _described(t: Table, low: int, offset: Parts | None = None) -> Parts:
     return (chosen, *descriptor, "[", Sum(((t.register(A, 24, 2), ".64"), offset or _offset()), always=True), "]")
 
 
-def _windowed(t: Table, uniform_at: int | None, *scale: Modifier) -> Parts:
+def _windowed(t: Table, uniform_at: int | None, *scale: Modifier, signed: bool = False) -> Parts:
     """A 32-bit address in shared or local memory."""
     base: Parts = (t.register(A, 24), *scale)
     if uniform_at is None:
-        return ("[", Sum((base, _offset())), "]")
+        return ("[", Sum((base, _offset()), signed=signed), "]")
     return ("[", Sum((base, (t.uniform.register(U, uniform_at),), _offset()), kept=1, always=True), "]")
 
 
@@ -68,8 +68,8 @@ def _constant(t: Table) -> None:
     u, traits = t.uniform, Trait.CONSTANT_OPERAND
     size = choice("size", bits(73, 3), "U8 S8 U16 S16 32 64", silent="32")
 
-    def constant(*terms: Parts) -> Parts:
-        return ("c[", Operand(BANK, bits(54, 5), Kind.UNSIGNED), "][", Sum(terms), "]")
+    def constant(*terms: Parts, always: bool = False) -> Parts:
+        return ("c[", Operand(BANK, bits(54, 5), Kind.UNSIGNED), "][", Sum(terms, always=always, signed=True), "]")
 
     offset = _offset(bits(38, 16, signed=True))
     t.row(
@@ -95,7 +95,15 @@ def _constant(t: Table) -> None:
         )
     else:
         u.row("ULDC", 0xAB9, Unit.UNIFORM_CONSTANT, (size,), d, constant(offset), traits=traits)
-        u.row("ULDC", 0xABB | UNIFORM_FORM, Unit.UNIFORM_CONSTANT, (size,), d, constant(index, offset), traits=traits)
+        u.row(
+            "ULDC",
+            0xABB | UNIFORM_FORM,
+            Unit.UNIFORM_CONSTANT,
+            (size,),
+            d,
+            constant(index, offset, always=True),
+            traits=traits,
+        )
 
 
 def _global(t: Table) -> None:
@@ -110,7 +118,7 @@ def _global(t: Table) -> None:
     t.row("STG", 0x386, Unit.MEMORY, store, flat(t), data)
     t.row("ST", 0x985 | described, Unit.MEMORY, store, _described(t, 64), data)
     space = choice("space", bits(73, 2), "G L S" + " D" * t.since_hopper)
-    t.row("QSPC", 0x3AA, Unit.MEMORY, (WIDE_ADDRESS, space), t.may_set(), t.result(), flat(t))
+    t.row("QSPC", 0x3AA, Unit.MEMORY, (WIDE_ADDRESS, space), t.sets(), t.result(), flat(t))
 
 
 def _local(t: Table) -> None:
@@ -129,7 +137,7 @@ def _shared(t: Table) -> None:
     t.row("STS", 0x988 | UNIFORM_FORM, Unit.SHARED, (SIZE,), _windowed(t, 64, SCALE), data, traits=traits)
     suffixes = (".16", choice("order", bits(78, 2), "M88 MT88"), choice("matrices", bits(72, 2), "1 2 4", silent="1"))
     matrices = t.result(lambda spellings: int(spellings["matrices"]))
-    t.row("LDSM", 0x83B, Unit.SHARED, suffixes, matrices, _windowed(t, None), traits=traits)
+    t.row("LDSM", 0x83B, Unit.SHARED, suffixes, matrices, _windowed(t, None, signed=True), traits=traits)
     t.row("LDSM", 0x83B | UNIFORM_FORM, Unit.SHARED, suffixes, matrices, _windowed(t, 32), traits=traits)
     t.row("MOVM", 0x23A, Unit.SHARED, (".16.MT88",), t.result(), (t.register(A, 24),))
 

@@ -48,12 +48,13 @@ def _vector_sums(t: Table) -> None:
     d, a, b = t.result(), Source(A), Source(B, negation="-")
     if t.since_blackwell:
         kind = choice("type", bits(73, 3), "32 16x2 S32 S16x2 U8x4 S8x4", silent="32")
-        t.arithmetic("VIADD", 0x036, Unit.FMA, (kind, flag("ISAT", 80)), d, replace(a, negation="-"), b)
+        for suffixes_12 in ((kind,), (replace(kind, silent=""), always("ISAT", 80))):
+            t.arithmetic("VIADD", 0x036, Unit.FMA, suffixes_12, d, replace(a, negation="-"), b)
     else:
         t.arithmetic("VIADD", 0x036, Unit.FMA, (choice("type", bits(73), "32 16x2", silent="32"),), d, a, b)
         suffixes = (choice("type", bits(72, 2), "U32 S32 U16x2 S16x2", silent="S32"), flag("RELU", 76))
         t.arithmetic("VIADDMNMX", 0x046, Unit.DUAL, suffixes, d, a, b, Source(C), t.tests(), shapes=EITHER_VARIES)
-        t.arithmetic("VIMNMX3", 0x00F, Unit.DUAL, suffixes, d, a, Source(B, Kind.SIGNED), Source(C), t.tests())
+        t.arithmetic("VIMNMX3", 0x00F, Unit.DUAL, suffixes, d, a, Source(B), Source(C), t.tests())
 
 
 def _collectives(t: Table) -> None:
@@ -68,7 +69,7 @@ def _generic_memory(t: Table) -> None:
     t.row("LD", 0x980, Unit.MEMORY, load, t.result(memory.data_words), memory.flat(t, bits(32, 32, signed=True)))
     words, kind = memory.atomic_words, choice("type", bits(73, 3), "U32 S32 64", silent="U32")
     suffixes = (memory.WIDE_ADDRESS, choice("operation", bits(87, 2), "? ? ? CAST.SPIN"), memory.EVICTION, kind)
-    operands = (t.sets(), t.result(), memory.flat(t), (t.register(B, 32, words),), (t.register(C, 64, words),))
+    operands = (t.sets(), t.result(words), memory.flat(t), (t.register(B, 32, words),), (t.register(C, 64, words),))
     t.row("ATOM", 0x38B, Unit.MEMORY, suffixes, *operands, traits=Trait.PREDICATE_WITH_READS)
 
 

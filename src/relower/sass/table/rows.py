@@ -195,14 +195,13 @@ class Table:
         parts: Parts
         if place is Place.CONSTANT:
             bank, offset = Operand(BANK, bits(54, 5), Kind.UNSIGNED), bits(40, 14, shift=2, signed=True)
-            parts = ("c[", bank, "] [" if source.packed else "][", Operand(OFFSET, offset, Kind.SIGNED), "]")
+            parts = ("c[", bank, "] [" if source.selector else "][", Operand(OFFSET, offset, Kind.SIGNED), "]")
         elif place is Place.UNIFORM:
             parts = (self.uniform.register(column, low, count),)
         else:
             parts = (self.register(column, low, count, reuse=4 if source.is_addend else 1 << column - A),)
-        if source.absolute:
-            bar = sign("|" + name, absolute, "|")
-            parts = (bar, *parts, bar)
-        if source.selector:
-            parts = (*parts, choice("." + name, bits(selector, 2), source.selector))
+        bar: Parts = (sign("|" + name, absolute, "|"),) if source.absolute else ()
+        part: Parts = (choice("." + name, bits(selector, 2), source.selector),) if source.selector else ()
+        is_part_last = source.packed and place in (Place.REGISTER, Place.THIRD_SLOT)
+        parts = (*bar, *parts, *bar, *part) if is_part_last else (*bar, *parts, *part, *bar)
         return (sign("-" + name, negation, source.negation), *parts) if source.negation else parts

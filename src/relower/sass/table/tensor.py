@@ -67,6 +67,7 @@ def _integer(t: Table) -> None:
         shapes += [(False, 0, "8816", 8, 1, 1, 2)]
     if not t.since_hopper:
         shapes += [(False, 2, "8832", 4, 1, 1, 2), (False, 5, "16832", 4, 2, 1, 4), (False, 6, "16864", 4, 4, 2, 4)]
+        shapes += [(True, 6, "16864", 4, 2, 2, 4), (True, 7, "168128", 4, 4, 4, 4)]
     for sparse, value, shape, width, a, b, c in shapes:
         kinds = f"U{width} S{width}"
         suffixes: Parts = (

@@ -1,0 +1,65 @@
+"""File tests: settings, a source listing and what it must become. `pytest --bless` rewrites the last part."""
+
+import struct
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from relower.containers.cubin import CodeRelocation, Function, Patch
+from relower.retarget.pipeline import port_functions
+from relower.retarget.relocation import relocated_literals
+from relower.sass.codec import decode, encode
+from relower.sass.targets import Family, parse_target
+from relower.sass.text import assemble, listing
+
+CASES = sorted((Path(__file__).parent / "cases").glob("*.sass"))
+
+
+def function_of(lines, *, registers=32, literals=(), jump_targets=None, return_relocations=(), **fields):
+    words, misfits = encode(assemble(lines, Family.SM8X))
+    assert not misfits.any()
+    plain = dict(is_kernel=True, parameter_base=0x160, max_threads=None, callees=())
+    return Function(
+        name="k",
+        code=words.tobytes(),
+        registers=registers,
+        parameter_size=0x400,
+        parameters=(),
+        shared_size=0,
+        frame_size=0,
+        stack_size=0,
+        barriers=0,
+        literals=struct.pack(f"<{len(literals)}I", *literals),
+        jump_targets={int(at, 16): tuple(targets) for at, targets in (jump_targets or {}).items()},
+        relocations=tuple(CodeRelocation(at, Patch.ADDRESS_LOW, "k", to, True) for at, to in return_relocations),
+        **plain | fields,
+    )
+
+
+@dataclass
+class Case:
+    path: Path
+
+    def __post_init__(self):
+        self.head, self.source, self.expected = self.path.read_text().split("---\n")
+        self.settings = tomllib.loads(self.head)
+        self.target, self.safe = parse_target(self.settings.pop("target")), self.settings.pop("safe", False)
+
+    def port(self):
+        return port_functions([function_of(self.source.splitlines(), **self.settings)], self.target, safe=self.safe)
+
+    def actual(self):
+        lowering, code, words = self.port()
+        if refusal := lowering.program.refusals.get(0):
+            return f"{refusal}\n"
+        lines = listing(decode(words.tobytes(), self.target.family))
+        if (registers := lowering.scratch.counts[0]) != lowering.program.functions[0].registers:
+            lines.append(f"registers: {registers}")
+        if growth := lowering.frames.growth()[0]:
+            lines.append(f"frame: {growth} bytes more")
+        if literals := relocated_literals(code, lowering.addresses, 0):
+            lines.append("literals: " + " ".join(hex(word) for (word,) in struct.iter_unpack("<I", literals)))
+        return "".join(f"{line}\n" for line in lines)
+
+    def save(self, expected):
+        self.path.write_text("---\n".join([self.head, self.source, expected]))

@@ -1,0 +1,33 @@
+import pytest
+
+from relower.retarget.rules import RULES
+from relower.sass.targets import TARGETS
+from relower.sass.text import show
+from tests.retarget.case_files import CASES, Case
+from tools import meaning, nvdisasm
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_case(path, bless):
+    case = Case(path)
+    if bless:
+        case.save(case.actual())
+    else:
+        assert case.actual() == case.expected
+
+
+def test_every_rule_has_a_case():
+    ports = [Case(path).port()[0] for path in CASES]
+    exercised = {name for lowering in ports for name, sites in lowering.applied if len(sites)}
+    refusing = {path.stem.removeprefix("refuse_").replace("_", " ") for path in CASES}
+    assert {rule.name for rule in RULES} <= exercised | refusing
+
+
+@pytest.mark.parametrize("target", TARGETS[::2], ids=lambda target: target.name)
+def test_nvdisasm_reads_what_the_cases_expect(target):
+    ports = [case.port() for case in map(Case, CASES) if case.target == target]
+    ports = [(code.rows, words) for lowering, code, words in ports if not lowering.program.refusals]
+    rows = [row for each, _ in ports for row in each.tolist()]
+    texts = nvdisasm.texts([word for _, words in ports for word in meaning.words_of(words.tobytes())], target.sm)
+    assert rows
+    assert texts == [show(row, 16 * at) for at, row in enumerate(rows)]
