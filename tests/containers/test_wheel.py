@@ -1,4 +1,6 @@
+import random
 import tempfile
+import tracemalloc
 import zipfile
 from contextlib import closing
 from pathlib import Path
@@ -71,6 +73,19 @@ def test_untouched_members_keep_their_packed_form_and_modes(tmp_path, monkeypatc
         for field in ("external_attr", "date_time", "compress_type", "compress_size"):
             for name in ("a.so", "c", *["b.so"] * ("compress" not in field)):
                 assert getattr(after.getinfo(name), field) == getattr(before.getinfo(name), field)
+
+
+def test_a_large_member_is_streamed(tmp_path):
+    content = random.Random(1).randbytes(1 << 20) * 3 + bytes(40 << 20)
+    wheel = Wheel(samples.wheel(tmp_path, {"k.so": b"\x7fELF" + content}), Limits())
+    with closing(Spool()) as spool, (tmp_path / "out.whl").open("wb") as file:
+        tracemalloc.start()
+        ((name, span),) = wheel.binaries(spool)
+        wheel.write(file, wheel.name, {name: [span, b"end"]})
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 12 << 20
+    assert judges.wheel_members(tmp_path / "out.whl")["k.so"] == b"\x7fELF" + content + b"end"
 
 
 NAMES = st.text("ab ,é.'\u4e2d", min_size=1, max_size=6).map(lambda name: f"demo/x{name}")

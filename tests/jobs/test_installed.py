@@ -7,7 +7,6 @@ import random
 import resource
 import shutil
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -236,10 +235,10 @@ def test_an_unknown_package_or_python(demo, monkeypatch):
 
 
 def test_an_environment_of_python_3_8():
-    found = subprocess.run([sys.executable, "-m", "uv", "python", "find", "3.8"], capture_output=True, text=True)
-    if found.returncode:
+    pythons = [*Path.home().glob(".pyenv/versions/3.8.*/bin/python"), *Path("/usr").glob("bin/python3.8")]
+    if not pythons:
         pytest.skip("Python 3.8 is not installed")
-    _, site = environment("old", found.stdout.strip())
+    _, site = environment("old", pythons[0])
     install(site, {"torch/lib/libtorch_cuda.so": library()}, "torch", "1.13.1")
     before = judges.tree(Path("old"))
     assert "needs Python 3.9" in run("doctor", "--python", "old", "--to", "120").stdout

@@ -46,7 +46,7 @@ class _Lines(Progress):
         self._done += amount
         if time.monotonic() - self._last > _SECONDS_BETWEEN_LINES and self._done < self._total:
             self._last = time.monotonic()
-            warn(f"{self._step}: {self._done / self._total:.0%}")
+            warn(f"{self._step}: {100 * self._done // self._total}%")
 
 
 class _Bar(Progress):

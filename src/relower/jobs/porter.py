@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -86,6 +87,9 @@ class Porter:
         if draft.work and is_signed and not self.options.remove_signature:
             detail = "it is signed, and a port breaks the signature; --remove-signature allows that"
             return Plan(file, target, Status.REFUSED, detail, Reason.SIGNED)
+        may_be_forced = draft.status == Status.PTX or any(each.ours for each in draft.supports)
+        if may_be_forced and not (draft.work or self.options.force) and any(each.sources for each in draft.supports):
+            return replace(draft, detail=f"{draft.detail}; --force ports it all the same")
         return draft
 
     def _translate(self, plan: Plan) -> Result:

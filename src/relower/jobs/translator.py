@@ -38,12 +38,13 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     """Numba calls this when it compiles a loop, and not when it finds one in its cache."""
 
     def __init__(self, progress: Progress) -> None:
-        self._progress: Progress | None = progress
+        self._progress = progress
+        self._teller: int | None = os.getpid()  # forked workers inherit this listener
 
     def on_start(self, _: object) -> None:
-        if self._progress:
+        if self._teller == os.getpid():
             self._progress.say("First run: compiling relower's inner loops. Later runs will start at once.")
-        self._progress = None
+        self._teller = None
 
     def on_end(self, _: object) -> None:
         pass
