@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from relower.containers.cubin import Function
 from relower.errors import Reason
 from relower.retarget.program import Program
 from relower.sass.columns import BANK, FIRST_UNIFORM, INSTRUCTION_BYTES, OFFSET, RZ, A, B, C, Indices, Ints, Mask
@@ -94,14 +95,21 @@ def _instructions_at(program: Program, users: Indices, offsets: Indices) -> Indi
 
 
 def _add_listed_targets(found: Addresses, switches: Indices, pointer_calls: Indices) -> None:
-    """The cubin lists the targets of each switch. A call by pointer may reach any function inside the kernel."""
+    """The cubin lists the targets of each switch. A call by pointer may reach any function in the table."""
     program = found.program
     listed = [(at, offset) for at in switches.tolist() for offset in _listed_targets(program, at)]
     for at in pointer_calls.tolist():
-        listed += [(at, offset) for offset, _ in program.functions[program.function_of[at]].callees]
+        listed += [(at, offset) for offset in _call_table(program.functions[program.function_of[at]]).values()]
     if listed:
         sources, offsets = np.array(listed).T
         found.jumps = found.jumps.plus(sources, _instructions_at(program, sources, offsets))
+
+
+def _call_table(function: Function) -> dict[int, int]:
+    """The 64-bit literals that hold the offset of a callee, by their place."""
+    starts = {offset for offset, _ in function.callees}
+    words = np.frombuffer(function.literals, "<u8", len(function.literals) // 8).tolist()
+    return {8 * place: value for place, value in enumerate(words) if value in starts}
 
 
 def _listed_targets(program: Program, at: int) -> tuple[int, ...]:
@@ -160,10 +168,7 @@ def _find_call_tables(found: Addresses, calls: Indices, table_reads: Indices) ->
     # Linked functions read their caller's literals too.
     is_murky = program.any_in_function(np.concatenate([reads[is_indexed], program.having(CALLS_OUT)]))
     for number in np.unique(program.function_of[calls]).tolist():
-        function = program.functions[number]
-        starts = {offset for offset, _ in function.callees}
-        words = np.frombuffer(function.literals, "<u8", len(function.literals) // 8).tolist()
-        entries = {8 * place: value for place, value in enumerate(words) if value in starts}
+        entries = _call_table(program.functions[number])
         read_directly = program.rows[reads[program.function_of[reads] == number], OFFSET] & 0xFFF8
         if is_murky[number] or not entries or entries.keys() & read_directly.tolist():
             why = "its table of functions cannot be told from other literals"

@@ -15,7 +15,7 @@ from relower.sass.columns import FIRST_UNIFORM, Indices, Ints, Mask
 from relower.sass.schedule.flow import loop_depths
 
 NOT_KEPT = -1
-_FIRST_USABLE = 4  # ptxas never names UR0 to UR3
+_USED_BY_PTXAS = range(4, 78)
 _KEPT_BY_CALLEES = range(36, 63)
 _LOOP_WEIGHT = 8.0
 _DEEPEST_LOOP = 6
@@ -71,7 +71,10 @@ def _free_registers(lowering: Lowering) -> list[int]:
     """A bit set for each function. A linked function cannot know which registers its callers use."""
     program = lowering.program
     numbers = np.arange(lowering.target.uniform_registers)
-    is_free = ~program.named[:, FIRST_UNIFORM + numbers] & (numbers >= _FIRST_USABLE) & program.is_kernel[:, None]
-    is_kept_by_callees = (numbers >= _KEPT_BY_CALLEES.start) & (numbers < _KEPT_BY_CALLEES.stop)
-    is_free[program.any_in_function(program.having(CALLS_OUT))] &= is_kept_by_callees
+    is_free = ~program.named[:, FIRST_UNIFORM + numbers] & _within(numbers, _USED_BY_PTXAS) & program.is_kernel[:, None]
+    is_free[program.any_in_function(program.having(CALLS_OUT))] &= _within(numbers, _KEPT_BY_CALLEES)
     return [int.from_bytes(row, "little") for row in np.packbits(is_free, axis=1, bitorder="little")]
+
+
+def _within(numbers: Indices, span: range) -> Mask:
+    return (numbers >= span.start) & (numbers < span.stop)
