@@ -131,6 +131,8 @@ def _uniform_integers(u: Table) -> None:
     )
     a, b = Source(A), Source(B, Kind.SIGNED)
     u.arithmetic("IMAD.HI", 0x026 | NO_CARRY_IN | NO_CARRY_OUT, Unit.WIDE, (SIGNEDNESS,), u.result(), a, b, c)
+    extended = (u.result(), a, b, replace(c, negation="~"), u.tests())
+    u.arithmetic("IMAD.HI", 0x026 | NO_CARRY_OUT, Unit.WIDE, (SIGNEDNESS, EXTENDED), *extended)
     _apart(u, "VIMNMX", 0x04A | ones(81, 6), (choice("type", bits(72), "U32 S32"),), u.result(), a, b, u.tests())
 
 
@@ -150,6 +152,12 @@ def _uniform_floats(u: Table) -> None:
     single, integer = choice("to", FLOAT_RESULT, "? ? F32"), choice("from", bits(74), "U32 S32")
     suffixes = (replace(single, silent="F32"), replace(integer, silent="S32"), ROUNDING)
     _apart(u, "I2F", 0x05A | FLOAT_SOURCE.put(2), suffixes, d, Source(B))
+    for size, kinds, selector in ((0, "U8 S8", "- B1 B2 B3"), (1, "U16 S16", "- H1")):
+        narrow = (suffixes[0], choice("from", bits(74), kinds), ROUNDING)
+        _apart(
+            u, "I2F", 0x05A | FLOAT_SOURCE.put(size), narrow, d, Source(B, selector=selector), shapes=only(B_VARIES, 1)
+        )
+    _apart(u, "FRND", 0x05D | FLOAT_RESULT.put(2) | FLOAT_SOURCE.put(2), (FTZ, TO_INTEGER), d, b)
     _apart(
         u,
         "I2FP",
