@@ -15,9 +15,7 @@ from tools.toolchain import KERNELS, cubin, kernel_source
 NEEDS_HOST_HEADERS = {"coop", "cubsort", "gemm", "intmath", "local", "syscalls"}  # which NVRTC 11.8 lacks
 
 # Where the port may refuse. Everything else must port.
-MAY_BE_REFUSED = dict.fromkeys(["mma_s4_k64", "mma_s4_m8", "mma_b1_xor", "sr_total_smem_size"], (90, 120, 121))
-MAY_BE_REFUSED |= dict.fromkeys(["int_ops", "mma_b1_and", "mma_s8_m8", "mma_sparse_f16", "mma_sparse_s8"], (120, 121))
-MAY_BE_REFUSED |= {"mma_e4m3": (90,)}
+MAY_BE_REFUSED = {"sr_total_smem_size": (90, 120, 121), "mma_e4m3": (90,)}
 WITHOUT_A_CASE = {
     "mbarrier": "refused, and not emulated",
     "generic_to_shared": "reads shared memory that nothing has written",

@@ -90,6 +90,7 @@ class Convergence:
 
     def leave(self, lanes: Mask) -> None:
         self.alive &= ~ballots(lanes)
+        self._paths.forget(lanes)
         self.population -= int(np.count_nonzero(lanes))
         for warp in list(self._meetings):
             self._adjourn(warp)

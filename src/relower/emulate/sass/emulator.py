@@ -8,6 +8,7 @@ from random import Random
 import numpy as np
 
 from relower.containers.cubin import read_cubin
+from relower.emulate.sass.cycles import modelled_cycles
 from relower.emulate.sass.execution import Execution
 from relower.emulate.sass.lanes import WARP
 from relower.emulate.sass.launch import Launch, Shape
@@ -23,13 +24,17 @@ _MOST_COOPERATING_LANES = 1 << 18
 class Emulator:
     """A GPU of whichever architecture each loaded cubin is for.
 
-    `seed` orders divergent paths. They switch at branches and waits, which is all that ptxas's own code allows for;
-    with `restless`, after any instruction. `patience` is the most steps that a launch may take.
+    `seed` orders divergent paths. A warp switches between them when one diverges, waits or yields, which is all
+    that ptxas's own code allows for; with `restless`, after any instruction.
+    `patience` is the most steps that a launch may take. With `timed`, `cycles` adds up the modelled time of each
+    launch's first block.
     """
 
-    def __init__(self, seed: int = 0, *, restless: bool = False, patience: int | None = None) -> None:
+    def __init__(self, seed: int = 0, *, restless: bool = False, patience: int | None = None, timed: bool = False) -> None:
         self.printed: list[str] = []  # by printf
         self.issued = 0  # warp instructions
+        self.cycles = 0
+        self._timed = timed
         self._memory = GlobalMemory()
         self._chance = Random(seed)
         self._restless, self._patience = restless, patience
@@ -67,9 +72,17 @@ class Emulator:
             raise BadInput(f"a cooperative launch has at most {_MOST_COOPERATING_LANES:,} threads")
         resident = blocks if cooperative else min(blocks, _RESIDENT_LANES // lanes)
         started = time.perf_counter()
-        execution = Execution(Wave(launch, resident, self._chance), restless=self._restless, patience=self._patience)
+        execution = Execution(Wave(launch, resident, self._chance, restless=self._restless), self._patience)
         for first in range(0, blocks, resident):
             execution.wave.start(first, min(resident, blocks - first))
+            execution.trace = [] if self._timed and not first else None
             execution.finish()
+            if execution.trace:
+                self.cycles += _cycles(execution.trace, launch)
         self.issued += execution.issued
         return time.perf_counter() - started
+
+
+def _cycles(trace: list[tuple[int, int]], launch: Launch) -> int:
+    steps = {address: (address, launch.program.place(address).row) for address in dict(trace)}
+    return modelled_cycles([[steps[at] for at, warps in trace if warps >> warp & 1] for warp in range(launch.warps)])

@@ -28,10 +28,11 @@ class _Step(NamedTuple):
 
 
 class Execution:
-    def __init__(self, wave: Wave, *, restless: bool, patience: int | None) -> None:
+    def __init__(self, wave: Wave, patience: int | None) -> None:
         self.wave = wave
         self.issued = 0  # warp instructions
-        self._restless, self._patience = restless, patience
+        self.trace: list[tuple[int, int]] | None = None  # if wanted: addresses, and a bit for each warp that ran them
+        self._patience = patience
         self._steps: dict[int, _Step] = {}
         self._address = 0  # of the instruction at work
 
@@ -53,7 +54,7 @@ class Execution:
         wave, address, present = self.wave, path.address, path.lanes
         everyone = np.count_nonzero(present) == wave.convergence.population
         warps = present if everyone else whole_warps(present)
-        allowance = wave.chance.randint(1, _RESTLESS_RUN) if self._restless and wave.paths else -1
+        allowance = wave.chance.randint(1, _RESTLESS_RUN) if wave.restless and wave.paths else -1
         width, left = path.warps.bit_count(), None
         while allowance and left is None:
             instruction, meaning, transfer, guard, is_negated, is_uniform = self._steps.get(address) or self._bind(
@@ -62,6 +63,8 @@ class Execution:
             self._address, address, allowance = address, instruction.following, allowance - 1
             wave.clock += 1
             self.issued += width
+            if self.trace is not None:
+                self.trace.append((self._address, path.warps))
             lanes = warps if is_uniform else present
             if guard is not None:
                 lanes = lanes > guard if is_negated else lanes & guard

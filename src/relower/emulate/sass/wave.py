@@ -43,8 +43,8 @@ class Copy:
 
 
 class Wave:
-    def __init__(self, launch: Launch, blocks: int, chance: Random) -> None:
-        self.launch, self.chance = launch, chance
+    def __init__(self, launch: Launch, blocks: int, chance: Random, *, restless: bool) -> None:
+        self.launch, self.chance, self.restless = launch, chance, restless
         self.size = blocks * launch.warps * WARP
         self.slots, self.threads = np.divmod(np.arange(self.size), launch.warps * WARP)
         self.registers = RegisterFile(max(0, launch.kernel.registers - _HIDDEN_REGISTERS), self.size)
@@ -70,7 +70,7 @@ class Wave:
         self.__dict__.pop("local", None)
         self.copies: list[Copy] = []
         self.committed = np.zeros(self.size // WARP, np.int64)
-        self.paths = Paths(self.chance)
+        self.paths = Paths(self.size, self.chance, restless=self.restless)
         alive = (self.threads < launch.threads) & (self.slots < blocks)
         self.convergence = Convergence(alive, launch.warps, self.paths, self.barriers)
         self.paths.add(launch.program.entries[launch.kernel.name], alive)

@@ -81,10 +81,12 @@ def trap(i: Instruction) -> None:
 
 
 @transfers("YIELD NANOSLEEP")
-def give_way(i: Instruction) -> None:
-    i.wave.paths.give_way()
+def give_way(i: Instruction) -> Mask:
+    i.wave.paths.give_way(_chosen(i))
+    i.wave.paths.add(i.following, i.present)
     if not i.wave.chance.randrange(_SPINS):
         i.wave.convergence.give_up_joining()
+    return i.present
 
 
 @means("BSSY")

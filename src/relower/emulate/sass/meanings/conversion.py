@@ -28,7 +28,7 @@ def _put_real(i: Instruction, values: Values, rounding: str) -> None:
     if i["to"] == "F64":
         i.put(values.view(np.uint64))
         return
-    bits = bits_of(values, FORMATS[i["to"]], rounding)
+    bits = bits_of(values, FORMATS[i["to"] or "F32"], rounding)
     i.put(bits_of(flushed(value_of(bits, F32), F32), F32) if i["ftz"] and i["to"] == "F32" else bits)
 
 
@@ -42,7 +42,7 @@ def float_to_float(i: Instruction) -> None:
     _put_real(i, _real(i, i["from"]), i["rounding"])
 
 
-@means("FRND")
+@means("FRND UFRND")
 def round_to_whole(i: Instruction) -> None:
     _put_real(i, ROUNDINGS[i["rounding"]](_real(i, i["to"])), "")
 

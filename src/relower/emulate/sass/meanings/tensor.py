@@ -7,6 +7,7 @@ from relower.emulate.sass.lanes import WARP, Fault, Values, ballots, fields, joi
 from relower.emulate.sass.meanings.addressing import narrow_addresses
 from relower.emulate.sass.reals import F16, F32, FORMATS, bits_of, fused_doubles, value_of
 from relower.sass.columns import IMM, A, B, C, D, E
+from relower.sass.targets import Family
 
 _TF32_BITS = 0xFFFFE000
 
@@ -62,17 +63,22 @@ def _numbers(i: Instruction, column: int) -> list[Values]:
 
 def _densified(i: Instruction, stored: Values) -> Values:
     """Half of A's columns are stored, and two bits for each say where in its group of four it belongs."""
-    warps, rows, kept = stored.shape
+    units = stored.reshape(*stored.shape[:2], -1, 2 if i["a type"].endswith("4") else 1)  # nibbles go in pairs
+    warps, rows, kept, unit = units.shape
     is_tf32, is_bytes = i["input"] == "TF32", i.form.mnemonic == "IMMA"
     threads = kept * (2 if is_tf32 else 1) // 8  # of each quad, that hold the metadata
     words = i.values[E].reshape(warps, 8, -1, threads)[:, :, i.row[IMM] % (4 // threads)]
     # Upper and lower rows alternate: by thread for bytes, and otherwise by half of a word.
     indices = fields(words, 2).reshape(warps, 8, -1, 2, 16 if is_bytes else 8)
     indices = indices.transpose(0, 3, 1, 2, 4).reshape(warps, rows, -1)
+    # ptxas's code for sm_12x swaps exactly these pairs first, except those of bfloats.
+    is_unordered = ((indices[..., ::2] == 3) | (indices[..., 1::2] == 0))[ballots(i.lanes) != 0]
+    if i.form.family is Family.SM12X and i["input"] != "BF16" and is_unordered.any():
+        raise Fault("its metadata is not ordered")
     columns = indices[..., ::2] // 2 + np.arange(kept) * 2 if is_tf32 else indices + np.arange(kept) // 2 * 4
-    dense = np.zeros((warps, rows, 2 * kept))
-    np.put_along_axis(dense, columns, stored, axis=2)
-    return dense
+    dense = np.zeros((warps, rows, 2 * kept, unit))
+    np.put_along_axis(dense, columns[..., None], units, axis=2)
+    return dense.reshape(warps, rows, -1)
 
 
 def _products(i: Instruction) -> Values:
