@@ -48,7 +48,10 @@ _TARGET = re.compile(r"\b((?:BRA|BSSY|CALL\.REL|RET\.REL)\b.*?)(-?0x\w+)$")
 _BASED = re.compile(r"\b(BRXU? .*?)(-?0x\w+)$")
 _MOVE = re.compile(r"(@\S+ )?(?:MOV (\w+)|IMAD(?:\.U32)? (\w+), RZ, RZ), (c\[.*|0x\w+)$")
 _SEQUENCE = r"LEPC|WARPSYNC (?!0xffffffff)0x|IMMA\S*\.[SU]4|BMMA\S*XOR|\b(TEX|TLD|TXD|TXQ|SULD|SUST)"
-_SEQUENCES = {False: re.compile(_SEQUENCE), True: re.compile(_SEQUENCE + r"|CAST\.SPIN|VABSDIFF|BMMA|MMA\.(SP|8816)")}
+_SEQUENCES = {
+    False: re.compile(_SEQUENCE),
+    True: re.compile(_SEQUENCE + r"|CAST\.SPIN|VABSDIFF|\.SIGN|BMMA|MMA\.(SP|8816)"),
+}
 _DESCRIBED = {0x980, 0x981, 0x985, 0x986, 0x98A, 0x98E, 0x9A8, 0xFAE}
 
 

@@ -46,9 +46,7 @@ class Product(NamedTuple):
 
 def kernel(name, instruction):
     """Each thread has four words of A, B, C and metadata, and writes C back over A."""
-    loads = "".join(
-        f"ld.global.v4.b32 {{%{x}0,%{x}1,%{x}2,%{x}3}}, [%p+{512 * at}];\n" for at, x in enumerate("abce")
-    )
+    loads = "".join(f"ld.global.v4.b32 {{%{x}0,%{x}1,%{x}2,%{x}3}}, [%p+{512 * at}];\n" for at, x in enumerate("abce"))
     return f""".visible .entry {name}(.param .u64 p, .param .u32 n) {{
         .reg .b32 %a<4>, %b<4>, %c<4>, %e<4>, %t, %n; .reg .b64 %p;
         ld.param.u64 %p, [p]; ld.param.u32 %n, [n]; mov.u32 %t, %tid.x; mad.wide.u32 %p, %t, 16, %p;
@@ -103,8 +101,12 @@ DIFFERENCES = {
 
 @cache
 def module():
-    differences = (kernel(name, f"mov.b32 %e0, {b}; mov.b32 %e1, {c}; {op} %c0, %a0, %e0, %e1") for name, (op, _, b, c) in DIFFERENCES.items())
-    return HEADER + "".join((*(each.ptx for each in PRODUCTS), *differences))
+    differences = (
+        kernel(name, f"mov.b32 %e0, {b}; mov.b32 %e1, {c}; {op} %c0, %a0, %e0, %e1")
+        for name, (op, _, b, c) in DIFFERENCES.items()
+    )
+    sums = kernel("saturating_sums", "add.sat.s32 %c0, %a0, %b0; sub.sat.s32 %c1, %a1, %n; add.sat.s32 %c2, %a2, 1<<30")
+    return HEADER + "".join((*(each.ptx for each in PRODUCTS), *differences, sums))
 
 
 def thinned(run, a, case):
@@ -157,9 +159,17 @@ def test_differences(name):
         same(run(words, n)[0][0, :, 0], expected)
 
 
+def test_saturating_sums():
+    for run in benches(module(), "saturating_sums"):
+        words = run.integers((4, 32, 4))
+        a, b = words[:2].astype(i64).transpose(0, 2, 1)
+        expected = np.clip([a[0] + b[0], a[1] - 2_000_000_000, a[2] + 2**30], -(2**31), 2**31 - 1)
+        same(run(words, 2_000_000_000)[0][0, :, :3], expected.T)
+
+
 # Operands that ptxas seldom or never chooses. P0 holds in one of two warps, and P1 in some lanes of each.
 ODD_OPERANDS = [
-    "@P1 VABSDIFF R4, R4, R4, R4",
+    "@P1 VABSDIFF R4, R4, R5, R4",
     "@!P1 VABSDIFF.U32 R4, RZ, c[0x0][0x168], R5",
     "VABSDIFF RZ, R4, R5, UR6",
     "@P1 VABSDIFF4 R5, R4, R5, R6",

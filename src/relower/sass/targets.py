@@ -26,6 +26,7 @@ class Machine:
     has_absolute_difference: bool = True
     has_eight_row_mma: bool = True  # IMMA.8816
     has_bit_mma: bool = True
+    has_sign_logic: bool = True  # its ptxas emits PLOP3 on the signs of registers
 
     @property
     def name(self) -> str:
@@ -45,6 +46,7 @@ SM120 = Machine(
     has_absolute_difference=False,
     has_eight_row_mma=False,
     has_bit_mma=False,
+    has_sign_logic=False,
 )
 SM121 = replace(SM120, sm=121)
 

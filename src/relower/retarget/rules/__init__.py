@@ -1,6 +1,6 @@
 """The lowering rules, in the order in which they apply. docs/lowering.md describes each."""
 
-from relower.retarget.rules import arithmetic, constants, control, memory
+from relower.retarget.rules import arithmetic, constants, control, memory, sparse, tensor
 
 RULES = (
     constants.constant_in_uniform_register,
@@ -17,5 +17,12 @@ RULES = (
     memory.reserved_shared_memory,
     control.warp_synchronisation,
     control.program_counter,
-    arithmetic.sparse_product,
+    arithmetic.absolute_difference,
+    arithmetic.absolute_differences_of_bytes,
+    arithmetic.logic_on_signs,
+    sparse.ordered_metadata,
+    tensor.eight_row_product,
+    tensor.product_of_nibbles,
+    tensor.product_of_bits,
+    tensor.exclusive_product,
 )

@@ -116,6 +116,9 @@ def _comparisons(t: Table) -> None:
     else:
         t.row("PLOP3", 0x81C, Unit.ALU, (".LUT",), *head, t.tests(PR, 68), *tables)
         t.row("PLOP3", 0x81C | 1 << 67, Unit.ALU, (".LUT",), *head, t.uniform.tests(PR, 68), *tables)
+        signs = (Source(column, ending=".SIGN") for column in (A, B, C))
+        rest: tuple[Parts | Source, ...] = (*signs, (Operand(IMM, bits(72, 8), Kind.UNSIGNED),), tables[1])
+        t.arithmetic("PLOP3", 0x01F, Unit.ALU, (".LUT",), *head[:2], *rest, shapes=only(B_VARIES, 1, 5, 6))
 
 
 def _predicate_moves(t: Table) -> None:

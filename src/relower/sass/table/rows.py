@@ -82,6 +82,7 @@ class Source:
     absolute: bool = False
     packed: bool = False  # a pair of halves: the third slot's signs lie elsewhere
     selector: str = ""  # spellings of the part that is read
+    ending: str = ""  # text after it
     is_addend: bool = False  # a second source that goes through the third one's operand cache
 
 
@@ -195,13 +196,20 @@ class Table:
         parts: Parts
         if place is Place.CONSTANT:
             bank, offset = Operand(BANK, bits(54, 5), Kind.UNSIGNED), bits(40, 14, shift=2, signed=True)
-            parts = ("c[", bank, "] [" if source.selector else "][", Operand(OFFSET, offset, Kind.SIGNED), "]")
+            parts = (
+                "c[",
+                bank,
+                "] [" if source.selector or source.ending else "][",
+                Operand(OFFSET, offset, Kind.SIGNED),
+                "]",
+            )
         elif place is Place.UNIFORM:
             parts = (self.uniform.register(column, low, count),)
         else:
             parts = (self.register(column, low, count, reuse=4 if source.is_addend else 1 << column - A),)
         bar: Parts = (sign("|" + name, absolute, "|"),) if source.absolute else ()
         part: Parts = (choice("." + name, bits(selector, 2), source.selector),) if source.selector else ()
+        part = (source.ending,) if source.ending else part
         is_part_last = source.packed and place in (Place.REGISTER, Place.THIRD_SLOT)
         parts = (*bar, *parts, *bar, *part) if is_part_last else (*bar, *parts, *part, *bar)
         return (sign("-" + name, negation, source.negation), *parts) if source.negation else parts

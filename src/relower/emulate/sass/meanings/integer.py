@@ -183,7 +183,7 @@ def logic(i: Instruction) -> None:
 
 @means("PLOP3 UPLOP3")
 def predicate_logic(i: Instruction) -> None:
-    inputs = [i.test(column) for column in (PP, PQ, PR)]
+    inputs = [i.test(at) for at in (PP, PQ, PR)] if PP in i.values else [signed(x) < 0 for x in (i.a, i.b, i.c)]
     first, second = (_truth_function(i.row[table])(inputs) for table in (IMM, E))
     i.put(first, PU)
     i.put(second, PV)
