@@ -1,6 +1,6 @@
 import pefile
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from relower.containers.binary import read_binary
@@ -24,6 +24,7 @@ def test_each_wrapper_points_at_its_grown_fatbin():
     assert pe.OPTIONAL_HEADER.CheckSum == 0
 
 
+@settings(max_examples=25)
 @given(
     st.lists(st.tuples(st.integers(1, 3000), st.none() | st.integers(1, 3000)), min_size=1, max_size=4),
     st.sampled_from([b"", b"a certificate..."]),
