@@ -23,6 +23,11 @@ class Reason(StrEnum):
     JUMP_TABLE = "JumpTable"
     EXTERNAL_CALL = "ExternalCall"
 
+    # One kernel, whose port failed a check
+    HAZARD = "Hazard"
+    UNPROVEN_FORM = "UnprovenForm"
+    NOT_EQUIVALENT = "NotEquivalent"
+
     # A whole cubin
     UNKNOWN_ATTRIBUTE = "UnknownAttribute"
     UNKNOWN_RELOCATION = "UnknownRelocation"
