@@ -19,7 +19,7 @@ _RENAMED = {
     "HFMA2.MMA": "HFMA2",  # on sm_12x the old opcode is an integer addition
     "RED": "REDG",
 }
-# The targets always honour a descriptor, and no reuse flag is kept.
+# The targets always honour a descriptor, and take no reuse flag on sparse metadata.
 _CLEARED = {"policy": "", "reuse": ""}
 
 

@@ -19,7 +19,7 @@ _USED_BY_PTXAS = range(4, 78)
 _KEPT_BY_CALLEES = range(36, 63)
 _LOOP_WEIGHT = 8.0
 _DEEPEST_LOOP = 6
-_MOVE_WEIGHT = 0.2  # a move can load its constant itself, and costs no instruction then
+_MOVE_WEIGHT = 0.5  # a move can load its constant itself, so it takes two to pay for a load
 _PAIR = 2 * WORD
 _BANKS = 32
 
@@ -27,7 +27,7 @@ _BANKS = 32
 def keep_in_uniform_registers(constants: Constants, is_move: Mask) -> Ints:
     """Insert the loads, and return the register that holds each constant, or NOT_KEPT."""
     sites, program = constants.sites, constants.sites.program
-    depths = loop_depths(len(program.rows), sites.lowering.addresses.branches)[sites.at]
+    depths = loop_depths(program.rows, sites.lowering.addresses.branches)[sites.at]
     weights = _LOOP_WEIGHT ** np.minimum(depths, _DEEPEST_LOOP) * np.where(is_move, _MOVE_WEIGHT, 1)
 
     # Both words of an aligned pair are kept together, since one instruction loads them.

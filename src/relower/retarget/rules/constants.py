@@ -61,6 +61,10 @@ def constant_move(sites: Sites) -> None:
     moves = constants.sites.where(constants.is_one_load)
     moves[A], moves[OFFSET] = RZ, as_encoded(constants.low.offsets[constants.is_one_load])
     moves.become_text("LDC R0, c[0x0][RZ]")
+    if len((computed := constants.where(~constants.is_one_load & (constants.sites[D] != RZ))).sites):
+        computed.refuse_unknown()
+        _load_instead(computed, uniform=False)
+        computed.sites.become_text("NOP")
 
 
 @rule(_has_constant_operand)

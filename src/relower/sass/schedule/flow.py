@@ -9,6 +9,7 @@ from relower.sass.forms import flags
 from relower.sass.syntax import Trait
 
 TRANSFERS = flags(lambda form: form.has(Trait.JUMPS | Trait.CALLS | Trait.RETURNS | Trait.ENDS))
+_EXITS = flags(lambda form: form.has(Trait.ENDS))
 # A call is given an edge to the next instruction as well: one path too many is safe for every analysis.
 _CONTINUES = flags(lambda form: form.has(Trait.MAY_FALL_THROUGH | Trait.CALLS) or form["!p"])
 
@@ -60,11 +61,15 @@ def build(rows: Rows, bounds: Indices, jumps: Edges) -> Flow:
     return Flow(starts, *_grouped(sources, targets, blocks), *_grouped(targets, sources, blocks), is_entry[:-1])
 
 
-def loop_depths(count: int, jumps: Edges) -> Ints:
+def loop_depths(rows: Rows, jumps: Edges) -> Ints:
     """How many backward jumps span each instruction: an estimate that is good enough to tell hot code from cold."""
+    # Cold code lies past the exit, and its jump back is no loop.
+    exits = np.flatnonzero(_EXITS()[rows[:, FORM]])
+    exits = exits[is_unguarded(rows, exits)]
     is_backward = jumps.targets <= jumps.sources
+    is_backward &= np.searchsorted(exits, jumps.targets) == np.searchsorted(exits, jumps.sources)
     heads, order = np.unique(jumps.targets[is_backward][::-1], return_index=True)
-    steps = np.zeros(count + 1, np.int32)
+    steps = np.zeros(len(rows) + 1, np.int32)
     steps[heads] = 1
     np.subtract.at(steps, jumps.sources[is_backward][::-1][order] + 1, 1)
     return np.cumsum(steps[:-1], dtype=np.int32)

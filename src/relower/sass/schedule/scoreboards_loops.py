@@ -84,9 +84,10 @@ def choose_signals(
         while last > 0 and not allowed >> last & 1:
             last -= 1
         unused = _ALL & ~used[function]
-        spare, busy, slow = _lowest(unused, last), 0, 0
+        spare = _lowest(unused, last)
+        busy = slow = loading = 0  # the scoreboards with anything, with device memory and with our constants in flight
         for at in range(first, end):
-            busy, slow = busy & ~rows[at, WAITS], slow & ~rows[at, WAITS]
+            busy, slow, loading = busy & ~rows[at, WAITS], slow & ~rows[at, WAITS], loading & ~rows[at, WAITS]
             properties = behaviour[rows[at, FORM], 1]
             if not properties & VARIABLE:
                 continue
@@ -99,8 +100,13 @@ def choose_signals(
                     writes[k] and registers[k] >= FIRST_PREDICATE and properties & PREDICATE_WITH_READS != 0
                 )
             if late_writes and rows[at, WRITE_SIGNAL] == NO_SIGNAL:
-                is_alone = safe or (properties & CONSTANT_LOAD != 0 and unused != 0)
-                rows[at, WRITE_SIGNAL] = free if is_alone else _lowest(covers[at, _WRITTEN], free)
+                cover = (loading & ~slow if unused == 0 else 0) if properties & CONSTANT_LOAD else covers[at, _WRITTEN]
+                rows[at, WRITE_SIGNAL] = free if safe else _lowest(cover, free)
+                loading |= 1 << rows[at, WRITE_SIGNAL] if properties & CONSTANT_LOAD else 0
+            if properties & SLOW and (loading & ~slow) >> rows[at, WRITE_SIGNAL] & 1:
+                # Better to wait for the constants now than for this load when they are needed.
+                rows[at, WAITS] |= 1 << rows[at, WRITE_SIGNAL]
+                loading &= ~rows[at, WAITS]
             if rows[at, READ_SIGNAL] == NO_SIGNAL and (late_reads or late_predicate):
                 # Without a signal of their own, reads are settled by waiting for the write.
                 if rows[at, WRITE_SIGNAL] == NO_SIGNAL or late_predicate:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from relower.sass.access import Accesses
-from relower.sass.columns import FORM, KEEP_ISSUING, ORIGIN, REUSE, STALL, Indices, Ints, Rows
+from relower.sass.columns import FORM, KEEP_ISSUING, ORIGIN, STALL, Indices, Ints, Rows
 from relower.sass.forms import flags
 from relower.sass.latencies import ISSUE_TIMING, PORT_TIMING, SIGNAL_TO_WAIT, distances
+from relower.sass.schedule.reuse import keep_valid_reuse
 from relower.sass.schedule.scoreboards import awaited
 from relower.sass.schedule.stalls_loops import measure_gaps
 from relower.sass.splicing import splice
@@ -32,8 +33,9 @@ def assign_stalls(rows: Rows, accesses: Accesses, family: Family, *, safe: bool)
     own = np.minimum(gaps, LONGEST_STALL)
     rows[:, STALL] = np.where(is_drain, DRAIN, own)
     rows[:, KEEP_ISSUING] &= (own <= LONGEST_STALL_WHILE_ISSUING) & (not safe)
-    rows[:, REUSE] = 0  # a flag left from the source would serve a stale value to a rewritten neighbour
-    return _pad(rows, gaps - own, family)
+    rows, places = _pad(rows, gaps - own, family)
+    keep_valid_reuse(rows, safe=safe)
+    return rows, places
 
 
 def _pad(rows: Rows, cycles: Ints, family: Family) -> tuple[Rows, Indices]:
