@@ -113,6 +113,12 @@ def test_our_sm_120_code_is_not_taken_to_run_on_sm_121():
     assert [relower.doctor("k.fatbin", to).packages[0].verdict for to in (120, 121)] == ["native", "portable"]
 
 
+def test_unlinked_code_in_a_package_is_no_cause_for_alarm(site):
+    unlinked = samples.nvcc(samples.SOURCE % 1, "-c")
+    install(site, {"sdk/k.o": unlinked, "sdk/libk.a": b"!<arch>\n" + unlinked}, "sdk")
+    assert findings() == {}
+
+
 def test_a_damaged_file_does_not_hide_the_other_packages(site):
     install(site, {"cut/k.so": library()[:-9]}, "cut")
     install(site, {"demo/k.so": library()})

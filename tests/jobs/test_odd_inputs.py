@@ -63,7 +63,9 @@ def test_it_already_has_the_target(options):
 
 @pytest.mark.parametrize("make", [cubin, fatbin, library, samples.dll])
 def test_our_own_output_again(make):
-    assert f"by relower {relower.__version__}" in writes_nothing(port(make())[0], 0)
+    printed = writes_nothing(port(make())[0], 0)
+    assert f"by relower {relower.__version__}" in printed
+    assert "warning" not in printed
 
 
 def test_our_own_wheel_again():

@@ -10,7 +10,7 @@ from relower.containers.fatbin import CUBIN, SIGNATURE, Fatbin, bare, read_fatbi
 from relower.containers.host import LINKED, POINTER_AT, WRAPPER_MAGIC, Host, Region, Wrapper
 from relower.containers.host_elf import ElfHost
 from relower.containers.host_pe import PeHost
-from relower.containers.kinds import BINARIES, HEAD, Kind, foreign, identify, unlinked
+from relower.containers.kinds import BINARIES, HEAD, Kind, Unlinked, foreign, identify
 from relower.containers.limits import Limits, PastLimit
 from relower.containers.span import CHUNK, Piece, Span
 from relower.errors import BadInput, Refused
@@ -54,7 +54,7 @@ def read_binary(file: Span, limits: Limits) -> Binary:
     kind = identify(head)
     limits.check("library", len(file))
     if kind == Kind.ARCHIVE:
-        raise unlinked()
+        raise Unlinked
     if kind not in (*BINARIES, Kind.WITHOUT_SASS):
         raise foreign(head)
     try:
@@ -68,9 +68,11 @@ def read_binary(file: Span, limits: Limits) -> Binary:
 
 
 def read_if_gpu_code(file: Span, limits: Limits) -> Binary | None:
-    """For a file that was found, not named: one that cannot be read matters only if it has GPU code."""
+    """For a file that was only found. Unlinked code never runs; an unreadable file matters if it has a fatbin."""
     try:
         binary = read_binary(file, limits)
+    except Unlinked:
+        return None
     except (BadInput, Refused):
         if identify(file.peek(0, HEAD)) in (Kind.CUBIN, Kind.FATBIN) or file.find(SIGNATURE) is not None:
             raise
@@ -115,9 +117,15 @@ def _read_library(kind: Kind, host: Host, limits: Limits) -> Binary:
             found[wrapper.fatbin] = read_fatbin(host.file, wrapper.fatbin, limits)
     wrapped = {wrapper.fatbin for wrapper in wrappers}
     binary = Binary(kind, host.file, [found[offset] for offset in sorted(wrapped)], host, wrappers, plain_data=plain)
-    binary = replace(binary, strays=[found[offset] for offset in sorted(found.keys() - wrapped)])
+    if unwrapped := sorted(found.keys() - wrapped):
+        grown = set(map(_opening, binary.fatbins))  # a port may leave a fatbin's old copy behind
+        binary = replace(binary, strays=[found[offset] for offset in unwrapped if _opening(found[offset]) not in grown])
     linked = {wrapper.fatbin for wrapper in wrappers if wrapper.version == LINKED}
     return _after_device_link(binary, linked) if linked else binary
+
+
+def _opening(fatbin: Fatbin) -> int:
+    return hash(fatbin.entries[0].span.peek(0, 1 << 14) if fatbin.entries else b"")
 
 
 def _after_device_link(binary: Binary, outputs: set[int]) -> Binary:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from relower.containers import elf, fatbin
 from relower.containers.host import Edit, Host, Region, text_at
-from relower.containers.kinds import HEAD, unlinked
+from relower.containers.kinds import HEAD, Unlinked
 from relower.containers.span import Piece, Span, align, length, overlaid, zeros
 from relower.errors import BadInput, Reason, Refused
 
@@ -54,7 +54,7 @@ class ElfHost(Host):
     def _check_header(self) -> str:
         header = self._elf.header
         if header["type"] == elf.ET_REL:
-            raise unlinked()
+            raise Unlinked
         if int(header["machine"]) not in _PROCESSORS or header["type"] not in (elf.ET_DYN, elf.ET_EXEC):
             found = f"type {header['type']} for machine {header['machine']}"
             raise Refused(Reason.UNSUPPORTED_FILE, f"an ELF file of {found}, not an x86-64 or aarch64 program")

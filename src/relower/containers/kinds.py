@@ -3,7 +3,7 @@
 from enum import Enum, auto
 
 from relower.containers import elf, fatbin
-from relower.errors import BadInput, Reason, Refused, RelowerError
+from relower.errors import BadInput, Reason, Refused
 
 HEAD = 1024  # bytes that are enough to tell
 
@@ -53,5 +53,6 @@ def foreign(head: bytes) -> BadInput:
     return BadInput("not a cubin, fatbin, library, executable or wheel")
 
 
-def unlinked() -> RelowerError:
-    return Refused(Reason.UNSUPPORTED_FILE, "this code is not linked yet; port the library or executable made from it")
+class Unlinked(Refused):
+    def __init__(self) -> None:
+        super().__init__(Reason.UNSUPPORTED_FILE, "this code is not linked yet; port the library that is made from it")

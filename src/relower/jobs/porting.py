@@ -13,6 +13,7 @@ from relower.jobs.cards import Targets, choose_targets
 from relower.jobs.destinations import port_paths
 from relower.jobs.gpu_files import GpuFile
 from relower.jobs.inputs import Paths, StrPath, as_paths
+from relower.jobs.names import naming
 from relower.jobs.options import Options
 from relower.jobs.porter import porter_for
 from relower.jobs.progress import Progress
@@ -70,5 +71,6 @@ def port_bytes(
         raise BadInput("a cubin holds one architecture: give one target")
     with porter_for(options, Progress(), None) as porter:
         name = "the given bytes"
-        rewrites = porter.carry_out(name, porter.plan(name, [GpuFile(name, read_binary(span, options.limits))]))
+        with naming(name):
+            rewrites = porter.carry_out(name, porter.plan(name, [GpuFile(name, read_binary(span, options.limits))]))
         return b"".join(chunks(rewrites[0].content if rewrites else [span]))
