@@ -35,3 +35,17 @@ demo: .venv/runnable
 
 fuzz: .venv/installed
 	$(BIN)/python -m tools.fuzz_containers 100000
+
+.PHONY: half-sweep connex-fuzz connex-bench
+
+# Half precision on the simulated Connex-S beside NumPy, for 2^28 pairs.
+half-sweep: .venv/installed
+	$(BIN)/python -m tests.legalize.half_sweep
+
+# Seeded programs on the simulated Connex-S beside LLVM's own run.
+connex-fuzz: .venv/installed
+	$(BIN)/python -m tests.backends.connex.random_programs 0 160
+	$(BIN)/python -m tests.backends.connex.random_memory 0 400
+
+connex-bench: .venv/installed
+	$(BIN)/python -m benchmarks.connex

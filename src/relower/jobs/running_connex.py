@@ -78,8 +78,8 @@ def _buffer(name: str, argument: Argument, value: Given) -> Array:
     if not isinstance(value, np.ndarray):
         raise BadInput(f"{name} must be an array in a .npy file, not a number")
     elements = (argument.type.element,) if argument.type.lanes else argument.elements
-    # NumPy's default is 64 bits, and the kernel would read such an array without complaint. Bytes suit any kernel.
-    if elements and value.dtype.kind in "iuf" and value.itemsize not in {1, *(each.element_size for each in elements)}:
+    # NumPy's default is 64 bits, and the kernel would read such an array without complaint.
+    if elements and value.dtype.kind in "iuf" and value.itemsize > max(each.element_size for each in elements):
         wanted = np.dtype(_dtype(elements[0])) if elements[0].bits in (8, 16, 32, 64) else elements[0]
         raise BadInput(f"{name} holds {value.dtype}, but the kernel uses it as {wanted}")
     if argument.type.lanes and value.nbytes != argument.type.size:

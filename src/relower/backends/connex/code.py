@@ -53,6 +53,7 @@ class Unit:
     head: list[Code]
     wait: int = 0
     tail: list[Code] = field(default_factory=list)
+    advances_row: bool = False  # it steps a row counter of a hardware loop
 
     def __iter__(self) -> Iterator[Code]:
         yield from self.head

@@ -76,8 +76,8 @@ def _generate(host: Function, by_block: dict[Block, list[Segment]]) -> tuple[tup
     while True:
         select_instructions(segments)
         spill_rows = allocate_registers(host, by_block)
-        bodies = {segment: schedule(segment.body) for segment in segments}
-        too_long = [segment for segment in segments if segment.repeats and len(bodies[segment]) > LONGEST_BODY]
+        code = {segment: schedule(segment.setup, segment.body) for segment in segments}
+        too_long = [segment for segment in segments if segment.repeats and len(code[segment][1]) > LONGEST_BODY]
         if not too_long:
             break
         for segment in too_long:
@@ -85,18 +85,18 @@ def _generate(host: Function, by_block: dict[Block, list[Segment]]) -> tuple[tup
     routines = list(FRAME)
     for block, each in by_block.items():
         for segment in each:
-            if bodies[segment]:
-                routines.append(_routine(segment, bodies[segment], len(routines)))
+            if segment.body:
+                routines.append(_routine(segment, *code[segment], len(routines)))
             else:
                 block.instructions.remove(segment.launch)
     return tuple(routines), spill_rows
 
 
-def _routine(segment: Segment, body: list[Code], number: int) -> Routine:
+def _routine(segment: Segment, setup: list[Code], body: list[Code], number: int) -> Routine:
     """Number the symbolic immediates, and give the launch what they stand for."""
     if segment.repeats:
         count = Code(Opcode.SETLC, [PASSES])  # twice, as the hardware needs
-        body = [*schedule(segment.setup), count, count, *body, Code(Opcode.IJMPNZ, [len(body)]), Code(Opcode.NOP)]
+        body = [*setup, count, count, *body, Code(Opcode.IJMPNZ, [len(body)]), Code(Opcode.NOP)]
     scalars: dict[Value, Slot] = {}
 
     def settle(operand: Operand) -> int | Slot:

@@ -64,6 +64,9 @@ def _storable(type: Type) -> Type:
 
 
 def _extract(build: Rewriter, vector: Value, lane: Value) -> Value:
+    if maker := defined_by(vector, Op.PTR_ADD, Op.SEXT, Op.ZEXT):  # how LLVM spells a gather that its target lacks
+        scalars = (build.op(Op.EXTRACT, operand, lane, type=operand.type.element) for operand in maker.operands)
+        return build.op(maker.op, *scalars, type=vector.type.element)
     stored = _storable(vector.type)
 
     def send_to_host() -> tuple[Value]:

@@ -38,7 +38,7 @@ OPERANDS_PER_ACCESS = 4
 
 
 class Slot(NamedTuple):
-    """A symbolic immediate. The slots are: passes; each access's row and table index of that row; the scalars."""
+    """A symbolic immediate. The slots are: passes; each access's first row and origin; the scalars."""
 
     number: int
 
@@ -50,7 +50,8 @@ def row_slot(access: int) -> Slot:
     return Slot(1 + 2 * access)
 
 
-def index_slot(access: int) -> Slot:
+def origin_slot(access: int) -> Slot:
+    """The row that index 0 of a table would have."""
     return Slot(2 + 2 * access)
 
 

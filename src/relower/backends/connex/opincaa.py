@@ -83,7 +83,9 @@ def _kernel(kernel: Kernel) -> Iterator[str]:
     yield "const Routine routines[] = {"
     yield from (f"    {_description(routine)}," for routine in kernel.routines)
     yield "};\n"
-    yield f"u64 run({', '.join(f'u64 p{number}' for number in range(len(kernel.host.parameters)))}) {{"
+    used = {operand for instruction in kernel.host.instructions() for operand in instruction.operands}
+    parameters = (f"u64 p{number}" if each in used else "u64" for number, each in enumerate(kernel.host.parameters))
+    yield f"u64 run({', '.join(parameters)}) {{"
     yield f"    Runtime connex({kernel.lanes}, {kernel.rows}, routines, send);"
     yield from host_body(kernel.host, f"::{name}_reductions")
     yield f"}}\n\n}}  // namespace for_{name}\n}}  // namespace relower\n}}  // namespace\n"

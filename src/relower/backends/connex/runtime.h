@@ -149,7 +149,7 @@ class Runtime {
                 std::vector<short> slots(1, short(each));
                 for (size_t i = 0; i < streams.size(); ++i) {
                     slots.push_back(short(first_rows[i] + (streams[i].pattern == Moving ? done : 0)));
-                    slots.push_back(short(streams[i].first()));
+                    slots.push_back(short(first_rows[i] - streams[i].first()));
                 }
                 slots.insert(slots.end(), next, operands.end());
                 queue(number, slots);

@@ -79,7 +79,7 @@ class Runtime:
             each = tile if self._encoded[number].repeats else 1
             places = [(row, s.pattern is Pattern.MOVING, s.indices(1)[0]) for row, s in zip(rows, streams, strict=True)]
             for done in range(0, tile, each):
-                slots = [slot for row, moves, index in places for slot in (row + done * moves, index)]
+                slots = [slot for row, moves, index in places for slot in (row + done * moves, row - index)]
                 self._queue(number, [each, *slots, *scalars])
             if self._queued >= _LONGEST_BATCH:
                 self._flush()

@@ -12,10 +12,26 @@ from relower.connex.hazards import EARLY_OPERANDS, KEEPS_FLAGS, WHERE
 from relower.connex.instructions import OPERANDS, Opcode
 
 _DATA, _SUMS = "data", "sums"
+_LONGEST_TRIED = 200  # in a longer body one slot is not worth scheduling it again for each counter
 
 
-def schedule(units: list[Unit]) -> list[Code]:
+def _schedule(units: list[Unit]) -> list[Code]:
     return _Scheduler(units).run()
+
+
+def schedule(setup: list[Unit], body: list[Unit]) -> tuple[list[Code], list[Code]]:
+    """Row counters advance at the end of a pass. Taken across the back edge, one can fill a slot of the next pass."""
+    best = _schedule(body)
+    steps = [unit for unit in body if unit.advances_row] if len(best) <= _LONGEST_TRIED else []
+    for step in reversed(steps):
+        others = [unit for unit in body if unit is not step]
+        (counter,), operands = _resources(step)[1], _resources(step)[0]
+        uses = [index for index, unit in enumerate(others) if counter in _resources(unit)[0]]
+        if uses and not any(operands & _resources(unit)[1] for unit in others):  # neither operand is spilled
+            moved = [*others[: uses[0]], step, *others[uses[0] :]]
+            if len(code := _schedule(moved)) < len(best):
+                best, body, setup = code, moved, [*setup, Unit([Code(Opcode.SUB, step.head[0].operands)])]
+    return _schedule(setup), best
 
 
 def _resources(unit: Unit) -> tuple[set[Hashable], set[Hashable]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from relower.backends.connex.addresses import access_of
 from relower.backends.connex.code import Code, Operand, Segment, Unit, Virtual
-from relower.backends.connex.kernel import Pattern, Slot, index_slot, row_slot
+from relower.backends.connex.kernel import Pattern, Slot, origin_slot, row_slot
 from relower.connex.instructions import Opcode
 from relower.ir import ops
 from relower.ir.function import Instruction, Result, defined_by
@@ -70,7 +70,8 @@ class _Selector:
                 self._select(instruction)
                 del self.waiting[instruction]
         for counter in self.counters.values():
-            self._emit(Code(Opcode.ADD, [counter, counter, self._constant(1)]))
+            step = Code(Opcode.ADD, [counter, counter, self._constant(1)])
+            segment.body.append(Unit([step], advances_row=True))
 
     def _emit(self, *codes: Code) -> None:
         self.segment.body.append(Unit(list(codes)))
@@ -100,7 +101,7 @@ class _Selector:
     def _copy(self, to: Virtual, value: Value) -> Code:
         if (bits := uniform_bits(value)) is not None:
             return Code(Opcode.VLOAD, [to, bits])
-        return Code(Opcode.ISHL, [to, self._register(value), 0])  # an `or` would do too, but with two reads
+        return Code(Opcode.ISHL, [to, self._register(value), 0])
 
     def _select(self, instruction: Instruction) -> None:
         op, operands = instruction.op, instruction.operands
@@ -246,8 +247,7 @@ class _Selector:
         if moving and segment.repeats:
             key = address, access._replace(writes=False)
             if key not in self.counters:
-                self.counters[key] = Virtual()
-                segment.setup.append(Unit([Code(Opcode.VLOAD, [self.counters[key], row])]))
+                self.counters[key] = self._symbolic(row_slot(number))
             row = self.counters[key]
         data = self._register(instruction.operands[1] if access.writes else instruction.result)
         opcodes = (Opcode.READ, Opcode.WRITE) if isinstance(row, Virtual) else (Opcode.IREAD, Opcode.IWRITE)
@@ -259,8 +259,17 @@ class _Selector:
 
     def _table_rows(self, access: int, rows: Value, mask: Value) -> Virtual:
         """Lanes that are masked off name the table's first row: no lane may name a row that is not there."""
-        offset = self._compute(Opcode.SUB, self._register(rows), self._compute(Opcode.VLOAD, index_slot(access)))
-        if uniform_bits(mask) != 1:
-            unmasked, offset = offset, Virtual()
-            self._emit(Code(Opcode.MULT, [unmasked, self._register(mask)]), Code(Opcode.MULTLO, [offset]))
-        return self._compute(Opcode.ADD, offset, self._compute(Opcode.VLOAD, row_slot(access)))
+        row = self._compute(Opcode.ADD, self._register(rows), self._symbolic(origin_slot(access)))
+        if uniform_bits(mask) == 1:
+            return row
+        first, offset = self._symbolic(row_slot(access)), Virtual()
+        unmasked = self._compute(Opcode.SUB, row, first)
+        self._emit(Code(Opcode.MULT, [unmasked, self._register(mask)]), Code(Opcode.MULTLO, [offset]))
+        return self._compute(Opcode.ADD, offset, first)
+
+    def _symbolic(self, slot: Slot) -> Virtual:
+        register = Virtual()
+        (self.segment.setup if self.segment.repeats else self.segment.body).append(
+            Unit([Code(Opcode.VLOAD, [register, slot])])
+        )
+        return register

@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -9,12 +11,12 @@ from llvmlite import binding
 
 from relower.errors import BadInput, Unavailable
 from relower.ir.function import Program
+from relower.ir.llvm import reprint
 from relower.ir.llvm.data import Data
 from relower.ir.llvm.functions import FunctionReader
 from relower.ir.llvm.sources import quoter
 from relower.ir.llvm.tokens import NAME, unquote
 
-BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _LLVM = 22
 # Attributes that keep passes away, or that describe a processor other than the one that runs the passes.
 _OBSTACLES = re.compile(r' (optnone\b|noinline\b|"(target|tune)-\w+"="[^"]*")')
@@ -43,25 +45,27 @@ def _parse(path: Path) -> tuple[str, str]:
         blob = path.read_bytes()
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
         raise BadInput(f"{path}: {error.strerror}") from None
-    is_bitcode = blob.startswith(BITCODE_MAGICS)
-    source = "" if is_bitcode else blob.decode("utf-8-sig", errors="replace")
+    source = "" if blob.startswith(reprint.BITCODE_MAGICS) else blob.decode("utf-8-sig", errors="replace")
     if "\0" in source:
         raise BadInput(f"{path} is neither LLVM bitcode nor LLVM text in UTF-8")
     try:
-        context = binding.create_context()
-        module = binding.parse_bitcode(blob, context) if is_bitcode else binding.parse_assembly(source, context)
-        module.verify()
+        if source and "Debug Info Version" not in source:
+            return source, reprint.reprinted(source.encode())
+        return source, _reprinted_elsewhere(source.encode() or blob)
     except RuntimeError as error:
         lines = [line.strip() for line in str(error).replace("<string>:", "line ").splitlines()]
-        cause = ": ".join(line[:240] for line in lines if line.strip("^~") and not line.endswith("parsing error"))
-        producer = re.search(rb"clang version (\d+)", blob)
-        newer = (
-            f" (clang {int(producer[1])} wrote it: use clang {_LLVM} or older)"
-            if producer and int(producer[1]) > _LLVM
-            else ""
-        )
-        raise BadInput(f"{path} is not valid LLVM IR{newer}: {cause}") from None
-    return source, str(module)
+        cause = ": ".join([line[:240] for line in lines if line.strip("^~") and not line.endswith("parsing error")][:4])
+        producer = int(found[1]) if (found := re.search(rb"clang version (\d+)", blob)) else 0
+        hint = f" (clang {producer} wrote it: use clang {_LLVM} or older)" if producer > _LLVM else ""
+        raise BadInput(f"{path} is not valid LLVM IR{hint}: {cause}") from None
+
+
+def _reprinted_elsewhere(blob: bytes) -> str:
+    """On damaged bitcode, and on a faulty module with debug information, LLVM may end its process."""
+    child = subprocess.run([sys.executable, "-P", reprint.__file__], input=blob, capture_output=True)
+    if child.returncode:
+        raise RuntimeError(child.stderr.decode(errors="replace") or "LLVM crashed on it")
+    return child.stdout.decode()
 
 
 def _choose(path: Path, module: str, kernel: str | None) -> list[str]:

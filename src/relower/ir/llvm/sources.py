@@ -8,7 +8,7 @@ from relower.ir.llvm.tokens import NAME
 
 _LONGEST_QUOTE = 240  # a vector constant can fill pages
 _DEFINITION = re.compile(rf"\s*define [^@]*(@{NAME})")
-_STATEMENT = re.compile(rf"\s*(?:(%{NAME})\s*=\s*)?(?:\w*tail )?([a-z]+)(?:\s|$)")
+_STATEMENT = re.compile(rf"\s*(?:(%{NAME})\s*=\s*)?(?:\w*tail )?([a-z_]+)(?:\s|$)")
 
 
 def quoter(file: str, source: str, printed: str) -> Callable[[str, str], str]:

@@ -1,0 +1,8 @@
+#include "element.h"
+
+// The sum of absolute differences.
+void sad(element *restrict result, const element *a, const element *b, long n) {
+    wrapping sum = 0;
+    for (long i = 0; i < n; i++) sum += (wrapping)(a[i] > b[i] ? a[i] - b[i] : b[i] - a[i]);
+    *result = sum;
+}

@@ -1,0 +1,115 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import relower
+from relower.cli import app
+from tests.backends.connex.programs import ADD, ir, load, store
+
+A = np.arange(64, dtype=np.int16)
+FIXED = ir("ptr %a, ptr %b", f"{load('x', 'a', index='0')} %y = mul V16 %x, %x | {store('y', 'b', index='0')}")
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("add.ll").write_text(ADD)
+    Path("fixed.ll").write_text(FIXED)
+    Path("two.ll").write_text(ADD + FIXED.replace("@k", "@square"))
+    Path("scalar.ll").write_text(
+        ir("half %h, i8 %n", "%f = sitofp i8 %n to half | %r = fmul half %f, %h | ret half %r", "half")
+    )
+    np.save("a.npy", A)
+    np.save("wide.npy", np.arange(64))
+    np.savez("archive.npz", a=A)
+
+
+def relower_(line):
+    return CliRunner().invoke(app, line.split())
+
+
+def test_run_saves_every_buffer_and_ends_with_the_cycles():
+    np.save("odd.npy", np.asfortranarray(A.astype(">i2").reshape(8, 8)))
+    result = relower_("run add.ll --to connex -o out.npz a.npy odd.npy odd.npy 64")
+    assert result.exit_code == 0
+    assert result.stdout.splitlines()[-1].startswith("cycles: ")
+    saved = np.load("out.npz")
+    assert list(saved) == ["arg0", "arg1", "arg2"]
+    assert saved["arg2"].tolist() == (2 * A).reshape(8, 8).tolist()
+    assert (np.load("odd.npy").ravel() == A).all()
+
+
+def test_scalars_take_their_parameters_type():
+    assert relower_("run scalar.ll --to connex -o out.npz -- 2.5 -3").stdout == "return: -7.5\ncycles: 0\n"
+    assert np.load("out.npz")["return"].dtype == np.float16
+
+
+def test_compile_writes_every_kernel_with_its_signature():
+    assert relower_("compile two.ll --to connex -o k.cpp --lanes 64").exit_code == 0
+    text = Path("k.cpp").read_text()
+    assert 'extern "C" void k(const int16_t *arg0, const int16_t *arg1, int16_t *arg2, int64_t arg3)' in text
+    assert 'extern "C" void square(const int16_t *arg0, int16_t *arg1)' in text
+    assert relower.compile("two.ll", to="connex", lanes=64).decode() == text
+
+
+def test_a_kernel_without_vectors_is_pointed_out():
+    assert "no vector code" in relower_("compile scalar.ll --to connex -o k.cpp").stderr
+
+
+def test_words_assemble_disassemble_and_run():
+    layout = relower_("compile fixed.ll --to connex -o k.s").stdout.splitlines()
+    assert layout[:2] == [
+        "row 0 from arg0 + 0: 32 times 2 bytes, 2 apart",
+        "row 1 to arg1 + 0: 32 times 2 bytes, 2 apart",
+    ]
+    for line in (
+        "compile k.s --to connex -o k.bin",
+        "compile k.bin --to connex -o back.s",
+        "run fixed.ll --words sent.bin a.npy a.npy",
+    ):
+        assert relower_(line).exit_code == 0
+    assert Path("k.bin").read_bytes()[:4] == bytes.fromhex("0000808F")
+    assert Path("k.bin").read_bytes() == Path("sent.bin").read_bytes()
+    assert Path("k.s").read_text().endswith(Path("back.s").read_text())
+    assert relower_("run k.bin --lanes 32 -o out.npz a.npy").exit_code == 0
+    assert np.load("out.npz")["arg0"].tolist() == [*range(32), *(i * i for i in range(32))]
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "cause"),
+    [
+        ("compile add.ll --to sm_120 -o out.cubin", 1, "cannot be compiled for sm_120"),
+        ("compile add.ll --to connex -o out.bin", 1, "depend on its arguments"),
+        ("compile add.ll --to arm -o out.cpp", 2, "unknown target 'arm'"),
+        ("compile add.ll --to connex -o out.txt", 2, "name the output .cpp"),
+        ("compile add.ll --to connex -o out.cpp --lanes 100", 2, "cannot have 100 lanes"),
+        ("compile missing.ll --to connex -o out.cpp", 2, "missing.ll: No such file"),
+        ("compile a.npy --to connex -o out.cpp", 2, "a.npy is neither"),
+        ("run two.ll -o out.npz", 2, "--kernel from k, square"),
+        ("run add.ll -o out.npz a.npy", 2, "takes 4 arguments, but 1"),
+        ("run add.ll -o out.npz a.npy a.npy 7 64", 2, "arg2 must be an array"),
+        ("run add.ll -o out.npz a.npy a.npy a.npy a.npy", 2, "arg3 must be a number"),
+        ("run add.ll -o out.npz a.npy a.npy a.npy 6.5", 2, "arg3 must be a whole number"),
+        ("run add.ll -o out.npz a.npy wide.npy a.npy 64", 2, "arg1 holds int64, but the kernel uses it as int16"),
+        ("run add.ll -o out.npz a.npy a.npy a.npy 96", 2, "of arg0, which has 128"),
+        ("run add.ll -o out.npz b.npy a.npy a.npy 64", 2, "b.npy is neither a number nor a file"),
+        ("run add.ll -o out.npz archive.npz a.npy a.npy 64", 2, "archive.npz is not an array"),
+        ("run add.ll -o a.npy a.npy a.npy a.npy 64", 2, "would be overwritten"),
+        ("run add.ll -o out.npz --grid 4 a.npy a.npy a.npy 64", 2, "GPU launch"),
+        ("run scalar.ll -o out.npz 1.0 300", 2, "300 does not fit in 8 bits"),
+        ("run scalar.ll -o out.npz 1e9 3", 2, "does not fit in a float of 16 bits"),
+    ],
+)
+def test_errors(line, code, cause):
+    result = relower_(line)
+    assert (result.exit_code, cause in result.stderr) == (code, True), result.stderr
+    assert not list(Path().glob("out.*"))
+
+
+def test_a_hazard_fails_the_run():
+    Path("bad.s").write_text("endwhere\nldix r1\niwrite r1, 0\n")
+    result = relower_("run bad.s")
+    assert result.exit_code == 1
+    assert "bad.s: word 2 (iwrite r1, 0): hazard" in result.stderr
