@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from relower.containers.cubin import parameter_base
+from relower.retarget import bank0_loops
+from relower.retarget.bank0_loops import WORD, place_words
 from relower.retarget.sites import Sites
-from relower.sass.columns import Ints, Mask
+from relower.sass.columns import Ints
 from relower.sass.targets import Family
-
-WORD = 4
 
 
 class Source(IntEnum):
     """How a word of a constant is had on the target."""
 
-    UNKNOWN = 0
-    PLAIN = 1  # at an offset
+    UNKNOWN = bank0_loops.UNKNOWN
+    PLAIN = bank0_loops.PLAIN  # at an offset
     PER_CLUSTER = 2  # at an offset that depends on the cluster's size
     WINDOW_LOW = 3  # the generic address of shared memory
     WINDOW_HIGH = 4
@@ -40,13 +40,12 @@ _ITEMS = (
     (0x030, (_PLAIN,) * 2, 0x030, 0x140),  # grid id
     (0x040, (Source.BANK_LOW, Source.BANK_HIGH), 0x198, 0x348),
     (0x050, (_PLAIN,) * 2, 0x0D0, 0x120),  # generic address of bank 3
-    (0x088, (_CLUSTER,) * 4, 0x040, 0x250),  # envreg0 to envreg3
-    (0x104, (_PLAIN,), 0x0BC, 0x10C),  # envreg31
+    (0x088, (_CLUSTER,) * 16, 0x040, 0x250),  # envreg0 to envreg15
+    (0x0C8, (_PLAIN,) * 16, 0x080, 0x0D0),  # envreg16 to envreg31
     (0x10C, (_PLAIN,), 0x10C, 0x2D0),  # number of SMs
     (0x118, (_PLAIN,) * 2, 0x208, 0x358),  # descriptor of global memory
 )
 _FIRST_PARAMETER = 0x160
-BANK_BYTES = 1 << 16
 
 
 class Located(NamedTuple):
@@ -56,7 +55,7 @@ class Located(NamedTuple):
 
 @cache
 def _items(family: Family) -> Ints:
-    table = np.zeros((_FIRST_PARAMETER // WORD + 1, 2), np.int32)
+    table = np.zeros((_FIRST_PARAMETER // WORD, 2), np.int32)
     for start, sources, on_sm90, on_sm12x in _ITEMS:
         for word, source in enumerate(sources):
             is_plain = source is _CLUSTER and family is Family.SM90
@@ -69,24 +68,16 @@ def _items(family: Family) -> Ints:
 
 def parameter_bases(sites: Sites) -> Ints:
     """The source's. A linked function has no parameters there, and gets a base past the bank's end."""
-    bases = [function.parameter_base or BANK_BYTES for function in sites.program.functions]
-    return np.array(bases, np.int32)[sites.functions]
+    return sites.program.parameter_bases[sites.functions]
 
 
 def parameter_shifts(sites: Sites) -> Ints:
     return parameter_base(sites.target.sm) - parameter_bases(sites)
 
 
-def is_copied(banks: Ints) -> Mask:
-    """Banks 2 to 4 are the same on the target: literals, `__constant__` data and addresses."""
-    return (banks >= 2) & (banks <= 4)
-
-
-def locate(sites: Sites, banks: Ints, offsets: Ints) -> Located:
-    """Offsets count from 0 to 64 KiB, though instructions hold them signed."""
-    offsets = offsets % BANK_BYTES
-    items = _items(sites.target.family)[np.minimum(offsets, _FIRST_PARAMETER) // WORD]
-    is_item = (banks == 0) & (offsets < parameter_bases(sites))
-    moved = np.where(is_item, items[:, 1] + offsets % WORD, offsets + (banks == 0) * parameter_shifts(sites))
-    is_known = (moved < BANK_BYTES) & ((banks == 0) | is_copied(banks))
-    return Located(np.where(is_item, items[:, 0], _PLAIN) * is_known, moved)
+def locate(sites: Sites, banks: Ints, offsets: Ints) -> Ints:
+    """By word of a pair: the sources and the offsets, which count up to 64 KiB though instructions hold them signed."""
+    places, target = np.empty((2, 2, len(sites)), np.int32), sites.target
+    banks, offsets = np.ascontiguousarray(banks, np.int32), np.ascontiguousarray(offsets, np.int32)
+    place_words(_items(target.family), parameter_bases(sites), parameter_base(target.sm), banks, offsets, places)
+    return places

@@ -1,12 +1,12 @@
 """Instructions that bring a constant of the source into a register of the target."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from relower.errors import Reason
-from relower.retarget.bank0 import BANK_BYTES, WORD, Located, Source, locate, parameter_bases
+from relower.retarget.bank0 import Located, Source, locate, parameter_bases
+from relower.retarget.bank0_loops import BANK_BYTES, WORD
 from relower.retarget.sites import Sites
 from relower.sass.columns import BANK, OFFSET, PP, PU, A, B, D, Ints, Mask
 from relower.sass.targets import Machine
@@ -14,33 +14,25 @@ from relower.sass.targets import Machine
 _CLUSTER_STRIDE = -0xA0  # as ptxas computes it
 
 
-@dataclass(frozen=True)
 class Constants:
     """One constant for each site, of one or two words."""
 
-    sites: Sites
-    banks: Ints
-    offsets: Ints
-    widths: Ints
+    def __init__(self, sites: Sites, banks: Ints, offsets: Ints, widths: Ints, places: Ints | None = None) -> None:
+        self.sites, self.banks, self.offsets, self.widths = sites, banks, offsets, widths
+        self._places = locate(sites, banks, offsets) if places is None else places
+        self.low, self.high = Located(*self._places[0]), Located(*self._places[1])
 
     def where(self, mask: Mask) -> "Constants":
-        return Constants(self.sites.where(mask), self.banks[mask], self.offsets[mask], self.widths[mask])
-
-    @cached_property
-    def low(self) -> Located:
-        return locate(self.sites, self.banks, self.offsets)
-
-    @cached_property
-    def high(self) -> Located:
-        return locate(self.sites, self.banks, self.offsets + WORD)
+        if mask.all():
+            return self
+        columns = (self.banks[mask], self.offsets[mask], self.widths[mask], self._places.compress(mask, axis=2))
+        return Constants(self.sites.where(mask), *columns)
 
     @cached_property
     def is_one_load(self) -> Mask:
         low, high = self.low, self.high
-        is_pair = (
-            (high.sources == Source.PLAIN) & (high.offsets == low.offsets + WORD) & (low.offsets % (2 * WORD) == 0)
-        )
-        is_whole: Mask = (low.sources == Source.PLAIN) & ((self.widths == 1) | is_pair)
+        is_pair = (high.sources == low.sources) & (high.offsets == low.offsets + WORD) & (low.offsets & WORD == 0)
+        is_whole: Mask = (low.sources == Source.PLAIN.value) & ((self.widths == 1) | is_pair)
         return is_whole
 
     def all_words(self, *sources: Source) -> Mask:
@@ -50,8 +42,8 @@ class Constants:
         return are_listed
 
     def refuse_unknown(self) -> None:
-        is_unknown = (self.low.sources == Source.UNKNOWN) | ((self.widths == 2) & (self.high.sources == Source.UNKNOWN))
-        is_unknown |= (self.widths == 2) & (self.offsets % (2 * WORD) != 0)
+        is_broken_pair = (self.high.sources == Source.UNKNOWN.value) | (self.offsets & 2 * WORD - 1 != 0)
+        is_unknown = (self.low.sources == Source.UNKNOWN.value) | (is_broken_pair & (self.widths == 2))
         self.sites.refuse(
             Reason.UNKNOWN_CONSTANT, "the target's place for this constant is not known", where=is_unknown
         )
@@ -81,7 +73,7 @@ def load(constants: Constants, into: Ints, *, uniform: bool = False, guarded: bo
         guarded,
     )
     for is_wanted, located, word in words:
-        for source in np.unique(located.sources[is_wanted]).tolist():
+        for source in sorted(set(located.sources[is_wanted].tolist())):
             chosen = is_wanted & (located.sources == source)
             each, offsets, registers = sites.where(chosen), located.offsets[chosen], into[chosen] + word
             if source == Source.PLAIN:

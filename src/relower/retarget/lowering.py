@@ -7,8 +7,9 @@ import numpy as np
 from relower.retarget.rules import RULES
 from relower.retarget.sites import AFTER, SIDES, Lowering, Sites
 from relower.retarget.translation import translation
-from relower.sass.columns import COLUMNS, B, Indices, Rows
+from relower.sass.columns import COLUMNS, FORM, B, Indices, Rows
 from relower.sass.forms import flags
+from relower.sass.selection_loops import select
 from relower.sass.splicing import splice
 from relower.sass.targets import Family
 
@@ -33,8 +34,7 @@ def lower(lowering: Lowering) -> Code:
             rule.apply(Sites(lowering, at))
     _grow_frames(lowering)
     lowering.rule = ""
-    everything = Sites(lowering, np.arange(len(lowering.rows)))
-    everything.where(everything.are(_IS_SOURCE_FORM)).become(translation(lowering.target))
+    Sites(lowering, select(lowering.rows[:, FORM].copy(), _IS_SOURCE_FORM())).become(translation(lowering.target))
     return _with_insertions(lowering)
 
 

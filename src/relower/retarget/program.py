@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from relower.containers.cubin import Function
 from relower.errors import Reason, Refused
+from relower.retarget.bank0_loops import BANK_BYTES
 from relower.sass.access import Accesses, accesses
 from relower.sass.codec import decode, padding
 from relower.sass.columns import FORM, INSTRUCTION_BYTES, REGISTERS, Indices, Mask
 from relower.sass.forms import UNKNOWN, PerForm, undescribed
+from relower.sass.selection_loops import select
 from relower.sass.targets import Family
 from relower.sass.text import show
 
@@ -23,17 +25,16 @@ class Program:
         self.bounds: Indices = np.cumsum([0, *(len(body) // INSTRUCTION_BYTES for body in bodies)])
         self.function_of: Indices = np.repeat(np.arange(len(functions)), np.diff(self.bounds))
         self.is_kernel = np.array([function.is_kernel for function in functions])
+        self.parameter_bases = np.array([function.parameter_base or BANK_BYTES for function in functions], np.int32)
         self.refusals = {at: function.obstacle for at, function in enumerate(functions) if function.obstacle}
         self._code = b"".join(bodies)
         self.rows = decode(self._code, Family.SM8X)
         self.forms = self.rows[:, FORM].copy()
-        self._present = np.flatnonzero(np.bincount(self.forms))
         self._refuse_unknown_words()
 
     def having(self, wanted: PerForm[np.bool_]) -> Indices:
         """The instructions whose source form is wanted."""
-        table = wanted()
-        return np.flatnonzero(table[self.forms]) if table[self._present].any() else np.empty(0, np.int64)
+        return select(self.forms, wanted())
 
     def any_in_function(self, at: Indices) -> Mask:
         """By function: whether it holds one of these instructions."""

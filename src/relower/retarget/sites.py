@@ -14,6 +14,7 @@ from relower.retarget.frames import NO_ROOM, Frames
 from relower.retarget.program import Program
 from relower.retarget.scratch import NONE_FREE, Scratch
 from relower.sass.columns import (
+    COLUMNS,
     FORM,
     GUARD,
     GUARD_NEGATED,
@@ -77,11 +78,10 @@ class Sites:
         return len(self.at)
 
     def __getitem__(self, column: Values) -> Ints:
-        values: Ints = self.lowering.rows[self.at, column]
-        return values
+        return self.lowering.rows.take(self.at * COLUMNS + column)
 
     def __setitem__(self, column: Values, values: Values) -> None:
-        self.lowering.rows[self.at, column] = values
+        self.lowering.rows.reshape(-1)[self.at * COLUMNS + column] = values
         self._note()
 
     @property
@@ -100,10 +100,10 @@ class Sites:
         return Sites(self.lowering, self.at[mask])
 
     def are(self, wanted: PerForm[np.bool_]) -> Mask:
-        return wanted()[self[FORM]]
+        return wanted().take(self[FORM])
 
     def look_up(self, table: PerForm[np.int32]) -> Ints:
-        return table()[self[FORM]]
+        return table().take(self[FORM], axis=0)
 
     def become(self, change: PerForm[np.int32]) -> None:
         """Take another form. Operands stay in their columns."""
@@ -156,7 +156,7 @@ class Sites:
     def _insert(self, side: int, text: str, operands: Mapping[int, Values], guarded: bool) -> None:
         if not len(self):
             return
-        rows = np.tile(template(text, self.target.family), (len(self), 1))
+        rows = template(text, self.target.family)[None].repeat(len(self), axis=0)
         rows[:, ORIGIN], rows[:, KEEP_ISSUING] = self.at, 1
         for column in (GUARD, GUARD_NEGATED, *[WAITS] * self.lowering.safe) if guarded else ():
             rows[:, column] = self[column]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relower.retarget.addresses import CALLS_OUT
-from relower.retarget.bank0 import BANK_BYTES, WORD
+from relower.retarget.bank0_loops import BANK_BYTES, WORD
 from relower.retarget.loading import Constants, load
 from relower.retarget.sites import Lowering, Sites
 from relower.sass.columns import FIRST_UNIFORM, Indices, Ints, Mask
@@ -47,6 +47,15 @@ def keep_in_uniform_registers(constants: Constants, is_move: Mask) -> Ints:
     kept = Constants(entries, (cells // BANK_BYTES % _BANKS).astype(np.int32), starts, widths.astype(np.int32))
     load(kept.where(is_kept), registers[is_kept], uniform=True, guarded=False)
     return np.where(is_kept[cell_of], registers[cell_of] + (is_high & has_low[cell_of]), NOT_KEPT).astype(np.int32)
+
+
+def reserve_pairs(lowering: Lowering, functions: Indices) -> Ints:
+    """A pair for each item, or NOT_KEPT. From then on they count as named by their functions."""
+    registers = _allocate(lowering, functions, np.ones(len(functions)), np.full(len(functions), 2))
+    is_kept = registers != NOT_KEPT
+    for word in range(2):
+        lowering.program.named[functions[is_kept], FIRST_UNIFORM + registers[is_kept] + word] = True
+    return registers
 
 
 def _allocate(lowering: Lowering, functions: Indices, weights: NDArray[np.number], widths: Indices) -> Ints:

@@ -57,7 +57,7 @@ _PORT_COUNTS = numbers(lambda form: sum(1 for _ in ports(form)))
 
 def accesses(rows: Rows) -> Accesses:
     """Zero registers are left out. A register that lies past the end of its file is listed as the file's last."""
-    room = int(_PORT_COUNTS()[rows[:, FORM]].sum())
+    room = int(_PORT_COUNTS().take(rows[:, FORM]).sum())
     starts, registers = np.empty(len(rows) + 1, np.int32), np.empty(room, np.int32)
     writes, places = np.empty(room, np.bool_), np.empty(room, np.int32)
     list_accesses(rows, _PORTS(), starts, registers, writes, places)

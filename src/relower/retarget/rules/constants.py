@@ -3,7 +3,8 @@
 import numpy as np
 
 from relower.errors import Reason
-from relower.retarget.bank0 import BANK_BYTES, WORD, Source, is_copied, parameter_bases, parameter_shifts
+from relower.retarget.bank0 import Source, locate, parameter_bases, parameter_shifts
+from relower.retarget.bank0_loops import WORD
 from relower.retarget.loading import Constants, as_encoded, has_late_uniform_load, load
 from relower.retarget.sites import Sites, changing, rule
 from relower.retarget.uniforms import NOT_KEPT, keep_in_uniform_registers
@@ -57,7 +58,8 @@ def constant_in_uniform_register(sites: Sites) -> None:
 
 @rule(lambda form: _has_constant_operand(form) and form.mnemonic in ("MOV", "IMAD"))
 def constant_move(sites: Sites) -> None:
-    constants = _constants(sites.where(loads_constant(sites.lowering.rows, sites.at)))
+    sites = sites.where(loads_constant(sites.lowering.rows, sites.at))
+    constants = _constants(sites)
     moves = constants.sites.where(constants.is_one_load)
     moves[A], moves[OFFSET] = RZ, as_encoded(constants.low.offsets[constants.is_one_load])
     moves.become_text("LDC R0, c[0x0][RZ]")
@@ -71,7 +73,7 @@ def constant_move(sites: Sites) -> None:
 def constant_operand(sites: Sites) -> None:
     sites = sites.where(sites.are(_STILL_CONSTANT))
     widths = sites.look_up(_WORDS)
-    for width in np.unique(widths).tolist():
+    for width in sorted(set(widths.tolist())):
         each = sites.where(widths == width)
         constants = _constants(each)
         constants.refuse_unknown()
@@ -119,7 +121,8 @@ def _move_offsets(sites: Sites, *, signed: bool) -> Constants:
 def _move_indexed(sites: Sites, *, signed: bool) -> None:
     """PTX can index nothing in bank 0 but parameters. Their base may be in the offset or in the register."""
     is_parameter = sites[BANK] == 0
-    is_unknown = is_parameter & (parameter_bases(sites) == BANK_BYTES) | ~(is_parameter | is_copied(sites[BANK]))
+    is_unknown = locate(sites, sites[BANK], parameter_bases(sites))[0, 0] != Source.PLAIN
+    is_unknown |= is_parameter & ~sites.program.is_kernel[sites.functions]
     sites.refuse(Reason.UNKNOWN_CONSTANT, "the target's place for these constants is not known", where=is_unknown)
     offsets = sites[OFFSET] + is_parameter * parameter_shifts(sites)
     if not signed:

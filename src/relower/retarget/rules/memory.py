@@ -7,7 +7,8 @@ hardware interprets, hold the target's.
 import numpy as np
 
 from relower.errors import Reason
-from relower.retarget.bank0 import WORD, Source, locate
+from relower.retarget.bank0 import Source, locate
+from relower.retarget.bank0_loops import WORD
 from relower.retarget.sites import Sites, changing, rule
 from relower.sass.columns import BANK, FIRST_UNIFORM, IMM, OFFSET, PP, PU, RZ, A, B, D, Indices, Ints, Mask, U
 from relower.sass.forms import Form, flags, numbers
@@ -44,7 +45,7 @@ def reads_shared_window(sites: Sites) -> Mask:
     program = sites.program
     readers = Sites(sites.lowering, program.having(_READS_CONSTANT))
     rows = program.rows[readers.at]
-    is_window = locate(readers, rows[:, BANK], rows[:, OFFSET] // (2 * WORD) * (2 * WORD)).sources == Source.WINDOW_LOW
+    is_window = locate(readers, rows[:, BANK], rows[:, OFFSET] // (2 * WORD) * (2 * WORD))[0, 0] == Source.WINDOW_LOW
     return program.any_in_function(readers.at[is_window])
 
 
@@ -121,6 +122,17 @@ def atomic_offset(sites: Sites) -> None:
     )
     is_too_far = (sites[OFFSET] < lowest) | (sites[OFFSET] >= end)
     sites.refuse(Reason.ATOMIC_OFFSET, "its offset is wider than the target's field", where=is_too_far)
+
+
+@rule(lambda form: form["uniform"] and not form["index"])
+def uniform_address(sites: Sites) -> None:
+    # The targets have no 64-bit RZ to add to a uniform pair.
+    bare = sites.where(sites[A] == RZ)
+    if len(bare):
+        zeros = bare.scratch(2)
+        for word in range(2):
+            bare.insert_before("MOV R0, 0x0", {D: zeros + word})
+        bare[A] = zeros
 
 
 @rule("ERRBAR")

@@ -6,6 +6,7 @@ import numpy as np
 
 from relower.sass.columns import FORM, GUARD, GUARD_NEGATED, PP, PT, Indices, Ints, Mask, Rows
 from relower.sass.forms import flags
+from relower.sass.selection_loops import select
 from relower.sass.syntax import Trait
 
 TRANSFERS = flags(lambda form: form.has(Trait.JUMPS | Trait.CALLS | Trait.RETURNS | Trait.ENDS))
@@ -42,11 +43,12 @@ def is_unguarded(rows: Rows, at: Indices) -> Mask:
 
 def build(rows: Rows, bounds: Indices, jumps: Edges) -> Flow:
     """`bounds` holds each function's first instruction, and then the end."""
-    transfers = np.flatnonzero(TRANSFERS()[rows[:, FORM]])
+    transfers = select(rows[:, FORM].copy(), TRANSFERS())
     is_start = np.zeros(len(rows) + 1, np.bool_)
     is_start[bounds] = is_start[transfers + 1] = is_start[jumps.targets] = True
     starts = np.flatnonzero(is_start)
-    block_of = np.cumsum(is_start) - 1
+    block_of = np.empty(len(is_start), np.int64)  # filled in only where it is asked
+    block_of[starts], block_of[jumps.sources] = np.arange(len(starts)), starts.searchsorted(jumps.sources, "right") - 1
 
     is_certain = is_unguarded(rows, transfers) & (rows[transfers, PP] == PT) & ~_CONTINUES()[rows[transfers, FORM]]
     is_entry = np.zeros(len(starts), np.bool_)
@@ -64,7 +66,7 @@ def build(rows: Rows, bounds: Indices, jumps: Edges) -> Flow:
 def loop_depths(rows: Rows, jumps: Edges) -> Ints:
     """How many backward jumps span each instruction: an estimate that is good enough to tell hot code from cold."""
     # Cold code lies past the exit, and its jump back is no loop.
-    exits = np.flatnonzero(_EXITS()[rows[:, FORM]])
+    exits = select(rows[:, FORM].copy(), _EXITS())
     exits = exits[is_unguarded(rows, exits)]
     is_backward = jumps.targets <= jumps.sources
     is_backward &= np.searchsorted(exits, jumps.targets) == np.searchsorted(exits, jumps.sources)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relower.sass.access import Accesses
-from relower.sass.columns import FORM, RZ, STACK_POINTER, A, B, C, D, Indices, Ints, Rows, U
+from relower.sass.columns import FORM, RZ, A, B, C, D, Indices, Ints, Rows, U
 from relower.sass.forms import Form, flags, numbers
 from relower.sass.schedule.flow import Flow
 from relower.sass.schedule.origins_loops import COPY, RESTORE, SAVE, trace
@@ -29,18 +29,19 @@ def _moved_column(form: Form) -> int:
 
 
 _MOVED = numbers(_moved_column)
-_MOVES_REGISTER = flags(lambda form: form.kind(_moved_column(form)) is Kind.REGISTER)
 _MOVES_IMMEDIATE = flags(lambda form: form.kind(_moved_column(form)) in (Kind.SIGNED, Kind.UNSIGNED))
 _MOVES_CONSTANT = flags(lambda form: form.layout.constant and form.layout.constant.column == _moved_column(form))
 
 
-def _stack_role(form: Form) -> tuple[int, int]:
+def _role(form: Form) -> tuple[int, int]:
+    if form.kind(_moved_column(form)) is Kind.REGISTER:
+        return COPY, _moved_column(form)
     if form.mnemonic not in ("LDL", "STL") or U in form.operands or form["size"] not in ("32", "64", "128"):
         return 0, 0
     return (RESTORE, form.count(form.operands[D])) if form.mnemonic == "LDL" else (SAVE, form.count(form.operands[B]))
 
 
-_STACK_ROLES = numbers(_stack_role)
+_ROLES = numbers(_role)
 
 
 def moved_columns(rows: Rows, at: Indices) -> Ints:
@@ -61,14 +62,7 @@ class Tracer:
     """A call on the way is stepped over: its callee keeps what the caller uses afterwards."""
 
     def __init__(self, rows: Rows, accesses: Accesses, flow: Flow) -> None:
-        forms = rows[:, FORM]
-        roles = _STACK_ROLES()[forms]
-        roles[rows[:, A] != STACK_POINTER] = 0
-        candidates = np.flatnonzero(_MOVES_REGISTER()[forms])
-        columns = moved_columns(rows, candidates)
-        copies, columns = candidates[columns > 0], columns[columns > 0]
-        roles[copies, 0], roles[copies, 1] = np.where(rows[copies, columns] == RZ, 0, COPY), columns
-        self._code = (rows, roles, accesses.starts, accesses.registers, accesses.writes)
+        self._code = (rows, _ROLES(), accesses.starts, accesses.registers, accesses.writes)
         self._graph = (flow.starts, flow.predecessor_starts, flow.predecessors, flow.is_entry)
 
     def origins(self, at: Indices, registers: Ints) -> Origins:

@@ -6,13 +6,17 @@ import numpy as np
 
 from relower.compiled import compiled
 from relower.sass.columns import (
+    FORM,
     GUARD,
     GUARD_NEGATED,
     OFFSET,
     PT,
     REGISTERS,
+    RZ,
     STACK_POINTER,
+    A,
     B,
+    C,
     D,
     Indices,
     Ints,
@@ -20,7 +24,7 @@ from relower.sass.columns import (
     Rows,
 )
 
-# An instruction's role, beside which stands the column that it copies or the words that it moves.
+# A form's role, beside which stands the column that it copies or the words that it moves.
 COPY: Final = 1
 SAVE: Final = 2
 RESTORE: Final = 3
@@ -32,7 +36,11 @@ _MADE_HERE: Final = -2
 @compiled
 def _place_before(rows: Rows, roles: Ints, starts: Ints, registers: Ints, writes: Mask, at: int, place: int) -> int:
     """Where the value that this instruction leaves in `place` was before it."""
-    role, detail, slot = roles[at, 0], roles[at, 1], REGISTERS + (rows[at, OFFSET] >> 2)
+    role, detail, slot = roles[rows[at, FORM], 0], roles[rows[at, FORM], 1], REGISTERS + (rows[at, OFFSET] >> 2)
+    if role == COPY and (rows[at, detail] == RZ or (detail == C and rows[at, A] != RZ)):
+        role = 0
+    if role != COPY and rows[at, A] != STACK_POINTER:
+        role = 0
     if place >= REGISTERS and role == SAVE and slot <= place < slot + detail:
         return int(rows[at, B] + place - slot)
     for k in range(starts[at], starts[at + 1]):

@@ -1,10 +1,9 @@
 """Reuse flags. A stale one serves an old value, so a flag stays only where the very next instruction uses it up."""
 
-import numpy as np
-
 from relower.sass.columns import FORM, KEEP_ISSUING, REUSE, RZ, WAITS, A, B, C, D, Rows
-from relower.sass.forms import Form, numbers
+from relower.sass.forms import Form, flags, numbers
 from relower.sass.schedule.flow import is_unguarded
+from relower.sass.selection_loops import select
 from relower.sass.syntax import Kind
 
 _SLOTS = (A, B, C)
@@ -19,14 +18,15 @@ def _flags(form: Form) -> list[int]:
     ]
 
 
+_CACHES = flags(lambda form: form.mnemonic in _CACHING)
 _FLAGS = numbers(_flags)
 _OPERATION = numbers(lambda form: _CACHING.index(form.mnemonic) if form.mnemonic in _CACHING else -1)
 
 
 def keep_valid_reuse(rows: Rows, *, safe: bool) -> None:
     """Clear the others. This comes last, when nothing more will be inserted."""
-    flagged = np.flatnonzero(rows[:-1, REUSE])
-    flagged = flagged[_OPERATION()[rows[flagged, FORM]] >= 0] if not safe else flagged[:0]
+    flagged = select(rows[: 0 if safe else -1, FORM].copy(), _CACHES())
+    flagged = flagged[rows[flagged, REUSE] != 0]
     this, following = rows[flagged], rows[flagged + 1]
     is_pair = (_OPERATION()[this[:, FORM]] == _OPERATION()[following[:, FORM]]) & (this[:, KEEP_ISSUING] == 1)
     is_pair &= (following[:, WAITS] == 0) & is_unguarded(rows, flagged) & is_unguarded(rows, flagged + 1)

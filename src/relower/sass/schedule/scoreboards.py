@@ -11,8 +11,6 @@ import numpy as np
 from relower.sass.access import Accesses
 from relower.sass.columns import (
     FORM,
-    IMM,
-    NO_SIGNAL,
     READ_SIGNAL,
     SCOREBOARDS,
     WAITS,
@@ -28,6 +26,7 @@ from relower.sass.forms import Form, flags, numbers
 from relower.sass.latencies import is_variable
 from relower.sass.schedule import scoreboards_loops as loops
 from relower.sass.schedule.flow import Flow
+from relower.sass.selection_loops import select
 from relower.sass.syntax import Kind, Trait, Unit
 
 _ALL = (1 << SCOREBOARDS) - 1
@@ -36,18 +35,21 @@ _ALL = (1 << SCOREBOARDS) - 1
 def _describe(form: Form) -> tuple[int, int]:
     properties = {
         loops.VARIABLE: is_variable(form),
+        loops.MAY_SIGNAL: is_variable(form) or form.unit is Unit.SYNC,
+        loops.DRAINS: form.kind(B) is Kind.SCOREBOARD_SET,
+        loops.COUNTS: form.kind(E) is Kind.SCOREBOARD,
         loops.SLOW: form.unit is Unit.MEMORY,
         loops.CONSTANT_LOAD: form.unit in (Unit.CONSTANT, Unit.UNIFORM_CONSTANT),
         loops.SIGNALS_READS: not form.has(Trait.NO_READ_SIGNAL),
         loops.PREDICATE_WITH_READS: form.has(Trait.PREDICATE_WITH_READS),
         loops.MAY_SWITCH_PATHS: (form.unit is Unit.CONTROL and form.mnemonic != "BSSY") or form.mnemonic == "BAR",
-        loops.LEAVES: form.has(Trait.ABSOLUTE),
+        # BRA.U.ANY closes a loop that a rule has made, which the flow graph does not show.
+        loops.LEAVES: form.has(Trait.ABSOLUTE) or bool(form["any"]),
     }
     return form.unit.value, reduce(or_, (bit for bit, holds in properties.items() if holds), 0)
 
 
 _BEHAVIOUR = numbers(_describe)
-_MAY_SIGNAL = flags(lambda form: is_variable(form) or form.unit is Unit.SYNC)
 _NAMES_BOARDS = flags(lambda form: form.kind(B) is Kind.SCOREBOARD_SET)
 _JUMPS = flags(lambda form: form.has(Trait.JUMPS))
 _COUNTS = flags(lambda form: form.kind(E) is Kind.SCOREBOARD)
@@ -55,32 +57,21 @@ _COUNTS = flags(lambda form: form.kind(E) is Kind.SCOREBOARD)
 
 def awaited(rows: Rows) -> Ints:
     """The scoreboards that each instruction looks at, in its wait mask or as a DEPBAR's operands."""
-    boards = rows[:, WAITS].copy()
-    at = np.flatnonzero(_NAMES_BOARDS()[rows[:, FORM]])
-    boards[at] |= rows[at, B] | _COUNTS()[rows[at, FORM]] << rows[at, E]
+    boards, at = rows[:, WAITS].copy(), select(rows[:, FORM].copy(), _NAMES_BOARDS())
+    if len(at):
+        boards[at] |= rows[at, B] | _COUNTS()[rows[at, FORM]] << rows[at, E]
     return boards
 
 
 def assign_scoreboards(rows: Rows, accesses: Accesses, bounds: Indices, flow: Flow, *, safe: bool) -> Mask:
     """Complete the signals and waits in place. Return which functions have no scoreboard that may be shared."""
-    forms = rows[:, FORM].copy()
-    # Whether silicon ever releases the counter of a fixed-latency instruction is not known.
-    is_fixed = ~_MAY_SIGNAL()[forms]
-    rows[is_fixed, WRITE_SIGNAL] = rows[is_fixed, READ_SIGNAL] = NO_SIGNAL
-
-    # A DEPBAR counts signals in order, so nothing new may use its scoreboard.
-    counting = _COUNTS()[forms]
-    counted = np.bitwise_or.reduceat(counting << rows[:, E] * counting, bounds[:-1]) & _ALL
-    signals = (1 << rows[:, WRITE_SIGNAL] | 1 << rows[:, READ_SIGNAL]) & _ALL
-    used = np.bitwise_or.reduceat(signals | rows[:, WAITS], bounds[:-1]) | counted
+    counted = np.zeros(len(bounds) - 1, np.int64)
     code = (rows, _BEHAVIOUR(), accesses.starts, accesses.registers, accesses.writes)
-    loops.choose_signals(*code, bounds, used.astype(np.int64), counted.astype(np.int64), safe)
-
+    loops.choose_signals(*code, bounds, counted, safe)
     if safe:
         _wait_at_joins(rows, accesses, bounds, flow)
-    drained = np.where(_NAMES_BOARDS()[forms], rows[:, B] | (counting & (rows[:, IMM] == 0)) << rows[:, E], 0)
     pending = np.zeros((len(flow.starts), 2, SCOREBOARDS, loops.SET_WORDS), np.int64)
-    loops.add_waits(*code, drained.astype(np.int32), flow.starts, flow.successor_starts, flow.successors, pending)
+    loops.add_waits(*code, flow.starts, flow.successor_starts, flow.successors, pending)
     is_starved: Mask = counted == _ALL
     return is_starved
 

@@ -9,12 +9,18 @@ from relower.sass.columns import (
     FIRST_PREDICATE,
     FIRST_UNIFORM,
     FORM,
+    GUARD,
+    GUARD_NEGATED,
+    IMM,
     NO_SIGNAL,
+    PT,
     READ_SIGNAL,
     REGISTERS,
     SCOREBOARDS,
     WAITS,
     WRITE_SIGNAL,
+    B,
+    E,
     Indices,
     Ints,
     Mask,
@@ -28,6 +34,9 @@ SIGNALS_READS: Final = 8
 PREDICATE_WITH_READS: Final = 16
 MAY_SWITCH_PATHS: Final = 32  # another path of the warp may run next, and it shares the uniform registers
 LEAVES: Final = 64  # for code that knows nothing of what is in flight here
+MAY_SIGNAL: Final = 128
+DRAINS: Final = 256  # the scoreboards in column B
+COUNTS: Final = 512  # waits until the scoreboard in column E has at most IMM signals in flight
 
 SET_WORDS: Final = REGISTERS // 64
 _ALL: Final = (1 << SCOREBOARDS) - 1
@@ -52,6 +61,19 @@ def _is_read_late(register: int, properties: int) -> bool:
 
 
 @compiled
+def _survey(rows: Rows, behaviour: Ints, first: int, end: int) -> tuple[int, int]:
+    """Return the scoreboards that are used and those that are counted, once fixed latencies have lost their signals."""
+    used = counted = 0
+    for at in range(first, end):
+        properties = behaviour[rows[at, FORM], 1]
+        if not properties & MAY_SIGNAL:  # whether silicon would ever release its counter is not known
+            rows[at, WRITE_SIGNAL] = rows[at, READ_SIGNAL] = NO_SIGNAL
+        used |= 1 << rows[at, WRITE_SIGNAL] | 1 << rows[at, READ_SIGNAL] | rows[at, WAITS]
+        counted |= 1 << rows[at, E] if properties & COUNTS else 0
+    return used | counted, counted & _ALL
+
+
+@compiled
 def choose_signals(
     rows: Rows,
     behaviour: Ints,
@@ -59,19 +81,20 @@ def choose_signals(
     registers: Ints,
     writes: Mask,
     bounds: Indices,
-    used: Indices,
     counted: Indices,
     safe: bool,
 ) -> None:
     """Give a scoreboard to each late write and read that has none. Any choice is correct; a good one adds no wait."""
     covers = np.zeros((len(rows), 2), np.int64)  # the next signal in each instruction's queue
     for function in range(len(bounds) - 1):
-        first, end, allowed = bounds[function], bounds[function + 1], _ALL & ~counted[function]
+        first, end = bounds[function], bounds[function + 1]
+        used, counted[function] = _survey(rows, behaviour, first, end)
+        allowed = _ALL & ~counted[function]  # a DEPBAR counts signals in order, so nothing may join them
         later = np.full((_MOST_QUEUES, 2), end + _NEARBY, np.int64)
         next_wait = np.full(NO_SIGNAL + 1, end, np.int64)
         for at in range(end - 1, first - 1, -1):
             queue = behaviour[rows[at, FORM], 0]
-            for side in range(2):
+            for side in range(2 if behaviour[rows[at, FORM], 1] & VARIABLE else 0):
                 is_near = later[queue, side] < min(at + _NEARBY, next_wait[rows[at, WRITE_SIGNAL]])
                 covers[at, side] = (1 << rows[later[queue, side], WRITE_SIGNAL + side] & allowed) if is_near else 0
                 if rows[at, WRITE_SIGNAL + side] != NO_SIGNAL:
@@ -83,7 +106,7 @@ def choose_signals(
         last = SCOREBOARDS - 1
         while last > 0 and not allowed >> last & 1:
             last -= 1
-        unused = _ALL & ~used[function]
+        unused = _ALL & ~used
         spare = _lowest(unused, last)
         busy = slow = loading = 0  # the scoreboards with anything, with device memory and with our constants in flight
         for at in range(first, end):
@@ -124,7 +147,6 @@ def add_waits(
     starts: Ints,
     registers: Ints,
     writes: Mask,
-    drained: Ints,
     blocks: Indices,
     successor_starts: Indices,
     successors: Indices,
@@ -141,7 +163,7 @@ def add_waits(
             is_stale[block] = False
             _merge(pending[block], flying, True)
             for at in range(blocks[block], blocks[block + 1]):
-                _step(rows, behaviour[rows[at, FORM], 1], starts, registers, writes, drained[at], at, flying)
+                _step(rows, behaviour[rows[at, FORM], 1], starts, registers, writes, at, flying)
             for k in range(successor_starts[block], successor_starts[block + 1]):
                 if _merge(flying, pending[successors[k]], False):
                     is_stale[successors[k]] = True
@@ -160,9 +182,7 @@ def _merge(source: Indices, into: Indices, replace: bool) -> bool:
 
 
 @compiled
-def _step(
-    rows: Rows, properties: int, starts: Ints, registers: Ints, writes: Mask, drained: int, at: int, flying: Indices
-) -> None:
+def _step(rows: Rows, properties: int, starts: Ints, registers: Ints, writes: Mask, at: int, flying: Indices) -> None:
     needed = 0
     for k in range(starts[at], starts[at + 1]):
         word, bit, overwrites = registers[k] >> 6, registers[k] & 63, -np.int64(writes[k])
@@ -177,9 +197,11 @@ def _step(
             needed |= (uniform != 0) << board
     waits = rows[at, WAITS] = rows[at, WAITS] | needed
 
-    if waits | drained:
+    if properties & DRAINS and rows[at, GUARD] == PT and rows[at, GUARD_NEGATED] == 0:
+        waits |= rows[at, B] | (1 << rows[at, E] if properties & COUNTS and rows[at, IMM] == 0 else 0)
+    if waits:
         for board in range(SCOREBOARDS):
-            if (waits | drained) >> board & 1:
+            if waits >> board & 1:
                 for word in range(SET_WORDS):
                     flying[_WRITTEN, board, word] = flying[_READ, board, word] = 0
 

@@ -24,8 +24,8 @@ _KEEPS_ITS_STALL = flags(lambda form: form.unit in (Unit.CONTROL, Unit.SYNC) or 
 
 def assign_stalls(rows: Rows, accesses: Accesses, family: Family, *, safe: bool) -> tuple[Rows, Indices]:
     """The code with its stalls and with NOPs for longer gaps, and the new place of each instruction and of the end."""
-    forms, stalls = rows[:, FORM], rows[:, STALL]
-    gaps: Ints = np.maximum(ISSUE_TIMING()[forms, 2], np.where(_KEEPS_ITS_STALL()[forms], stalls, 0))
+    forms, stalls = rows[:, FORM].astype(np.intp), rows[:, STALL].copy()
+    gaps: Ints = np.maximum(ISSUE_TIMING()[:, 2].take(forms), _KEEPS_ITS_STALL().take(forms) * stalls)
     tables = (PORT_TIMING(), ISSUE_TIMING(), *distances(family, safe=safe))
     measure_gaps(rows, awaited(rows), *accesses, *tables, SIGNAL_TO_WAIT, gaps)
 
@@ -39,11 +39,11 @@ def assign_stalls(rows: Rows, accesses: Accesses, family: Family, *, safe: bool)
 
 
 def _pad(rows: Rows, cycles: Ints, family: Family) -> tuple[Rows, Indices]:
+    padded = np.flatnonzero(cycles > 0)
+    if not len(padded):
+        return rows, np.arange(len(rows) + 1)
     nops = -(-cycles // LONGEST_STALL)
     places = np.concatenate([[0], np.cumsum(nops + 1)])
-    padded = np.flatnonzero(nops)
-    if not len(padded):
-        return rows, places
     after = np.repeat(padded, nops[padded])
     padding = np.tile(template("[------ -- -- 15] NOP", family), (len(after), 1))
     padding[:, ORIGIN] = rows[after, ORIGIN]
