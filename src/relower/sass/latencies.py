@@ -25,27 +25,30 @@ def _table(text: str) -> dict[tuple[str, str], int]:
 
 
 # Read after write: from a writer (column) to a reader (row). `low` and `high` are the halves of a wide product.
+# Half-precision compares, minima and widenings run `aside`, in other sub-pipes than its arithmetic.
 _SM90 = _table("""
-             alu  dual  fma  low  high  half  clock  double  short_mma  float_mma  integer_mma
-    alu       4    4     5    3    5     5     7      10      16         24         24
-    dual      4    4     5    3    5     5     7      10      16         24         24
-    fma       5    5     4    4    4     5     7      10      16         24         24
-    wide      5    5     4    4    6     5     7      10      16         24         24
-    half      5    5     5    5    5     4     7      10      16         24         24
-    double    6    6     6    6    6     6     7       8      17         25         25
-    mma       7    7     7    7    7     7     7      11      16         24         24
-    other     5    5     5    5    5     5     7      10      16         24         24
+            alu  dual  fma  low  high  half  aside  clock  double  short_mma  float_mma  integer_mma
+    alu       4     4    5    3     5     5      5      7      10         16         24           24
+    dual      4     4    5    3     5     5      5      7      10         16         24           24
+    fma       5     5    4    4     4     5      5      7      10         16         24           24
+    wide      5     5    4    4     6     5      5      7      10         16         24           24
+    half      5     5    5    5     5     4      5      7      10         16         24           24
+    aside     5     5    5    5     5     5      5      7      10         16         24           24
+    double    6     6    6    6     6     6      6      7       8         17         25           25
+    mma       7     7    7    7     7     7      7      7      11         16         24           24
+    other     5     5    5    5     5     5      5      7      10         16         24           24
 """)
 _SM12X = _table("""
-             alu  dual  fma  low  high  half  clock  double  short_mma  float_mma  integer_mma
-    alu       4    5     5    3    5     5     7      10      29         29         27
-    dual      5    5     5    3    5     5     7      10      29         29         27
-    fma       5    5     4    4    4     5     7      10      29         29         27
-    wide      5    6     4    4    6     6     7      10      29         29         27
-    half      5    5     5    5    5     4     7      10      29         29         27
-    double    6    6     6    6    6     6     7       8      30         30         28
-    mma       7    7     7    7    7     7     7      11      29         29         27
-    other     5    5     5    5    5     5     7      10      29         29         27
+            alu  dual  fma  low  high  half  aside  clock  double  short_mma  float_mma  integer_mma
+    alu       4     5    5    3     5     5      5      7      10         29         29           27
+    dual      5     5    5    3     5     5      5      7      10         29         29           27
+    fma       5     5    4    4     4     5      5      7      10         29         29           27
+    wide      5     6    4    4     6     6      6      7      10         29         29           27
+    half      5     5    5    5     5     4      5      7      10         29         29           27
+    aside     5     5    5    5     5     5      5      7      10         29         29           27
+    double    6     6    6    6     6     6      6      7       8         30         30           28
+    mma       7     7    7    7     7     7      7      7      11         29         29           27
+    other     5     5    5    5     5     5      5      7      10         29         29           27
 """)
 _PREDICATES = _table("""
                 p_alu  p_wide  p_double  p_to_uniform
@@ -131,6 +134,11 @@ def is_variable(form: Form) -> bool:
     return form.family in TIMINGS and form.unit in TIMINGS[form.family].variable
 
 
+def _vector(form: Form, otherwise: str) -> str:
+    is_aside = form.unit is Unit.HALF and (form["f32"] or form.mnemonic not in ("HADD2", "HMUL2", "HFMA2"))
+    return "aside" if is_aside else _VECTOR.get(form.unit, otherwise)
+
+
 def _writer(form: Form, port: Port) -> str:
     unit, kind = form.unit, port.operand.kind
     if is_variable(form):
@@ -141,7 +149,7 @@ def _writer(form: Form, port: Port) -> str:
         if unit in _MMA:
             is_short = form.count(form.operands[A]) < 4 and not form["sp"] and form.family is Family.SM90
             return "short_mma" if is_short else "float_mma" if unit is Unit.FLOAT_MMA else "integer_mma"
-        return "clock" if unit is Unit.CLOCK else _VECTOR.get(unit, "double")
+        return "clock" if unit is Unit.CLOCK else _vector(form, "double")
     if kind in (Kind.PREDICATE, Kind.PREDICATE_SET):
         return {Unit.WIDE: "p_wide", Unit.DOUBLE: "p_double", Unit.TO_UNIFORM: "p_to_uniform"}.get(unit, "p_alu")
     if form.mnemonic == "VOTEU":
@@ -152,7 +160,7 @@ def _writer(form: Form, port: Port) -> str:
 def _reader(form: Form, port: Port) -> str:
     unit, kind, is_guard = form.unit, port.operand.kind, port.operand.column == GUARD
     if kind is Kind.REGISTER:
-        return "mma" if unit in _MMA or unit is Unit.DOUBLE_MMA else _VECTOR.get(unit, "other")
+        return "mma" if unit in _MMA or unit is Unit.DOUBLE_MMA else _vector(form, "other")
     if kind in (Kind.PREDICATE, Kind.PREDICATE_SET):
         is_early = unit in (Unit.ALU, Unit.DUAL, Unit.FMA, Unit.WIDE) and form.mnemonic != "VOTE"
         return "p_operand" if is_early and kind is Kind.PREDICATE and not is_guard else "p_guard"
