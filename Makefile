@@ -34,7 +34,7 @@ demo: .venv/runnable
 	$(BIN)/relower port "$$($(BIN)/python -m tools.corpus cpm-kernels)" --to sm_120 --overwrite
 
 fuzz: .venv/installed
-	$(BIN)/python -m tools.fuzz_containers 100000
+	$(BIN)/python -m tools.fuzz_containers
 
 .PHONY: half-sweep connex-fuzz connex-bench
 

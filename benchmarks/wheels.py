@@ -67,16 +67,16 @@ def port(wheel: Path, *options: object, cache: Path | None = None) -> Cost:
         return relower("port", wheel, "--to", "sm_120", "--partial", "-o", out, *options, cache=cache)
 
 
-def repack(wheel: Path) -> float:
-    """Seconds for zipfile to unpack the members that hold GPU code, and deflate them at level 1."""
+def repack(wheel: Path) -> tuple[float, float]:
+    """Wall and CPU seconds for zipfile to unpack the members that hold GPU code, and deflate them at level 1."""
     with zipfile.ZipFile(wheel) as source, tempfile.TemporaryFile() as file:
         names = [name for name in source.namelist() if _has_fatbin(source, name)]
-        start = time.perf_counter()
+        start, used = time.perf_counter(), time.process_time()
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as copy:
             for name in names:
                 with source.open(name) as old, copy.open(name, "w") as new:
                     shutil.copyfileobj(old, new, 1 << 20)
-        return time.perf_counter() - start
+        return time.perf_counter() - start, time.process_time() - used
 
 
 def _has_fatbin(archive: zipfile.ZipFile, name: str) -> bool:
@@ -85,10 +85,9 @@ def _has_fatbin(archive: zipfile.ZipFile, name: str) -> bool:
 
 
 def beside_zipfile(name: str) -> Cost:
-    cost, peer = port(corpus.wheel(name), "--jobs", 2), repack(corpus.wheel(name))
-    print(
-        f"{name + ', 2 workers':32}{cost}\n{'  zipfile alone':32}{peer:6.2f} s wall: {cost.wall / peer:.1f} times that"
-    )
+    cost, (wall, processor) = port(corpus.wheel(name), "--jobs", 2), repack(corpus.wheel(name))
+    print(f"{name + ', 2 workers':32}{cost}")
+    print(f"{'  zipfile alone':32}{wall:6.2f} s wall, {processor:6.2f} s CPU; the port is {cost.wall / wall:.1f} times")
     return cost
 
 

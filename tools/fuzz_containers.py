@@ -114,7 +114,7 @@ def _give_up(*_: object) -> None:
     raise RuntimeError(f"more than {SECONDS} s")
 
 
-def main(count: int = 100_000, first: int = 0) -> int:
+def main(count: int = 110_000, first: int = 0) -> int:
     seeds()
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
     signal.signal(signal.SIGALRM, _give_up)
