@@ -9,7 +9,8 @@ from relower.sass.codec import decode
 from relower.sass.columns import FIRST_PREDICATE, FIRST_UNIFORM, FIRST_UNIFORM_PREDICATE, FORM
 from relower.sass.forms import FORMS, UNKNOWN
 from relower.sass.syntax import Trait
-from relower.sass.targets import MACHINES
+from relower.sass.table.texture import TEXTURES
+from relower.sass.targets import MACHINES, Family
 from tools import nvdisasm
 
 _FILES = {"GPR": 0, "UGPR": FIRST_UNIFORM, "PRED": FIRST_PREDICATE, "UPRED": FIRST_UNIFORM_PREDICATE}
@@ -57,6 +58,9 @@ def disagreements(cubin: bytes) -> tuple[set[int], list[str]]:
             ours[0], ours[1], reads, writes = (
                 {each for each in side if each < FIRST_PREDICATE} for side in (*ours, reads, writes)
             )
+        if form.mnemonic in TEXTURES and form.family is Family.SM12X:
+            # The chart leaves out the last words of these operands, though ptxas fills and uses them.
+            ours = [ours[0] & reads, ours[1] & writes]
         compared.add(form.number)
         if ours != [reads, writes]:
             found.append(f"{text}: we read and write {ours}, not {[reads, writes]}")

@@ -28,7 +28,7 @@ def _word(layout: Layout, chance: random.Random) -> int:
 def _value(operand: Operand, chance: random.Random) -> int:
     lowest, end = operand.field.bounds
     if operand.kind in (Kind.REGISTER, Kind.UNIFORM):
-        return end - 1 if chance.random() < 0.15 else 4 * chance.randrange(14)
+        return end - 1 if chance.random() < 0.15 and operand.may_be_zero else 4 * chance.randrange(14)
     if operand.kind in (Kind.PREDICATE_SET, Kind.UNIFORM_PREDICATE_SET):
         return chance.randrange(1, 0x80)
     if operand.kind is Kind.SCOREBOARD:

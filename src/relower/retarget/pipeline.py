@@ -13,6 +13,7 @@ from relower.retarget.lowering import Code, lower
 from relower.retarget.outcome import Outcome, Ported
 from relower.retarget.program import Program
 from relower.retarget.relocation import relocate, relocated_literals
+from relower.retarget.rules.textures import uses_object
 from relower.retarget.scratch import Scratch
 from relower.retarget.sites import Lowering
 from relower.sass.access import accesses
@@ -29,6 +30,7 @@ from relower.sass.text import assemble
 _BATCH_BYTES = 1 << 20  # of code: enough to spread NumPy's overhead, and little enough to bound memory
 _STUB_LENGTH = 3  # the stack pointer's load, EXIT, and the branch to itself that ends every function
 _USES = {
+    Use.TEXTURES: flags(uses_object),
     Use.SHARED_MEMORY: flags(lambda form: form.has(Trait.SHARED_ACCESS)),
     Use.SPARSE_FLOAT_MMA: flags(lambda form: form.mnemonic == "HMMA" and form["sp"]),
     Use.SPARSE_INTEGER_MMA: flags(lambda form: form.mnemonic == "IMMA" and form["sp"]),

@@ -2,10 +2,18 @@
 
 import struct
 
+import numpy as np
+
 from relower.retarget.addresses import Addresses
 from relower.retarget.lowering import Code
-from relower.sass.columns import INSTRUCTION_BYTES, OFFSET
+from relower.retarget.rules.textures import uses_object
+from relower.sass.columns import FORM, INSTRUCTION_BYTES, OFFSET, Rows
+from relower.sass.forms import flags
 from relower.sass.schedule.origins import moved_columns
+
+_USES_OBJECT = flags(uses_object)
+_STARTS_LOOP = flags(lambda form: form.mnemonic == "R2UR")
+_ENDS_LOOP = flags(lambda form: form.mnemonic == "BRA" and form["any"])
 
 
 def relocate(code: Code, addresses: Addresses) -> None:
@@ -18,6 +26,14 @@ def relocate(code: Code, addresses: Addresses) -> None:
     starts = code.landings[program.bounds[program.function_of[moves]]]
     columns = moved_columns(program.rows, moves)
     code.rows[code.counterparts[moves], columns] = (code.landings[targets] - starts) * INSTRUCTION_BYTES
+    if len(program.having(_USES_OBJECT)):
+        _close_loops(code.rows)
+
+
+def _close_loops(rows: Rows) -> None:
+    """A loop over handles starts at its R2UR. No source has the branch that ends it."""
+    ends, starts = (np.flatnonzero(wanted()[rows[:, FORM]]) for wanted in (_ENDS_LOOP, _STARTS_LOOP))
+    rows[ends, OFFSET] = (starts[np.searchsorted(starts, ends) - 1] - ends - 1) * INSTRUCTION_BYTES
 
 
 def relocated_literals(code: Code, addresses: Addresses, function: int) -> bytes:

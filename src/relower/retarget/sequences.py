@@ -1,4 +1,7 @@
-"""Sequences as target assembly. `%name` is a register of each site, `?name` a predicate and `#name` a number."""
+"""Sequences as target assembly. `%name` is a register of each site, `?name` a predicate and `#name` a number.
+
+A line runs under its site's guard, unless it has one of its own.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -29,12 +32,12 @@ def words(firsts: Ints, count: int) -> list[Ints]:
 
 def prepend(sites: Sites, lines: str, **values: Values) -> None:
     for line in lines.strip().splitlines():
-        sites.insert_before(*_bind(line, sites.target.family, values))
+        sites.insert_before(*_bind(line, sites.target.family, values), guarded="@" not in line)
 
 
 def append(sites: Sites, lines: str, **values: Values) -> None:
     for line in lines.strip().splitlines():
-        sites.insert_after(*_bind(line, sites.target.family, values))
+        sites.insert_after(*_bind(line, sites.target.family, values), guarded="@" not in line)
 
 
 def replace(sites: Sites, line: str, **values: Values) -> None:

@@ -31,6 +31,8 @@ def write(kind: Kind, value: int, following: int) -> str:
         return _write_real(kind, value & 0xFFFFFFFF)
     if kind is Kind.SCOREBOARD_SET:
         return "{" + ",".join(str(bit) for bit in reversed(range(SCOREBOARDS)) if value >> bit & 1) + "}"
+    if kind is Kind.WORD_OFFSET:
+        return hex(value // 4)
     if kind is Kind.TARGET:
         return hex(following + value)
     return hex(value if kind is Kind.SIGNED else value & 0xFFFFFFFF)
@@ -50,6 +52,8 @@ def read(kind: Kind, text: str, following: int) -> int:
         return int(number) if number.isdigit() else ZERO[kind]
     if kind is Kind.SCOREBOARD_SET:
         return sum(1 << int(bit) for bit in re.findall(r"\d", text))
+    if kind is Kind.WORD_OFFSET:
+        return 4 * int(text, 16)
     if kind in _FORMATS:
         value = 0
         for number in text.split(", "):

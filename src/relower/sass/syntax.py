@@ -25,6 +25,7 @@ class Kind(Enum):
     UNIFORM_PREDICATE_SET = "uniform predicate set"
     SIGNED = "signed"
     UNSIGNED = "unsigned"
+    WORD_OFFSET = "word offset"  # in bytes, but written in words
     FLOAT = "float"
     DOUBLE = "double"  # the high word
     HALF = "half"
@@ -102,6 +103,7 @@ class Operand:
     count: int | Callable[[Spellings], int] = 1  # registers, or words of a constant
     writes: bool = False
     reuse: int = 0  # its flag in the REUSE column
+    may_be_zero: bool = True  # nvdisasm takes RZ for a register that is read
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +129,7 @@ class Sum:
     kept: int = 0
     always: bool = False  # the kept term is printed even beside others
     signed: bool = False  # an offset that stands alone keeps its sign; otherwise it is an address
+    bare: bool = False  # with `always`: a zero register is left out even if it has a modifier
 
 
 @dataclass(frozen=True, eq=False)

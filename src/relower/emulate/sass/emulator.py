@@ -8,12 +8,13 @@ from random import Random
 import numpy as np
 
 from relower.containers.cubin import read_cubin
+from relower.emulate.sass.architecture import MULTIPROCESSORS
 from relower.emulate.sass.cycles import modelled_cycles
 from relower.emulate.sass.execution import Execution
 from relower.emulate.sass.lanes import WARP
 from relower.emulate.sass.launch import Launch, Shape
 from relower.emulate.sass.program import Program
-from relower.emulate.sass.spaces import GlobalMemory
+from relower.emulate.sass.spaces import GlobalMemory, Texture
 from relower.emulate.sass.wave import Wave
 from relower.errors import BadInput
 
@@ -30,7 +31,9 @@ class Emulator:
     launch's first block.
     """
 
-    def __init__(self, seed: int = 0, *, restless: bool = False, patience: int | None = None, timed: bool = False) -> None:
+    def __init__(
+        self, seed: int = 0, *, restless: bool = False, patience: int | None = None, timed: bool = False
+    ) -> None:
         self.printed: list[str] = []  # by printf
         self.issued = 0  # warp instructions
         self.cycles = 0
@@ -46,6 +49,12 @@ class Emulator:
         address = self._memory.allocate(len(content))
         self._memory.span(address, len(content))[:] = np.frombuffer(content, np.uint8)
         return address
+
+    def bind(self, texture: Texture) -> int:
+        """The handle of a new texture or surface object."""
+        handle = len(self._memory.objects) + 1
+        self._memory.objects[handle] = texture
+        return handle
 
     def download(self, address: int, size: int) -> bytes:
         return self._memory.span(address, size).tobytes()
@@ -81,6 +90,13 @@ class Emulator:
                 self.cycles += _cycles(execution.trace, launch)
         self.issued += execution.issued
         return time.perf_counter() - started
+
+    def resident_blocks(self, module: Program, name: str, threads: int, shared: int = 0) -> int:
+        """How many blocks fill the emulated card: one for each multiprocessor."""
+        return MULTIPROCESSORS
+
+    def virtual_sm(self, module: Program, name: str) -> int:
+        return module.cubin.virtual_sm
 
 
 def _cycles(trace: list[tuple[int, int]], launch: Launch) -> int:

@@ -103,7 +103,7 @@ class Instruction:
         file = self._file(operand)
         if number + count > file.count:
             raise Fault(f"it names {operand.kind.value}{number + count - 1}, and the kernel has only {file.count}")
-        if number % min(count, 4):
+        if number % (4 if count > 2 else count or 1):
             raise Fault(f"{count} registers cannot start at {operand.kind.value}{number}")
         return np.asarray(file.pairs[number >> 1]) if words == 2 else file[number]
 

@@ -1,7 +1,8 @@
 """Global, shared, local and constant memory. Each turns addresses into places in its bytes, or faults."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -37,11 +38,23 @@ def require_alignment(addresses: Indices, lanes: Indices, size: int, space: str)
     _forbid(addresses & size - 1, addresses, lanes, size, space, "misaligned")
 
 
+class Lookup(NamedTuple):
+    """What the threads that share a handle ask of its texture or surface."""
+
+    mnemonic: str
+    modifiers: Mapping[str, str]
+    arguments: Mapping[str, Values]  # a word for each thread, by the names of `sass.table.texture.packing`
+
+
+Texture: TypeAlias = Callable[[Lookup], Values]  # gives four words for each thread, by component
+
+
 class GlobalMemory:
     """Buffers lie 4 GiB apart, and their bounds are exact."""
 
     def __init__(self) -> None:
         self.content = poisoned(0)
+        self.objects: dict[int, Texture] = {}  # textures and surfaces, by handle
         self._used = 0
         # The last entry stays empty, and takes the addresses that belong to no buffer.
         self._starts: Values = np.zeros(1, np.int64)

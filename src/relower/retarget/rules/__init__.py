@@ -1,8 +1,9 @@
 """The lowering rules, in the order in which they apply. docs/lowering.md describes each."""
 
-from relower.retarget.rules import arithmetic, constants, control, memory, sparse, tensor
+from relower.retarget.rules import arithmetic, constants, control, memory, sparse, tensor, textures
 
 RULES = (
+    textures.texture_or_surface,  # first, since a handle must have a uniform register
     constants.constant_in_uniform_register,
     constants.constant_move,
     constants.constant_operand,
@@ -13,6 +14,7 @@ RULES = (
     memory.shared_access,
     memory.spinning_swap,
     memory.atomic_offset,
+    memory.uniform_address,
     memory.fence,
     memory.reserved_shared_memory,
     control.warp_synchronisation,

@@ -3,20 +3,17 @@
 from functools import cache
 
 from relower.sass.syntax import Layout
-from relower.sass.table import control, conversion, floating, integer, memory, native, tensor
+from relower.sass.table import control, conversion, floating, integer, memory, native, tensor, texture
 from relower.sass.table.rows import Table
 from relower.sass.targets import Family
 
 # sm_8x opcodes that have no rows, and are only named in refusals.
-LEFT_OUT = {
-    "a texture instruction": (0x361, 0x364, 0x367, 0x36A, 0x36D, 0x370, 0xB60, 0xB63, 0xB66, 0xB69, 0xB6C, 0xB6F),
-    "a surface instruction": (0x99A, 0x99E, 0xB99, 0xB9D),
-}
+LEFT_OUT = {"a save of the active threads, as for a 3D or cube texture with gradients": (0xF55,)}
 
 
 @cache
 def layouts(family: Family) -> tuple[Layout, ...]:
     table = Table(family)
-    for group in (integer, floating, conversion, tensor, memory, control, native):
+    for group in (integer, floating, conversion, tensor, memory, texture, control, native):
         group.describe(table)
     return tuple(table.layouts)
