@@ -75,6 +75,7 @@ def test_every_source_row_keeps_its_meaning_on_the_target(target):
     words = random_words(Family.SM8X, 12)
     rows = decode(as_code(words), Family.SM8X)
     has_rule = flags(lambda form: form.mnemonic == "WARPSYNC" and "exclusive" not in form.spellings)()[rows[:, FORM]]
+    has_rule |= flags(lambda form: form["uniform"])()[rows[:, FORM]] & (rows[:, A] == RZ)
     rows[flags(lambda form: form.mnemonic == "ULDC" and A not in form.operands)()[rows[:, FORM]], A] = RZ
     rows[:, FORM] = translation(target)()[rows[:, FORM]]
     translated, misfits = encode(rows)

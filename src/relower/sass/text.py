@@ -146,7 +146,8 @@ class _Printer:
     def _sum(self, address: Sum) -> str:
         kept = address.terms[address.kept]
         if address.always:
-            terms = [term for term in address.terms if term is kept or not self._is_blank(term)]
+            judged = 1 if address.bare else None
+            terms = [term for term in address.terms if term is kept or not self._is_blank(term[:judged])]
         else:
             terms = [term for term in address.terms if not self._is_blank(term[:1])]
         match terms or [kept[:1]]:

@@ -27,8 +27,8 @@ class Item(Enum):
     BANK_0_ADDRESS = auto()
     PARAMETERS_ADDRESS = auto()
     BANK_3_ADDRESS = auto()
-    ENVIRONMENT = auto()  # %envreg0 to %envreg3
-    LAST_ENVIRONMENT = auto()
+    ENVIRONMENT = auto()  # %envreg0 to %envreg15
+    LAST_ENVIRONMENT = auto()  # %envreg16 to %envreg31
     MULTIPROCESSORS = auto()
     RESERVED_SHARED_SIZE = auto()
     RESERVED_SHARED_END = auto()
@@ -58,7 +58,7 @@ _AMPERE = Architecture(
         0x40: Item.BANK_0_ADDRESS,
         0x50: Item.BANK_3_ADDRESS,
         0x88: Item.ENVIRONMENT,
-        0x104: Item.LAST_ENVIRONMENT,
+        0xC8: Item.LAST_ENVIRONMENT,
         0x10C: Item.MULTIPROCESSORS,
         0x114: Item.RESERVED_SHARED_SIZE,
         0x118: Item.DESCRIPTOR,
@@ -81,7 +81,7 @@ _HOPPER = Architecture(
         0x30: Item.GRID_ID,
         0x40: Item.ENVIRONMENT,
         0x68: Item.RESERVED_SHARED_END,
-        0xBC: Item.LAST_ENVIRONMENT,
+        0x80: Item.LAST_ENVIRONMENT,
         0xD0: Item.BANK_3_ADDRESS,
         0x10C: Item.MULTIPROCESSORS,
         0x114: Item.RESERVED_SHARED_SIZE,
@@ -98,7 +98,7 @@ _BY_CLUSTER = -0xA0 * CLUSTER_SIZE  # ptxas indexes some items by SR_CgaSize
 _BLACKWELL = Architecture(
     Family.SM12X,
     {
-        0x10C: Item.LAST_ENVIRONMENT,
+        0xD0: Item.LAST_ENVIRONMENT,
         0x120: Item.BANK_3_ADDRESS,
         0x140: Item.GRID_ID,
         0x16C: Item.RESERVED_SHARED_SIZE,

@@ -3,7 +3,7 @@
 from relower.sass.columns import IMM, OFFSET, A, B, C, E, U
 from relower.sass.fields import Field, bits
 from relower.sass.syntax import Kind, Modifier, Omissible, Operand, Parts, Trait, Unit
-from relower.sass.table.rows import UNIFORM_FORM, Table, always, choice, flag, ones, sign
+from relower.sass.table.rows import B_VARIES, UNIFORM_FORM, Source, Table, always, choice, flag, ones, only, sign
 
 # Those that compiled code reads. Each has the same number on every architecture that has it.
 SPECIAL_REGISTERS = {
@@ -106,8 +106,7 @@ def _convergence(t: Table) -> None:
     t.row("YIELD", 0x946, Unit.CONTROL, (), when)
 
     immediate = _number(B, bits(32, 32, signed=True))
-    t.row("NANOSLEEP", 0x95D, Unit.CONTROL, (), when, immediate)
-    t.row("NANOSLEEP", 0x35D, Unit.CONTROL, (), when, (t.register(B, 32),))
+    t.arithmetic("NANOSLEEP", 0x15D, Unit.CONTROL, (), when, Source(B), shapes=only(B_VARIES, 1, 4, 5))
     if t.since_hopper:
         t.row("WARPSYNC", 0x348, Unit.CONTROL, (flag("EXCLUSIVE", 85),), when, (t.register(B, 24),))
         t.row("WARPSYNC", 0x948, Unit.CONTROL, (".ALL",), when)
@@ -121,12 +120,17 @@ def _barriers(t: Table) -> None:
     threads, held = _number(C, bits(42, 12)), (t.register(B, 32),)
     number = _number(IMM, bits(54, 4))
     reducing = (choice("mode", mode, "? ? RED"), choice("operation", bits(74, 2), "POPC AND OR"), deferred)
-    for code, which, count in ((0xB1D, number, threads), (0x51D, held, threads), (0x91D, number, held)):
-        optional = (Omissible(count),) if count is threads or t.since_hopper else count
+    # One register can hold both: the count is then in its upper half.
+    places = ((0xB1D, number, threads), (0x51D, held, threads), (0x91D, number, held), (0x31D, held, held))
+    for code, which, count in places:
+        optional = (Omissible(count),) if count is threads or (t.since_hopper and which is number) else count
         t.row("BAR", code, Unit.SYNC, (choice("mode", mode, "SYNC"), deferred), which, optional)
         t.row("BAR", code, Unit.SYNC, (choice("mode", mode, "? ARV"),), which, count)
         t.row("BAR", code, Unit.SYNC, reducing, which, optional, t.tests())
-    t.row("B2R", 0x31C | 1 << 78, Unit.SPECIAL, (".RESULT",), t.result(), t.may_set(), traits=Trait.NO_READ_SIGNAL)
+    # CUDA 11.0 names barrier 15, though a result belongs to no barrier.
+    for unused in (0,) if t.since_hopper else (0, ones(54, 4)):
+        code = 0x31C | 1 << 78 | unused
+        t.row("B2R", code, Unit.SPECIAL, (".RESULT",), t.result(), t.may_set(), traits=Trait.NO_READ_SIGNAL)
 
     drained = (Omissible((Operand(B, bits(32, 6), Kind.SCOREBOARD_SET),)),)
     counted = (Operand(E, bits(44, 3), Kind.SCOREBOARD),)

@@ -100,8 +100,11 @@ def _packing(t: Table) -> None:
     suffixes = (finite, relu, choice("to", bits(76), "F16 BF16"), ".F32.PACK_AB", rounding)
     t.arithmetic("F2FP", 0x03E | NO_C, Unit.ALU, suffixes, d, a, b)
 
-    byte = choice("to", bits(76), "E5M2 E4M3")
     registers = only(EITHER_VARIES, 1, 5, 6)
+    single = (*suffixes[:3], ".F32.MERGE_C", rounding)
+    t.arithmetic("F2FP", 0x03E | 1 << 78 | NO_A, Unit.ALU, single, d, b, c, shapes=registers)
+
+    byte = choice("to", bits(76), "E5M2 E4M3")
     from_floats = (".SATFINITE", relu, byte, ".F32.PACK_AB_MERGE_C")
     t.arithmetic("F2FP", 0x03E | 0x48060 << 72, Unit.ALU, from_floats, d, a, b, c, shapes=registers)
     from_halves = (".SATFINITE", relu, byte, ".F16.UNPACK_B_MERGE_C")
@@ -114,5 +117,10 @@ def _packing(t: Table) -> None:
     narrow, integer = choice("to", bits(76, 2), "U8 S8 U16 S16"), Source(B, Kind.SIGNED)
     t.arithmetic("I2I", 0x038, Unit.ALU, (narrow, ".S32.SAT"), d, integer)
     clamp = choice("clamp", bits(74, 2), "- SAT SATRELU" if t.since_hopper else "SAT - SATRELU")
-    packed = (choice("to", bits(76, 3), "U8 S8 U16 S16"), ".S32", clamp)
-    t.arithmetic("I2IP", 0x039, Unit.ALU, packed, d, a, integer, c, shapes=registers)
+    # The part of C that is kept above the two results
+    for kinds, kept in (("U8 S8 U16 S16", "- H1"), ("? ? ? ? U2 S2", "? ? ? 28"), ("? ? ? ? ? ? U4 S4", "? ? 24")):
+        packed = (choice("to", bits(76, 3), kinds), ".S32", clamp)
+        rest = (t.register(C, 64, reuse=4), choice(".c", bits(72, 2), kept))
+        t.arithmetic("I2IP", 0x039, Unit.ALU, packed, d, a, integer, rest)
+    bytes_ = (choice("to", bits(76), "U8 S8"), ".F32", choice("rounding", bits(78, 2), "- ? ? TRUNC"), flag("NTZ", 74))
+    t.arithmetic("F2IP", 0x043, Unit.ALU, bytes_, d, a, b, c, shapes=registers)

@@ -98,9 +98,10 @@ def _half(t: Table, kind: Kind) -> None:
     t.arithmetic("HADD2", 0x030, Unit.HALF, (*number, FTZ, SATURATE), d, a, _addend(b), shapes=B_AS_ADDEND)
     t.arithmetic("HMUL2", 0x032, Unit.HALF, (*number, FLUSH, SATURATE), d, a, b)
     if not t.since_blackwell:
-        whole = (replace(each, selector="") for each in (a, b, c))
-        suffixes = (*number, FLUSH, plain)
-        t.arithmetic("HFMA2.MMA", 0x035, Unit.HALF_ON_DOUBLE, suffixes, d, *whole, shapes=EITHER_VARIES)
+        whole = [replace(each, selector="") for each in (a, b, c)]
+        for ending, condition in ((plain, ()), (relu, (t.may_test(),))):
+            suffixes, operands = (*number, FLUSH, ending), (*whole, *condition)
+            t.arithmetic("HFMA2.MMA", 0x035, Unit.HALF_ON_DOUBLE, suffixes, d, *operands, shapes=EITHER_VARIES)
     if not is_bfloat:
         widening = (always("F32", 78), FTZ, SATURATE)
         a32, b32 = (replace(each, absolute=False) for each in (a, b))

@@ -125,11 +125,13 @@ def _predicate_moves(t: Table) -> None:
     kind = Kind.UNIFORM_PREDICATE_SET if t.is_uniform else Kind.PREDICATE_SET
     byte = choice("byte", bits(76, 2), "- B1 B2 B3")
     a, read = t.register(A, 24, reuse=1), (Operand(B, bits(32, 32, signed=True), kind),)
+    written = (Operand(B, read[0].field, kind, writes=True),)
     if t.is_uniform:
         t.row("UP2UR", 0x883 | UNIFORM_FORM, Unit.UNIFORM, (byte,), t.result(), ("UPR",), (a,), read)
+        t.row("UR2UP", 0x884 | UNIFORM_FORM, Unit.UNIFORM, (), ("UPR",), (a, byte), written)
     else:
         t.row("P2R", 0x803, Unit.ALU, (byte,), t.result(), ("PR",), (a,), read)
-        t.row("R2P", 0x804, Unit.ALU, (), ("PR",), (a, byte), (Operand(B, read[0].field, kind, writes=True),))
+        t.row("R2P", 0x804, Unit.ALU, (), ("PR",), (a, byte), written)
 
 
 def _moves(t: Table) -> None:

@@ -1,5 +1,7 @@
 """Loads, stores, atomics and cache control."""
 
+from collections.abc import Iterator
+
 from relower.sass.columns import BANK, IMM, OFFSET, A, B, C, U
 from relower.sass.fields import Field, bits
 from relower.sass.syntax import Hidden, Kind, Modifier, Operand, Parts, Spellings, Sum, Trait, Unit
@@ -17,6 +19,8 @@ ATOMIC_ORDER = choice("order", bits(77, 4), "? ? ? ? ? STRONG.SM ? STRONG.GPU ? 
 SCALE = choice("scale", bits(78, 2), "- X4 X8 X16")
 OPERATIONS = "ADD MIN MAX INC DEC AND OR XOR"
 DISPLACEMENT = bits(40, 24, signed=True)
+NARROW_INDEX = choice("index", bits(90), "U32")
+WHOLE_DISPLACEMENT = bits(32, 32, signed=True)
 NO_PREDICATE = ones(81, 3)
 
 
@@ -54,6 +58,15 @@ def _described(t: Table, low: int, offset: Parts | None = None) -> Parts:
     chosen = Modifier("policy", bits(101), {0: "", 1: "chosen"}, template="")
     descriptor = descriptor if t.since_hopper else (Hidden(descriptor, unless="policy"),)
     return (chosen, *descriptor, "[", Sum(((t.register(A, 24, 2), ".64"), offset or _offset()), always=True), "]")
+
+
+def _based(t: Table, low: int) -> Iterator[tuple[int, Parts]]:
+    """A uniform pair plus a 32-bit or a 64-bit register, with no descriptor: each row's bits and its address."""
+    based = Modifier("uniform", bits(76), {0: "added"}, template="", silent="added")
+    rest = ((t.uniform.register(U, low, 2),), _offset())
+    for form, index in ((1 << 90, (t.register(A, 24, 2), ".64")), (0, (t.register(A, 24), NARROW_INDEX))):
+        address = Sum((index, *rest), kept=1, always=True, bare=not t.since_hopper)
+        yield UNIFORM_FORM | form, (based, "[", address, "]")
 
 
 def _windowed(t: Table, uniform_at: int | None, *scale: Modifier, signed: bool = False) -> Parts:
@@ -117,8 +130,17 @@ def _global(t: Table) -> None:
     t.row("STG", 0x986 | described, Unit.MEMORY, store, _described(t, 64), data)
     t.row("STG", 0x386, Unit.MEMORY, store, flat(t), data)
     t.row("ST", 0x985 | described, Unit.MEMORY, store, _described(t, 64), data)
+    t.row("LD", 0x980, Unit.MEMORY, load, d, flat(t, WHOLE_DISPLACEMENT))
+    t.row("ST", 0x385, Unit.MEMORY, store, flat(t, WHOLE_DISPLACEMENT), (t.register(B, 64, data_words),))
     space = choice("space", bits(73, 2), "G L S" + " D" * t.since_hopper)
     t.row("QSPC", 0x3AA, Unit.MEMORY, (WIDE_ADDRESS, space), t.sets(), t.result(), flat(t))
+    for form, address in _based(t, 32):
+        t.row("LDG", 0x981 | form | NO_PREDICATE, Unit.MEMORY, load, d, address)
+        t.row("LD", 0x980 | form, Unit.MEMORY, load, d, address)
+        t.row("QSPC", 0x9AA | form, Unit.MEMORY, (WIDE_ADDRESS, space), t.sets(), t.result(), address)
+    for form, address in _based(t, 64):
+        t.row("STG", 0x986 | form, Unit.MEMORY, store, address, data)
+        t.row("ST", 0x985 | form, Unit.MEMORY, store, address, data)
 
 
 def _local(t: Table) -> None:
@@ -196,6 +218,8 @@ def _shared_atomics(t: Table) -> None:
     plain, with_uniform = _windowed(t, None, SCALE), _windowed(t, 64, SCALE)
     suffixes = (choice("operation", bits(87, 4), OPERATIONS + " EXCH"), kind)
     t.row("ATOMS", 0x38C, Unit.SHARED, suffixes, d, plain, data, traits=traits)
+    if not t.since_hopper:  # CUDA 11.0 names RZ in the unused third slot
+        t.row("ATOMS", 0x38C | ones(64, 8), Unit.SHARED, suffixes, d, plain, data, traits=traits)
     t.row("ATOMS", 0x98C | UNIFORM_FORM, Unit.SHARED, suffixes, d, with_uniform, data, traits=traits)
 
     swap = (plain, data, (t.register(C, 64, atomic_words),))
@@ -228,7 +252,7 @@ def _asynchronous(t: Table) -> None:
         size,
         flag("ZFILL", 82),
     )
-    destination = ("[", Sum(((t.register(B, 16),), _offset(bits(44, 20, signed=True)))), "]")
+    destination = ("[", Sum(((t.register(B, 16),), _offset(bits(44, 20, signed=True))), signed=True), "]")
     operands = (destination, _described(t, 64, _offset(bits(32, 12, signed=True), IMM)), t.may_test())
     t.row("LDGSTS", 0xFAE | UNIFORM_FORM | form | 1 << 76, Unit.MEMORY, suffixes, *operands, traits=Trait.SHARED_ACCESS)
     t.row("LDGDEPBAR", 0x9AF, Unit.MEMORY)
@@ -236,7 +260,8 @@ def _asynchronous(t: Table) -> None:
 
 def _caches(t: Table) -> None:
     operation = choice("operation", bits(87, 4), "PF1 PF2 WB IV ? RS ? ? ? PML2 DML2 RML2")
-    t.row("CCTL", 0x98F, Unit.MEMORY, (WIDE_ADDRESS, operation), flat(t, bits(32, 32, signed=True)))
+    t.row("CCTL", 0x98F, Unit.MEMORY, (WIDE_ADDRESS, operation), flat(t, WHOLE_DISPLACEMENT))
+    t.row("CCTLL", 0x990, Unit.MEMORY, (choice("operation", bits(87, 4), "PF1 PF2"),), _windowed(t, None))
     t.row("CCTL", 0x98F | ones(24, 8), Unit.SYNC, (choice("operation", bits(87, 4), "? ? ? ? IVALL"),))
     suffixes = (choice("order", bits(79, 2), "SC ALL"), choice("scope", bits(76, 3), "CTA SM GPU SYS ? VC"))
     t.row("MEMBAR", 0x992, Unit.SYNC, suffixes)

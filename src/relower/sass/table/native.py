@@ -34,6 +34,7 @@ def describe(table: Table) -> None:
         _vector_sums(table)
         _collectives(table)
         _generic_memory(table)
+        _uniform_branch(table)
     if table.since_blackwell:
         _two_term_sums(table)
         _wide_moves(table)
@@ -41,7 +42,6 @@ def describe(table: Table) -> None:
             _wide_comparisons(datapath)
         _uniform_integers(table.uniform)
         _uniform_floats(table.uniform)
-        _uniform_branch(table)
 
 
 def _vector_sums(t: Table) -> None:
@@ -65,8 +65,6 @@ def _collectives(t: Table) -> None:
 
 
 def _generic_memory(t: Table) -> None:
-    load = (memory.WIDE_ADDRESS, memory.EVICTION, memory.SIZE, memory.LOAD_ORDER)
-    t.row("LD", 0x980, Unit.MEMORY, load, t.result(memory.data_words), memory.flat(t, bits(32, 32, signed=True)))
     words, kind = memory.atomic_words, choice("type", bits(73, 3), "U32 S32 64", silent="U32")
     suffixes = (memory.WIDE_ADDRESS, choice("operation", bits(87, 2), "? ? ? CAST.SPIN"), memory.EVICTION, kind)
     operands = (t.sets(), t.result(words), memory.flat(t), (t.register(B, 32, words),), (t.register(C, 64, words),))

@@ -37,6 +37,8 @@ def narrow_addresses(i: Instruction, lanes: Indices, base: int = A) -> Indices:
 
 
 def wide_addresses(i: Instruction, lanes: Indices, offset: int = OFFSET) -> Indices:
+    if i["uniform"]:
+        return np.asarray((i.a[lanes] + i.values[U][lanes]).view(np.int64) + i.row[offset])
     if U in i.values and i.row[U] != RZ:
         _require_descriptor(i, lanes)
     return np.asarray(i.a[lanes].view(np.int64) + i.row[offset])

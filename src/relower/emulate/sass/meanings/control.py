@@ -152,7 +152,8 @@ def barrier(i: Instruction) -> Mask:
     warps = np.flatnonzero(present)
     leaders = warps * WARP + by_warp(i.lanes).argmax(1)[warps]
     numbers = i.values[IMM if IMM in i.values else B][leaders] & 15
-    counts = i.values[C if C in i.values else B][leaders] & 0xFFF
+    holds_both = IMM not in i.values and C not in i.values
+    counts = i.values[C if C in i.values else B][leaders] >> 16 * holds_both & 0xFFF
     if some(undeclared := numbers >= i.wave.launch.kernel.barriers):
         raise Fault(f"the kernel declares only {i.wave.launch.kernel.barriers} barriers", int(leaders[undeclared][0]))
     for warp, number, threads in zip(warps.tolist(), numbers.tolist(), counts.tolist(), strict=True):

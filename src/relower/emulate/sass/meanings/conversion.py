@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from relower.emulate.sass.instruction import Instruction, means
+from relower.emulate.sass.instruction import Instruction, Unknown, means
 from relower.emulate.sass.lanes import Values, fields, joined
 from relower.emulate.sass.meanings.floating import double, half, single
 from relower.emulate.sass.meanings.integer import signed
@@ -73,6 +73,8 @@ def integer_to_float(i: Instruction) -> None:
 def pack_floats(i: Instruction) -> None:
     if i["from"]:
         number, values = F16, value_of(fields(i.b, 8)[:, :2], FORMATS[i["from"]])
+    elif i["to"] in ("F16", "BF16") and A not in i.values:
+        number, values = FORMATS[i["to"]], value_of(i.b, F32)[:, None]
     elif A in i.values:
         number, values = FORMATS[i["to"]], np.stack([value_of(i.b, F32), value_of(i.a, F32)], 1)
     else:
@@ -96,4 +98,13 @@ def pack_integers(i: Instruction) -> None:
     values = np.stack([signed(i.b), signed(i.a)], 1)
     if i["clamp"]:
         values = values.clip(0 if i["clamp"] == "SATRELU" else low, high)
-    i.put(joined(values, width) | i.c.astype(np.uint64) << 2 * width)
+    kept = i.c >> 16 if i[".c"] == "H1" else i.c
+    i.put(joined(values, width) | kept.astype(np.uint64) << 2 * width)
+
+
+@means("F2IP")
+def pack_floats_as_bytes(i: Instruction) -> None:
+    if not i["ntz"]:
+        raise Unknown("what it makes of a NaN is not known")
+    whole = ROUNDINGS[i["rounding"]](np.stack([value_of(i.b, F32), value_of(i.a, F32)], 1))
+    i.put(joined(np.nan_to_num(whole).clip(*_range(i["to"])).astype(np.int64), 8) | i.c << 16)

@@ -289,7 +289,7 @@ def save_predicates(i: Instruction) -> None:
     i.put(result)
 
 
-@means("R2P")
+@means("R2P UR2UP")
 def restore_predicates(i: Instruction) -> None:
     file, shift, numbers = _predicate_bits(i)
     for number in numbers:

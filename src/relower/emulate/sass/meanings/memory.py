@@ -94,6 +94,6 @@ def await_copies(i: Instruction) -> None:
     wave.copies = pending
 
 
-@means("NOP MEMBAR ERRBAR CGAERRBAR CCTL")
+@means("NOP MEMBAR ERRBAR CGAERRBAR CCTL CCTLL")
 def nothing(i: Instruction) -> None:
     """Memory has no caches here, and every access takes effect at once."""
