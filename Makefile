@@ -49,3 +49,27 @@ connex-fuzz: .venv/installed
 
 connex-bench: .venv/installed
 	$(BIN)/python -m benchmarks.connex
+
+.PHONY: emulator-bench random-kernels selftest-kernels test-gpu
+
+emulator-bench: .venv/installed
+	$(BIN)/python -m benchmarks.emulator
+
+random-kernels: .venv/installed
+	$(BIN)/python -m tools.random_kernels 1000
+
+selftest-kernels: .venv/installed
+	$(BIN)/python -m tools.build_selftest
+
+# A fault spoils the card for the rest of the process, so the first failure ends the run.
+test-gpu: .venv/installed
+	$(BIN)/python -m pytest --exitfirst tests/emulate/sass/test_cpm_kernels.py -k on_the_gpu
+
+.PHONY: corpus twins
+
+corpus: .venv/installed
+	$(BIN)/python -m tools.coverage
+
+# Our sm_90 ports beside the sm_90 code that three wheels ship, in the emulator.
+twins: .venv/installed
+	RELOWER_ALL_TWINS=1 $(BIN)/python -m pytest tests/emulate/sass/test_twins.py
