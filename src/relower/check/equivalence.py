@@ -1,0 +1,74 @@
+"""Equivalence: the port does what its source did, instruction by instruction."""
+
+import numpy as np
+
+from relower.check import alignment_loops, graph, pairs, value_loops, values
+from relower.check.bank0 import meanings
+from relower.check.faults import AT, NONE, Fault, Records, new_records, used
+from relower.check.interface import Twin, compare_interfaces
+from relower.check.operations import FORM_TABLE, OPERAND_TABLE
+from relower.check.program import Program
+from relower.check.sequences import find_sequence, replaced_forms
+from relower.sass.columns import REGISTERS, Indices, Mask
+
+_ENTRY = values.at_entry()
+_MOST_RESULTS = 16
+
+
+def find_differences(source: Program, ported: Program, chosen: Indices) -> tuple[Records, list[tuple[int, Fault, str]]]:
+    """At most one record for each of the chosen functions, and what is wrong outside their code, by function."""
+    functions = _describe(source, ported, chosen)
+    mapped, rows = np.zeros((len(source.rows), 2), np.int32), len(ported.rows)
+    plan = pairs.Map(mapped, np.empty(rows, np.int32), np.zeros(rows, np.int32), ported.flow.nodes, ported.flow.edges)
+    is_aligned, found = np.zeros(len(functions), np.bool_), new_records(len(functions))
+    stand_ins = _align(source, ported, functions, plan, is_aligned, found)
+
+    joins = functions[:, pairs.JOINS].max(initial=0)
+    states = np.empty((joins + 2, values.STATE), np.int64)
+    states[-1] = _ENTRY
+    work = value_loops.Work(states, np.empty(joins, np.int64), np.empty(REGISTERS + 2 * _MOST_RESULTS, np.int64), found)
+    value_loops.compare(_pair(source, ported, stand_ins), functions, is_aligned, plan, work)
+    records = used(found)
+    for record in records[records[:, AT] >= rows].tolist():
+        records[records[:, AT] == record[AT], AT] = np.argmax(plan.stand_ins == record[AT])
+    twins = (
+        Twin(source, ported, each, mapped[:, pairs.COUNTERPART], plan.origins) for each in chosen[is_aligned].tolist()
+    )
+    return records, [(twin.number, *problem) for twin in twins for problem in compare_interfaces(twin)]
+
+
+def _pair(source: Program, ported: Program, stand_ins: list[list[int]]) -> pairs.Pair:
+    rows = np.concatenate([ported.rows, np.array(stand_ins, np.int32)]) if stand_ins else ported.rows
+    family = ported.machine.family
+    return pairs.Pair(source.rows, rows, replaced_forms(family)(), FORM_TABLE(), OPERAND_TABLE(), meanings(family))
+
+
+def _align(
+    source: Program, ported: Program, functions: Indices, plan: pairs.Map, is_aligned: Mask, found: Records
+) -> list[list[int]]:
+    """Fill in the map, and return the stand-ins of the replacement sequences."""
+    stand_ins: list[list[int]] = []
+    pair, cursor = _pair(source, ported, []), np.array([0, NONE, 0, NONE], np.int64)
+    while not alignment_loops.align(pair, functions, cursor, plan, is_aligned, found):
+        number, origin, at, _ = cursor.tolist()
+        end = functions.item(number, pairs.END)
+        sequence = find_sequence(source.rows[origin].tolist(), ported, at, end)
+        cursor[alignment_loops.SEQUENCE_END] = sequence.last if sequence else end
+        if sequence:
+            plan.stand_ins[sequence.first] = len(ported.rows) + len(stand_ins)
+            stand_ins.append(sequence.stand_in)
+    return stand_ins
+
+
+def _describe(source: Program, ported: Program, chosen: Indices) -> Indices:
+    first_joins = np.searchsorted(np.flatnonzero(ported.flow.nodes[:, graph.KIND] & graph.JOIN), ported.starts)
+    functions = np.empty((len(chosen), pairs.FIELDS), np.int64)
+    functions[:, pairs.SOURCE_START], functions[:, pairs.SOURCE_END] = source.starts[chosen], source.starts[chosen + 1]
+    functions[:, pairs.START], functions[:, pairs.END] = ported.starts[chosen], ported.starts[chosen + 1]
+    functions[:, pairs.FIRST_JOIN], functions[:, pairs.JOINS] = first_joins[chosen], np.diff(first_joins)[chosen]
+    functions[:, pairs.SHARED_BASE] = ported.machine.shared_base
+    for row, number in zip(functions, chosen.tolist(), strict=True):
+        old, new = source.cubin.functions[number], ported.cubin.functions[number]
+        facts = old.parameter_base, new.parameter_base, new.frame_size - old.frame_size, old.is_kernel
+        row[pairs.SOURCE_BASE : pairs.IS_KERNEL + 1] = facts
+    return functions

@@ -1,0 +1,399 @@
+"""Follows each instruction's registers down every path, until nothing can go wrong with them any more.
+
+A walk starts after its producer. It carries the producer's accesses that are still open, a bit for each; the
+scoreboards whose release would settle them; and a count: of cycles, or of later signals on each scoreboard.
+"""
+
+from typing import Final, NamedTuple
+
+from relower.check import graph
+from relower.check.faults import ALLOWED, NONE, USED, Fault, note
+from relower.check.inner import inner, wide
+from relower.compiled import compiled
+from relower.sass.columns import (
+    FIRST_PREDICATE,
+    FIRST_UNIFORM,
+    FORM,
+    GUARD,
+    GUARD_NEGATED,
+    IMM,
+    KEEP_ISSUING,
+    NO_SIGNAL,
+    PT,
+    READ_SIGNAL,
+    REUSE,
+    SCOREBOARDS,
+    STALL,
+    WAITS,
+    WRITE_SIGNAL,
+    B,
+    E,
+    Indices,
+    Ints,
+    Mask,
+    Rows,
+)
+
+# What a walk looks for
+DISTANCES: Final = 0
+RESULTS: Final = 1  # that arrive with a scoreboard
+SOURCES: Final = 2  # that are read some time after issue
+CACHED: Final = 3  # sources with a reuse flag
+
+# The columns of a port
+LANE: Final = 0
+WALK: Final = 1
+SLOT: Final = 2  # its reuse flag
+ALIGNMENT: Final = 3
+
+# The columns of a form
+QUEUE: Final = 0
+LEAST_STALL: Final = 1
+REUSABLE: Final = 2
+DRAIN: Final = 3  # for DEPBAR
+CAN_DRAIN: Final = 4  # whether its stall may be 0
+GAP: Final = 5  # cycles from a barrier to the next access to shared memory
+IS_SHARED: Final = 6
+DRAINS_LIST: Final = 1
+DRAINS_TO_COUNT: Final = 2
+
+# Kinds of distance
+READ_AFTER_WRITE: Final = 0
+WRITE_AFTER_WRITE: Final = 1
+WRITE_AFTER_GUARDED_WRITE: Final = 2
+WRITE_AFTER_READ: Final = 3
+
+# What a later instruction's queue is known to do for an earlier one's
+COVERS_RESULTS: Final = 1  # when its result has landed, so has the earlier one
+COVERS_SOURCES: Final = 2  # when it has read its sources, so has the earlier one
+WRITES_AFTER_RESULTS: Final = 4
+WRITES_AFTER_SOURCES: Final = 8
+RELEASES_SOURCES: Final = 16  # merely by being passed
+
+SIGNAL_GAP: Final = 2  # cycles from raising a scoreboard to the first wait that sees it
+DRAIN_CYCLES: Final = 32  # a stall of 0 takes longer than this
+MOST_STALL_WHILE_ISSUING: Final = 11
+RESERVED_REGISTERS: Final = 2
+
+_STALE: Final = 20  # among the open accesses, this many bits up: the register has changed since it was cached
+_ACCESSES: Final = (1 << _STALE) - 1
+_GUARD_LOST: Final = 1 << 2 * _STALE  # an opposite guard no longer means other threads
+_COUNT_BITS: Final = 8
+_MOST_COUNTED: Final = 64
+
+# The columns of a state, on the stack or left at a join
+_PLACE: Final = 0  # at a join, the walk that left it
+_OPEN: Final = 1
+_COVER: Final = 2  # at a join, a bit for each cover that has come by
+_COUNT: Final = 3
+_RESUME: Final = 4  # where the subroutine that the walk has entered returns to
+STATE: Final = 5
+
+
+class Code(NamedTuple):
+    rows: Rows
+    starts: Ints
+    registers: Ints
+    writes: Mask
+    places: Ints
+    nodes: Ints
+    edges: Ints
+
+
+class Rules(NamedTuple):
+    forms: Ints
+    ports: Ints  # by form and place
+    distances: Ints  # by kind, earlier lane and later lane
+    reach: Ints  # the longest distance, by whether the earlier access writes, and its lane
+    orders: Ints  # by earlier queue and later queue
+
+
+class Work(NamedTuple):
+    digests: Indices  # of the registers that each instruction reads, and writes
+    joins: Indices
+    stack: Indices
+    found: Ints
+
+
+@compiled
+def find_hazards(code: Code, rules: Rules, work: Work, functions: Indices, uniform_registers: int, most: int) -> None:
+    """A function is its first instruction, its end and its register count. Each gets up to `most` records."""
+    for function in range(len(functions)):
+        first, end, counted = functions[function, 0], functions[function, 1], 0
+        work.found[0, ALLOWED] = min(work.found[0, USED] + most, len(work.found))
+        for at in range(first, end):
+            _check_control(code.rows, rules.forms, work.found, at)
+            _check_barrier(code.rows, rules.forms, work.found, at, end)
+            _check_registers(code, rules.ports, work, at, functions[function, 2], uniform_registers)
+            if rules.forms[code.rows[at, FORM], DRAIN] == DRAINS_TO_COUNT and code.rows[at, IMM]:
+                counted |= 1 << code.rows[at, E]
+        for at in range(first, end):
+            if work.found[0, USED] < work.found[0, ALLOWED]:
+                _start_walks(code, rules, work, at, counted)
+
+
+@inner
+def _check_control(rows: Rows, forms: Ints, found: Ints, at: int) -> None:
+    form, stall = rows[at, FORM], wide(rows[at, STALL])
+    is_illegal = rows[at, WRITE_SIGNAL] == SCOREBOARDS or rows[at, READ_SIGNAL] == SCOREBOARDS
+    if rows[at, KEEP_ISSUING]:
+        is_illegal |= stall == 0 or stall > MOST_STALL_WHILE_ISSUING or rows[at, REUSE] & ~forms[form, REUSABLE] != 0
+    elif stall == 0:
+        is_illegal |= rows[at, REUSE] != 0 or forms[form, CAN_DRAIN] == 0
+    if forms[form, DRAIN] == DRAINS_TO_COUNT:
+        is_illegal |= rows[at, E] >= SCOREBOARDS or rows[at, B] >> rows[at, E] & 1 != 0
+    if is_illegal:
+        note(found, Fault.ILLEGAL_CONTROL, at, NONE, NONE, 0, 0)
+    if 0 < stall < forms[form, LEAST_STALL]:
+        note(found, Fault.SHORT_STALL, at, NONE, NONE, stall, wide(forms[form, LEAST_STALL]))
+
+
+@inner
+def _check_barrier(rows: Rows, forms: Ints, found: Ints, barrier: int, end: int) -> None:
+    """A branch stalls for long enough, so only the instructions that follow in line matter."""
+    at, cycles, gap = barrier + 1, _cycles(rows[barrier, STALL]), wide(forms[rows[barrier, FORM], GAP])
+    while cycles < gap and at < end:
+        if forms[rows[at, FORM], IS_SHARED] and (rows[at, GUARD] != PT or not rows[at, GUARD_NEGATED]):
+            note(found, Fault.ACCESS_TOO_SOON, at, barrier, NONE, cycles, gap)
+        at, cycles = at + 1, cycles + _cycles(rows[at, STALL])
+
+
+@inner
+def _check_registers(code: Code, ports: Ints, work: Work, at: int, count: int, uniform_count: int) -> None:
+    """Also fills in the instruction's digests."""
+    reads, writes, form = 0, 0, code.rows[at, FORM]
+    for access in range(code.starts[at], code.starts[at + 1]):
+        register = wide(code.registers[access])
+        if code.writes[access]:
+            writes |= _digest(register)
+        else:
+            reads |= _digest(register)
+        if count - RESERVED_REGISTERS <= register < FIRST_UNIFORM:
+            note(work.found, Fault.REGISTER_COUNT, at, NONE, register, count, register + 1 + RESERVED_REGISTERS)
+        elif FIRST_UNIFORM + uniform_count <= register < FIRST_PREDICATE:
+            note(work.found, Fault.REGISTER_COUNT, at, NONE, register, uniform_count, register + 1 - FIRST_UNIFORM)
+        alignment = wide(ports[form, code.places[access], ALIGNMENT])
+        if register & alignment - 1:
+            note(work.found, Fault.MISALIGNED, at, NONE, register, 0, alignment)
+    if code.nodes[at, graph.KIND] & graph.WILD:
+        note(work.found, Fault.WILD_BRANCH, at, NONE, NONE, 0, 0)
+    if code.rows[at, GUARD] != PT or not code.rows[at, GUARD_NEGATED]:
+        work.digests[at, 0], work.digests[at, 1] = reads, writes
+
+
+@inner
+def _digest(register: int) -> int:
+    return 1 << (register + 23 * (register >> 5) & 63)
+
+
+@inner
+def _start_walks(code: Code, rules: Rules, work: Work, at: int, counted: int) -> None:
+    rows, form = code.rows, code.rows[at, FORM]
+    timed, results, sources, cached, horizon = 0, 0, 0, 0, 0
+    for access in range(code.starts[at], code.starts[at + 1]):
+        place, bit = code.places[access], 1 << access - code.starts[at]
+        if rules.ports[form, place, WALK] == DISTANCES:
+            reach = rules.reach[wide(code.writes[access]), rules.ports[form, place, LANE]]
+            if reach > _cycles(rows[at, STALL]):
+                timed, horizon = timed | bit, max(horizon, reach)
+        elif rules.ports[form, place, WALK] == RESULTS:
+            results |= bit
+        else:
+            sources |= bit
+        if rows[at, KEEP_ISSUING] and rows[at, REUSE] & rules.ports[form, place, SLOT]:
+            cached |= bit
+    raised = _board(rows[at, WRITE_SIGNAL]) | _board(rows[at, READ_SIGNAL])
+    if raised and rows[at, STALL] == 1 and code.nodes[at, graph.KIND] & graph.FALLS and rows[at + 1, WAITS] & raised:
+        note(work.found, Fault.WAIT_TOO_SOON, at + 1, at, NONE, 1, SIGNAL_GAP)
+    if work.digests[at, 0] | work.digests[at, 1]:
+        for walk in range(CACHED + 1):
+            accesses = (timed, results, sources, cached)[walk]
+            if accesses:
+                cover = raised if walk == SOURCES else _board(rows[at, WRITE_SIGNAL])
+                _walk(code, rules, work, at, walk, accesses, 0 if walk == CACHED else cover, horizon, counted)
+
+
+@inner
+def _cycles(stall: int) -> int:
+    return stall if stall else DRAIN_CYCLES
+
+
+@inner
+def _board(signal: int) -> int:
+    return 0 if signal == NO_SIGNAL else 1 << signal
+
+
+@inner
+def _walk(
+    code: Code, rules: Rules, work: Work, origin: int, walk: int, opened: int, cover: int, horizon: int, counted: int
+) -> None:
+    rows, nodes, digests, stack = code.rows, code.nodes, work.digests, work.stack
+    harmful_reads, harmful_writes = 0, 0
+    for access in range(code.starts[origin], code.starts[origin + 1]):
+        digest = _digest(wide(code.registers[access]))
+        if opened >> access - code.starts[origin] & 1:
+            harmful_writes |= digest
+            harmful_reads |= digest if code.writes[access] or walk == CACHED else 0
+        elif code.registers[access] >= FIRST_PREDICATE:  # perhaps the guard
+            harmful_writes |= digest
+    at, depth, resume, is_past, mark = origin, 0, NONE, False, (CACHED + 1) * origin + walk + 1
+    count = 0 if walk == DISTANCES else _counted(0, cover & counted)
+
+    while True:
+        kind = nodes[at, graph.KIND]
+        if is_past:
+            if kind & graph.JOIN:
+                opened, count = _join(work.joins, wide(nodes[at, graph.SLOT]), mark, opened, cover, count, resume)
+            if rows[at, WAITS] & cover:
+                opened = 0
+        if opened and (digests[at, 0] & harmful_reads or digests[at, 1] & harmful_writes):
+            opened = _meet(code, rules, work.found, origin, at, is_past, walk, opened, count)
+        if walk == DISTANCES:
+            count += _cycles(rows[at, STALL])
+            opened = opened if count < horizon else 0
+        elif walk != CACHED and is_past and opened & _ACCESSES and rules.forms[rows[at, FORM], QUEUE]:
+            opened, cover, count = _pass_queue(rows, rules, origin, at, walk, opened, cover, count, counted)
+        is_past = True
+
+        if opened & _ACCESSES and kind & graph.BRANCHES:
+            if kind & graph.LEAVES and walk in (RESULTS, SOURCES):
+                note(work.found, Fault.PENDING_AT_CALL, at, origin, NONE, walk, 0)
+                opened = 0
+            else:
+                depth = _branch(code, work, at, depth, mark, opened, cover, count, resume)
+        if opened & _ACCESSES and kind & graph.FALLS:
+            at += 1
+        elif depth:
+            depth -= 1
+            at, opened, cover = stack[depth, _PLACE], stack[depth, _OPEN], stack[depth, _COVER]
+            count, resume = stack[depth, _COUNT], stack[depth, _RESUME]
+        else:
+            return
+
+
+@inner
+def _branch(
+    code: Code, work: Work, at: int, depth: int, mark: int, opened: int, cover: int, count: int, resume: int
+) -> int:
+    """Put the instruction's targets on the stack, and return its new depth."""
+    kind, first = code.nodes[at, graph.KIND], wide(code.nodes[at, graph.FIRST_EDGE])
+    if kind & graph.CALLS:  # recursion must not go on for ever
+        opened, count = _join(work.joins, len(code.edges) + first, mark, opened, cover, count, NONE)
+    for edge in range(first, code.nodes[at, graph.END_EDGE] if opened else first):
+        if kind & graph.RETURNS and resume != NONE and code.edges[edge] != resume:
+            continue
+        if depth == len(work.stack):
+            note(work.found, Fault.NOT_CHECKABLE, at, NONE, NONE, 0, 0)
+            break
+        state = work.stack[depth]
+        state[_PLACE], state[_OPEN], state[_COVER], state[_COUNT] = code.edges[edge], opened, cover, count
+        state[_RESUME] = at + 1 if kind & graph.CALLS else NONE if kind & graph.RETURNS else resume
+        depth += 1
+    return depth
+
+
+@inner
+def _join(joins: Indices, slot: int, mark: int, opened: int, cover: int, count: int, resume: int) -> tuple[int, int]:
+    """The worse of this state and the one that came by before; nothing open if that was no better."""
+    state = joins[slot]
+    if state[_PLACE] == mark and state[_RESUME] == resume:
+        opened, count = opened | state[_OPEN], _least(count, state[_COUNT])
+        if opened == state[_OPEN] and count == state[_COUNT]:
+            is_new = not state[_COVER] >> cover & 1
+            state[_COVER] |= 1 << cover
+            return opened if is_new else 0, count
+    state[_PLACE], state[_OPEN], state[_COVER], state[_COUNT], state[_RESUME] = mark, opened, 1 << cover, count, resume
+    return opened, count
+
+
+@inner
+def _least(counts: int, others: int) -> int:
+    least = 0
+    for board in range(SCOREBOARDS):
+        field = (1 << _COUNT_BITS) - 1 << board * _COUNT_BITS
+        least |= min(counts & field, others & field)
+    return least
+
+
+@inner
+def _counted(counts: int, boards: int) -> int:
+    for board in range(SCOREBOARDS if boards else 0):
+        if boards >> board & 1 and not counts >> board * _COUNT_BITS & _MOST_COUNTED:
+            counts += 1 << board * _COUNT_BITS
+    return counts
+
+
+@inner
+def _pass_queue(
+    rows: Rows, rules: Rules, origin: int, at: int, walk: int, opened: int, cover: int, count: int, counted: int
+) -> tuple[int, int, int]:
+    """What a later instruction of variable latency, a barrier or a DEPBAR does for the producer."""
+    form = rows[at, FORM]
+    order = rules.orders[rules.forms[rows[origin, FORM], QUEUE], rules.forms[form, QUEUE]]
+    if order & (COVERS_RESULTS if walk == RESULTS else COVERS_SOURCES):
+        later = _board(rows[at, WRITE_SIGNAL]) | (_board(rows[at, READ_SIGNAL]) if walk == SOURCES else 0)
+        cover, count = cover | later, _counted(count, later & counted)
+    is_settled = walk == SOURCES and order & RELEASES_SOURCES != 0
+    if rules.forms[form, DRAIN]:
+        is_settled |= rows[at, B] & cover != 0
+    if rules.forms[form, DRAIN] == DRAINS_TO_COUNT and cover >> rows[at, E] & 1:
+        is_settled |= max(count >> rows[at, E] * _COUNT_BITS & (1 << _COUNT_BITS) - 1, 1) > rows[at, IMM]
+    return 0 if is_settled and rows[at, GUARD] == PT else opened, cover, count
+
+
+@inner
+def _meet(
+    code: Code, rules: Rules, found: Ints, origin: int, at: int, is_past: bool, walk: int, opened: int, count: int
+) -> int:
+    """Judge an instruction that may touch the producer's registers. Returns the accesses that stay open."""
+    rows, first, guard = code.rows, code.starts[origin], _guard(code, origin)
+    is_same = guard != NONE and not opened & _GUARD_LOST and _guard(code, at) == guard
+    is_opposite = is_same and rows[at, GUARD_NEGATED] != rows[origin, GUARD_NEGATED]
+    is_certain = not is_opposite if is_same else rows[at, GUARD] == PT
+    closed = 0
+    for later in range(code.starts[at], code.starts[at + 1]):
+        register, writes = wide(code.registers[later]), code.writes[later]
+        if writes and register == guard:
+            opened |= _GUARD_LOST
+        for earlier in range(first, code.starts[origin + 1]):
+            bit = 1 << earlier - first
+            if code.registers[earlier] != register or not opened & bit:
+                continue
+            mine = rules.ports[rows[origin, FORM], code.places[earlier]]
+            theirs = rules.ports[rows[at, FORM], code.places[later]]
+            if walk == CACHED:
+                if writes:
+                    opened |= bit << _STALE
+                elif is_past and theirs[SLOT] == mine[SLOT]:
+                    closed |= bit
+                    if opened >> _STALE & bit:
+                        note(found, Fault.STALE_REUSE, at, origin, register, 0, 0)
+            elif is_past and not is_opposite and (writes or code.writes[earlier]):
+                closed |= bit if writes and is_certain else 0
+                if walk == DISTANCES:
+                    fault, kind = _dependence(code.writes[earlier], writes, guard != NONE)
+                    needs = wide(rules.distances[kind, mine[LANE], theirs[LANE]])
+                    if count < needs:
+                        note(found, fault, at, origin, register, count, needs)
+                    continue
+                order = rules.orders[rules.forms[rows[origin, FORM], QUEUE], rules.forms[rows[at, FORM], QUEUE]]
+                if not (writes and order & (WRITES_AFTER_RESULTS if walk == RESULTS else WRITES_AFTER_SOURCES)):
+                    fault = Fault.RESULT_NOT_AWAITED if walk == RESULTS else Fault.SOURCE_NOT_RELEASED
+                    note(found, fault, at, origin, register, wide(writes), 0)
+                    return 0
+    return opened & ~closed
+
+
+@inner
+def _guard(code: Code, at: int) -> int:
+    """A guard is its instruction's first access."""
+    return NONE if code.rows[at, GUARD] == PT else wide(code.registers[code.starts[at]])
+
+
+@inner
+def _dependence(first_writes: bool, second_writes: bool, is_guarded: bool) -> tuple[Fault, int]:
+    if not second_writes:
+        return Fault.READ_TOO_SOON, READ_AFTER_WRITE
+    if not first_writes:
+        return Fault.OVERWRITTEN_TOO_SOON, WRITE_AFTER_READ
+    return Fault.WRITTEN_TOO_SOON, WRITE_AFTER_GUARDED_WRITE if is_guarded else WRITE_AFTER_WRITE

@@ -1,0 +1,190 @@
+"""What must agree outside the instructions: a launch's needs, the module's data, and every stored code offset."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from relower.check.faults import Fault
+from relower.check.program import Program, literal_loads, pointed_at, switch_targets, table_at
+from relower.containers.cubin import Cubin, Function, attributes, parameter_base
+from relower.containers.cubin.portable import OFFSET_LISTS
+from relower.sass.columns import INSTRUCTION_BYTES, Ints
+from relower.sass.forms import flags
+from relower.sass.syntax import Trait
+from relower.sass.targets import largest_block
+
+_UNBOUNDED_STACK = 0xFFFFFFFF
+_ACCESSES_SHARED = flags(lambda form: form.has(Trait.SHARED_ACCESS))
+_CALLS_BY_POINTER = flags(lambda form: form.layout.traits & ~Trait.NO_READ_SIGNAL == Trait.CALLS | Trait.INDIRECT)
+
+
+@dataclass(frozen=True)
+class Twin:
+    """A function, its port, and the map between them."""
+
+    source: Program
+    ported: Program
+    number: int
+    counterparts: Ints  # by source instruction, through the whole cubin
+    origins: Ints  # by row
+
+    @property
+    def old(self) -> Function:
+        return self.source.cubin.functions[self.number]
+
+    @property
+    def new(self) -> Function:
+        return self.ported.cubin.functions[self.number]
+
+    @property
+    def old_span(self) -> tuple[int, int]:
+        return self.source.starts.item(self.number), self.source.starts.item(self.number + 1)
+
+    @property
+    def new_span(self) -> tuple[int, int]:
+        return self.ported.starts.item(self.number), self.ported.starts.item(self.number + 1)
+
+    def counterpart(self, offset: int) -> int:
+        if offset % INSTRUCTION_BYTES or not 0 <= offset < len(self.old.code):
+            return -1
+        place = self.counterparts.item(self.old_span[0] + offset // INSTRUCTION_BYTES)
+        return (place - self.new_span[0]) * INSTRUCTION_BYTES
+
+    def lands(self, old_offset: int, offset: int) -> bool:
+        if offset % INSTRUCTION_BYTES or not 0 <= offset < len(self.new.code):
+            return False
+        origin = self.origins.item(self.new_span[0] + offset // INSTRUCTION_BYTES) - self.old_span[0]
+        return origin >= 0 and self.counterpart(origin * INSTRUCTION_BYTES) == self.counterpart(old_offset)
+
+    def all_land(self, old_offsets: tuple[int, ...], offsets: tuple[int, ...]) -> bool:
+        return len(old_offsets) == len(offsets) and all(map(self.lands, old_offsets, offsets))
+
+
+def compare_interfaces(twin: Twin) -> Iterator[tuple[Fault, str]]:
+    yield from ((Fault.WRONG_INTERFACE, detail) for detail in _launch(twin))
+    old, new = twin.old, twin.new
+    if not twin.all_land(*(tuple(offset for offset, _ in each.callees) for each in (old, new))):
+        yield Fault.WRONG_TARGET, "the symbols of its subroutines have not moved with them"
+    if (old.literals or new.literals) and not _literals_agree(twin):
+        yield Fault.WRONG_JUMP_TABLE, "constant bank 2 is not the source's with its code offsets moved"
+    if (old.relocations or new.relocations) and not _relocations_agree(twin):
+        yield Fault.WRONG_TARGET, "its relocations have not moved with its instructions"
+    if not _listed_offsets_agree(twin):
+        yield Fault.WRONG_INTERFACE, "an attribute that lists instructions has not moved with them"
+
+
+def compare_modules(source: Cubin, ported: Cubin) -> Iterator[str]:
+    if source.virtual_sm != ported.virtual_sm:
+        yield f"the virtual architecture is compute_{ported.virtual_sm}, and was compute_{source.virtual_sm}"
+    old, new = _data(source), _data(ported)
+    yield from (f"the data in {name} differs" for name in sorted(old | new) if old.get(name) != new.get(name))
+
+
+def _data(cubin: Cubin) -> dict[str, object]:
+    """Without the bytes that the loader overwrites."""
+    described: dict[str, object] = {}
+    for index, data in cubin.data.items():
+        content = bytearray(data.content)
+        for relocation in data.relocations:
+            content[relocation.offset : relocation.offset + 8] = bytes(8)
+        pointers = [(each.offset, cubin.symbols[each.symbol_index].name, each.addend) for each in data.relocations]
+        objects = {(each.name, each.value, each.size) for each in cubin.symbols if each.section == index and each.size}
+        described[data.name] = (data.size, content, pointers, objects)
+    return described
+
+
+def _launch(twin: Twin) -> Iterator[str]:
+    old, new, machine = twin.old, twin.new, twin.ported.machine
+    for what, before, after in (
+        ("kind", old.is_kernel, new.is_kernel),
+        ("parameters", (old.parameters, old.parameter_size), (new.parameters, new.parameter_size)),
+        ("barriers", old.barriers, new.barriers),
+        ("launch bounds", old.max_threads, new.max_threads),
+    ):
+        if before != after:
+            yield f"its {what} are {after}, and were {before}"
+    if old.parameter_base and new.parameter_base != parameter_base(machine.sm):
+        yield f"its parameters start at {new.parameter_base:#x}, which is not where {machine.name} has them"
+    if new.shared_size != old.shared_size + machine.shared_base and (new.shared_size or _needs_shared(twin)):
+        yield f"it has {new.shared_size:,} bytes of shared memory, and needs {old.shared_size + machine.shared_base:,}"
+    growth = new.frame_size - old.frame_size
+    stack = min(max(old.stack_size, old.frame_size) + growth, _UNBOUNDED_STACK)
+    if growth < 0 or growth % 16 or (old.is_kernel and new.stack_size < stack):
+        yield f"its frame of {new.frame_size:,} bytes and its stack of {new.stack_size:,} do not hold the source's"
+    threads = min(largest_block(old.registers), old.max_threads or largest_block(1))
+    if largest_block(new.registers) < threads if old.is_kernel else new.registers > old.registers:
+        yield f"its {new.registers} registers are too many for blocks of {threads} threads; it had {old.registers}"
+
+
+def _needs_shared(twin: Twin) -> bool:
+    accesses = _ACCESSES_SHARED()[twin.source.forms[slice(*twin.old_span)]]
+    return bool(twin.old.shared_size or (twin.old.is_kernel and accesses.any()))
+
+
+def _literals_agree(twin: Twin) -> bool:
+    old, new = twin.old, twin.new
+    expected = bytearray(old.literals)
+    for place in _table_entries(twin):
+        (before,), after = table_at(old, place, 1), table_at(new, place, 1)
+        if not twin.all_land((before,), after):
+            return False
+        struct.pack_into("<I", expected, place, *after)
+    return new.literals.startswith(expected) and all(_switch_agrees(twin, offset) for offset in old.jump_targets)
+
+
+def _switch_agrees(twin: Twin, offset: int) -> bool:
+    """The flow graph that the values were followed on came from the listed targets, so they must be the table's."""
+    old_targets = switch_targets(twin.source, twin.old_span[0] + offset // INSTRUCTION_BYTES)
+    targets = switch_targets(twin.ported, twin.new_span[0] + twin.counterpart(offset) // INSTRUCTION_BYTES)
+    tables = _tables_of(twin, old_targets)
+    is_listed = all(set(table_at(twin.new, start, len(old_targets))) <= set(targets) for start in tables)
+    return bool(tables) and is_listed and twin.all_land(old_targets, targets)
+
+
+def _tables_of(twin: Twin, targets: tuple[int, ...]) -> list[int]:
+    loads = set(literal_loads(twin.source, *twin.old_span))
+    return [start for start in loads if targets and sorted(table_at(twin.old, start, len(targets))) == sorted(targets)]
+
+
+def _table_entries(twin: Twin) -> set[int]:
+    """The places in the source's literals that hold a code offset."""
+    old, entries = twin.old, set[int]()
+    for offset in old.jump_targets:
+        targets = switch_targets(twin.source, twin.old_span[0] + offset // INSTRUCTION_BYTES)
+        entries.update(start + 4 * each for start in _tables_of(twin, targets) for each in range(len(targets)))
+    if old.callees and _CALLS_BY_POINTER()[twin.source.forms[slice(*twin.old_span)]].any():
+        pointers = [(each, 0) for each in pointed_at(old)]
+        entries.update(place for place in range(0, len(old.literals), 8) if table_at(old, place, 2) in pointers)
+    return entries
+
+
+def _relocations_agree(twin: Twin) -> bool:
+    if len(twin.old.relocations) != len(twin.new.relocations):
+        return False
+    for old, new in zip(twin.old.relocations, twin.new.relocations, strict=True):
+        addend = old.addend
+        if old.into_own_code and addend:  # a return address, so it follows its call
+            addend = twin.counterpart(addend - INSTRUCTION_BYTES) + INSTRUCTION_BYTES
+        if (twin.counterpart(old.offset), old.patch, old.symbol, addend) != (
+            new.offset,
+            new.patch,
+            new.symbol,
+            new.addend,
+        ):
+            return False
+    return True
+
+
+def _listed_offsets_agree(twin: Twin) -> bool:
+    old = _listed_offsets(twin.source.cubin, twin.number)
+    new = _listed_offsets(twin.ported.cubin, twin.number)
+    # The driver reads them. A NOP has no counterpart of its own, so it need only land.
+    return old.keys() == new.keys() and all(twin.all_land(old[name], new[name]) for name in old)
+
+
+def _listed_offsets(cubin: Cubin, number: int) -> dict[int, tuple[int, ...]]:
+    return {
+        name: attributes.words(payload)[:: OFFSET_LISTS[name]]
+        for name, _, payload in cubin.parts[number].attributes
+        if name in OFFSET_LISTS
+    }

@@ -1,0 +1,197 @@
+"""A cubin's functions as one run of rows, with the flow graph over them."""
+
+import struct
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from relower.check import graph
+from relower.containers.cubin import Cubin, Function
+from relower.errors import Reason, Refused
+from relower.sass.access import Accesses, accesses
+from relower.sass.codec import decode
+from relower.sass.columns import (
+    BANK,
+    FORM,
+    GUARD,
+    GUARD_NEGATED,
+    INSTRUCTION_BYTES,
+    OFFSET,
+    PP,
+    PT,
+    Indices,
+    Ints,
+    Mask,
+    Rows,
+)
+from relower.sass.forms import UNKNOWN, Form, flags, numbers
+from relower.sass.syntax import Trait
+from relower.sass.targets import MACHINES, Machine
+
+LITERALS = 2  # the constant bank that holds tables of code offsets
+
+
+@dataclass(frozen=True)
+class Flow:
+    nodes: Ints  # see `graph`
+    edges: Ints
+
+
+@dataclass(frozen=True)
+class Program:
+    cubin: Cubin
+    machine: Machine
+    rows: Rows
+    starts: Indices  # of each function, and the end of the last
+
+    @staticmethod
+    def of(cubin: Cubin) -> "Program":
+        if cubin.sm not in MACHINES:
+            raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, f"code for sm_{cubin.sm} cannot be checked")
+        machine, codes = MACHINES[cubin.sm], [function.code for function in cubin.functions]
+        starts = np.cumsum([0, *map(len, codes)], dtype=np.int64) // INSTRUCTION_BYTES
+        return Program(cubin, machine, decode(b"".join(codes), machine.family), starts)
+
+    @cached_property
+    def forms(self) -> Indices:
+        return self.rows[:, FORM].astype(np.int64)
+
+    @cached_property
+    def is_readable(self) -> Mask:
+        """Which functions have no instruction that the table lacks."""
+        readable = np.ones(len(self.cubin.functions), np.bool_)
+        readable[self.owners(np.flatnonzero(self.forms == UNKNOWN.number))] = False
+        return readable
+
+    @cached_property
+    def accesses(self) -> Accesses:
+        return accesses(self.rows)
+
+    @cached_property
+    def flow(self) -> Flow:
+        return _flow(self)
+
+    @cached_property
+    def entries(self) -> Indices:
+        """Where each function and each subroutine starts, and the end of the last."""
+        inside = [
+            start + offset // INSTRUCTION_BYTES
+            for start, function in zip(self.starts.tolist(), self.cubin.functions, strict=False)
+            for offset, _ in function.callees
+        ]
+        return np.array(sorted({*self.starts.tolist(), *inside}), np.int64)
+
+    def owners(self, places: Indices) -> Indices:
+        return np.searchsorted(self.starts, places, side="right") - 1
+
+    def locate(self, place: int) -> tuple[Function, int]:
+        """The function that holds an instruction, and its offset there."""
+        owner = int(np.searchsorted(self.starts, place, side="right")) - 1
+        return self.cubin.functions[owner], (place - self.starts.item(owner)) * INSTRUCTION_BYTES
+
+
+def pointed_at(function: Function) -> list[int]:
+    """The offsets of the subroutines that a table in constant bank 2 lists."""
+    pointers = np.frombuffer(function.literals, "<u8", len(function.literals) // 8).tolist()
+    return sorted({offset for offset, _ in function.callees}.intersection(pointers))
+
+
+def switch_targets(program: Program, at: int) -> tuple[int, ...]:
+    """Some toolkits list only how many there are. The table is then where the last load of a literal points."""
+    function, offset = program.locate(at)
+    listed = function.jump_targets.get(offset, ())
+    if not listed or any(listed):
+        return listed
+    loads = literal_loads(program, at - offset // INSTRUCTION_BYTES, at)
+    targets = table_at(function, loads[-1], len(listed)) if loads else ()
+    return targets if all(each % INSTRUCTION_BYTES == 0 and each < len(function.code) for each in targets) else ()
+
+
+def literal_loads(program: Program, first: int, end: int) -> list[int]:
+    """The offsets that the loads from constant bank 2 among these instructions start at."""
+    rows = program.rows[first:end]
+    offsets: list[int] = (
+        rows[_LOADS_CONSTANT()[rows[:, FORM]] & (rows[:, BANK] == LITERALS), OFFSET] & 0xFFFF
+    ).tolist()
+    return offsets
+
+
+def table_at(function: Function, offset: int, count: int) -> tuple[int, ...]:
+    entries = function.literals[offset : offset + 4 * count]
+    return struct.unpack(f"<{count}I", entries) if len(entries) == 4 * count else ()
+
+
+def _is_conditional(form: Form) -> bool:
+    return form.has(Trait.MAY_FALL_THROUGH) or bool(form["!p"])
+
+
+_TRANSFERS = flags(lambda form: form.has(Trait.JUMPS | Trait.CALLS | Trait.RETURNS | Trait.ENDS))
+_LOADS_CONSTANT = flags(lambda form: form.mnemonic in ("LDC", "ULDC", "LDCU"))
+_TRAITS = numbers(lambda form: form.layout.traits.value)
+_CONDITIONAL = flags(_is_conditional)
+
+
+def _flow(program: Program) -> Flow:
+    nodes = np.zeros((len(program.rows), graph.FIELDS), np.int32)
+    nodes[:, graph.KIND] = graph.FALLS
+    sites = np.flatnonzero(_TRANSFERS()[program.forms])
+    rows, owners = program.rows[sites], program.owners(sites)
+    traits = _TRAITS()[rows[:, FORM]]
+    jumps, calls, returns, indirect, outside = (
+        traits & trait.value != 0 for trait in (Trait.JUMPS, Trait.CALLS, Trait.RETURNS, Trait.INDIRECT, Trait.ABSOLUTE)
+    )
+    targets = sites + 1 + rows[:, OFFSET] // INSTRUCTION_BYTES
+    direct = (jumps | calls) & ~indirect & ~outside
+    is_inside = (program.starts[owners] <= targets) & (targets < program.starts[owners + 1])
+    wild = direct & ~(is_inside & (rows[:, OFFSET] % INSTRUCTION_BYTES == 0))
+    direct &= ~wild
+    # ptxas also uses CALL as a plain jump. A subroutine has a symbol.
+    is_entry = program.entries[np.searchsorted(program.entries, targets * direct)] == targets
+    enters = calls & ~outside & (indirect | direct & is_entry)
+    conditional = (rows[:, GUARD] != PT) | (rows[:, GUARD_NEGATED] != 0) | (rows[:, PP] != PT)
+    falls = conditional | _CONDITIONAL()[rows[:, FORM]] | calls & outside
+
+    tails, heads = [sites[direct]], [targets[direct]]
+    callers, callees = [sites[enters & direct]], [targets[enters & direct]]
+    for at in np.flatnonzero(indirect & ~outside & ~returns):
+        function, _ = program.locate(sites.item(at))
+        offsets = pointed_at(function) if calls[at] else switch_targets(program, sites.item(at))
+        wild[at] = not offsets
+        heads.append(program.starts[owners[at]] + np.array(offsets, np.int64) // INSTRUCTION_BYTES)
+        tails.append(np.full(len(offsets), sites[at]))
+        if calls[at]:
+            callers.append(tails[-1])
+            callees.append(heads[-1])
+    edges = _link(nodes, np.concatenate(tails), np.concatenate(heads))
+    resumptions = _link_returns(program, nodes, sites[returns], np.concatenate(callers), np.concatenate(callees), edges)
+
+    kinds = falls * graph.FALLS | enters * graph.CALLS | returns * graph.RETURNS | outside * graph.LEAVES
+    nodes[sites, graph.KIND] = kinds | wild * graph.WILD | (jumps | calls | returns) * graph.BRANCHES
+    nodes[program.starts[1:] - 1, graph.KIND] &= ~graph.FALLS
+    edges = np.concatenate([edges, resumptions])
+    nodes[edges, graph.KIND] |= graph.JOIN
+    joins = np.unique(edges)
+    nodes[joins, graph.SLOT] = np.arange(len(joins))
+    return Flow(nodes, edges.astype(np.int32))
+
+
+def _link(nodes: Ints, tails: Indices, heads: Indices) -> Indices:
+    order = np.argsort(tails, kind="stable")
+    tails = tails[order]
+    nodes[tails, graph.FIRST_EDGE] = np.searchsorted(tails, tails, side="left")
+    nodes[tails, graph.END_EDGE] = np.searchsorted(tails, tails, side="right")
+    return heads[order]
+
+
+def _link_returns(
+    program: Program, nodes: Ints, returns: Indices, callers: Indices, callees: Indices, earlier: Indices
+) -> Indices:
+    """A return leads to the instruction after each call of the subroutine that it is in."""
+    resumes = callers + 1 < program.starts[program.owners(callers) + 1]
+    order = np.argsort(callees[resumes], kind="stable")
+    callers, callees = callers[resumes][order], callees[resumes][order]
+    homes = program.entries[np.searchsorted(program.entries, returns, side="right") - 1]
+    nodes[returns, graph.FIRST_EDGE] = len(earlier) + np.searchsorted(callees, homes, side="left")
+    nodes[returns, graph.END_EDGE] = len(earlier) + np.searchsorted(callees, homes, side="right")
+    return callers + 1

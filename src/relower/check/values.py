@@ -1,0 +1,142 @@
+"""What a register of ported code can be known to hold, in terms of the source's registers and constants.
+
+A value is a kind and a payload. A cell of the state holds one, perhaps only for the threads in which a guard is true.
+"""
+
+from typing import Final
+
+import numpy as np
+
+from relower.check.inner import inner
+from relower.sass.columns import FIRST_PREDICATE, REGISTERS, Indices
+
+NEXT_KIND: Final = 1 << 40
+PAYLOAD: Final = NEXT_KIND - 1
+KINDS: Final = 0xFF * NEXT_KIND
+
+# The payload of these is a register of the source.
+SAME: Final = 0
+UNMOVED: Final = 1 * NEXT_KIND  # the same, but it would be wrong as a code address
+MASKED: Final = 2 * NEXT_KIND  # the same, but it may be a generic pointer's low bits, which count the shared base
+MOVED: Final = 3 * NEXT_KIND  # the code address that matches the source's
+UNMASKED: Final = 4 * NEXT_KIND  # the source's shared address, from a generic pointer
+COUNTER: Final = 5 * NEXT_KIND  # the program counter
+SHIFTED: Final = 6 * NEXT_KIND  # and up to SHIFTED + 4 kinds: the register shifted left by that many bits
+MOST_SHIFT: Final = 4
+
+UNKNOWN: Final = 16 * NEXT_KIND
+NUMBER: Final = 17 * NEXT_KIND
+CONSTANT: Final = 18 * NEXT_KIND  # by the source's bank and offset
+BIASED: Final = 19 * NEXT_KIND  # a constant that has yet to have something taken off it
+BORROW: Final = 20 * NEXT_KIND  # the carry of that subtraction
+CLUSTER_SIZE: Final = 21 * NEXT_KIND
+CLUSTER_STEP: Final = 22 * NEXT_KIND  # the index that ptxas reads some constants with
+
+WORD: Final = 0xFFFFFFFF
+BANK_SIZE: Final = 1 << 16
+
+_GUARD_SHIFT: Final = 48
+_VALUE: Final = (1 << _GUARD_SHIFT) - 1
+_GUARDS: Final = 0xFF
+_ELSE_SAME: Final = 1 << 56  # where the guard is false, the register is the source's
+UNGUARDED: Final = 0
+
+# Beyond the registers: spill slots, the depth of the source's stack, and which registers some cell depends on.
+FIRST_SLOT: Final = REGISTERS
+SLOTS: Final = 32
+DEPTH: Final = FIRST_SLOT + SLOTS
+CELLS: Final = DEPTH + 1
+_WATCHED: Final = CELLS
+STATE: Final = _WATCHED + REGISTERS // 64
+
+
+def at_entry() -> Indices:
+    return np.array([*range(REGISTERS), *[UNKNOWN] * (CELLS - REGISTERS), *[0] * (STATE - CELLS)], np.int64)
+
+
+@inner
+def guard_on(predicate: int, is_negated: int) -> int:
+    """Opposite guards differ in their lowest bit."""
+    return 2 * (predicate - FIRST_PREDICATE + 1) + is_negated
+
+
+@inner
+def read(state: Indices, cell: int, guard: int) -> int:
+    """The value in the threads that run an instruction with this guard."""
+    held = int(state[cell])
+    needs = held >> _GUARD_SHIFT & _GUARDS
+    if needs in (UNGUARDED, guard):
+        return held & _VALUE
+    otherwise = cell if held & _ELSE_SAME else UNKNOWN
+    return otherwise if needs == guard ^ 1 else either(held & _VALUE, otherwise)
+
+
+@inner
+def write(state: Indices, cell: int, value: int, guard: int) -> None:
+    if cell >= FIRST_PREDICATE:
+        _forget(state, cell, False)
+    if guard != UNGUARDED:
+        otherwise = read(state, cell, guard ^ 1)
+        if value != otherwise:
+            predicate = FIRST_PREDICATE + (guard >> 1) - 1
+            if cell == predicate:
+                value = either(value, otherwise)
+            else:
+                _watch(state, predicate)
+                is_same = otherwise < MOVED and otherwise & PAYLOAD == cell
+                value |= guard << _GUARD_SHIFT | (_ELSE_SAME if is_same else 0)
+    if value & KINDS < UNKNOWN and value & PAYLOAD != cell:
+        _watch(state, value & PAYLOAD)
+    state[cell] = value
+
+
+@inner
+def assign(state: Indices, register: int, value: int, guard: int) -> None:
+    """Both programs write the register."""
+    _forget(state, register, True)
+    write(state, register, value, guard)
+
+
+@inner
+def either(one: int, other: int) -> int:
+    """What is known when a register holds one value or the other."""
+    if one == other:
+        return one
+    low, high = min(one, other), max(one, other)
+    is_compatible = high < COUNTER and (low < MASKED or high < MOVED)
+    return high if is_compatible and low & PAYLOAD == high & PAYLOAD else UNKNOWN
+
+
+@inner
+def merge(state: Indices, into: Indices) -> bool:
+    """Returns whether `into` now knows less."""
+    has_changed = False
+    for cell in range(CELLS):
+        if state[cell] != into[cell]:
+            value = either(read(state, cell, UNGUARDED), read(into, cell, UNGUARDED))
+            has_changed |= value != into[cell]
+            into[cell] = value
+    for word in range(_WATCHED, STATE):
+        into[word] |= state[word]
+    return has_changed
+
+
+@inner
+def _watch(state: Indices, register: int) -> None:
+    state[_WATCHED + (register >> 6)] |= 1 << (register & 63)
+
+
+@inner
+def _forget(state: Indices, register: int, in_source_too: bool) -> None:
+    """Drop what depends on a register that is being written."""
+    if register >= REGISTERS or not state[_WATCHED + (register >> 6)] >> (register & 63) & 1:
+        return
+    for cell in range(CELLS):
+        held = state[cell]
+        if held >> _GUARD_SHIFT and (held >> _GUARD_SHIFT & _GUARDS) >> 1 == register - FIRST_PREDICATE + 1:
+            held = state[cell] = read(state, cell, UNGUARDED)
+        if in_source_too and held & PAYLOAD == register and held & KINDS < UNKNOWN:
+            is_own = cell == register and held & KINDS < SHIFTED
+            state[cell] = held if is_own else UNKNOWN
+    if in_source_too:
+        state[_WATCHED + (register >> 6)] &= ~(1 << (register & 63))

@@ -1,0 +1,87 @@
+"""Run the checks on a cubin, and say of each function what they found."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from relower.check.equivalence import find_differences
+from relower.check.faults import AT, NONE, Fault, Records
+from relower.check.findings import Finding, finding
+from relower.check.hazards import find_hazards
+from relower.check.interface import compare_modules
+from relower.check.known_forms import find_unknown_forms
+from relower.check.program import Program
+from relower.containers.cubin import Cubin
+from relower.errors import Reason, Refused
+from relower.sass.columns import FORM, GUARD, GUARD_NEGATED, PT, Mask
+from relower.sass.forms import UNKNOWN, flags
+from relower.sass.targets import SOURCES, TARGETS
+
+_IS_TRAP = flags(lambda form: form.mnemonic == "BPT")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    is_kernel: bool
+    instructions: int
+    traps: bool  # at once: it stands in for a refused function, and is not compared
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def is_checkable(self) -> bool:
+        return all(each.fault is not Fault.NOT_CHECKABLE for each in self.findings)
+
+
+def check_cubin(cubin: Cubin, source: Cubin | None = None, *, known_forms: bool, most: int = 1) -> list[Verdict]:
+    """Hazards, up to `most` for each function; known forms if asked; and equivalence if there is a source."""
+    program = Program.of(cubin)
+    firsts = program.rows[program.starts[:-1]]
+    traps = _IS_TRAP()[firsts[:, FORM]] & (firsts[:, GUARD] == PT) & (firsts[:, GUARD_NEGATED] == 0)
+    sizes = np.diff(program.starts).tolist()
+    verdicts = [
+        Verdict(function.name, function.is_kernel, size, is_trap)
+        for function, size, is_trap in zip(cubin.functions, sizes, traps.tolist(), strict=True)
+    ]
+    for number in np.flatnonzero(~program.is_readable).tolist():
+        verdicts[number].findings.append(_unreadable(program, number))
+    chosen = program.is_readable & ~traps
+    if source:
+        _compare(Program.of(source), program, chosen, verdicts)
+    if known_forms:
+        _add(verdicts, find_unknown_forms(program, chosen), program)
+    _add(verdicts, find_hazards(program, chosen, most), program)
+    return verdicts
+
+
+def _compare(source: Program, ported: Program, chosen: Mask, verdicts: list[Verdict]) -> None:
+    if source.machine not in SOURCES or ported.machine not in TARGETS:
+        detail = f"code for {ported.machine.name} is never ported from code for {source.machine.name}"
+        raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, detail)
+    problems = list(compare_modules(source.cubin, ported.cubin))
+    if [each.name for each in source.cubin.functions] != [each.name for each in ported.cubin.functions]:
+        problems.append("the two cubins do not have the same functions")
+    if problems:
+        for verdict in verdicts:
+            verdict.findings.append(Finding(Fault.WRONG_INTERFACE, None, problems[-1]))
+        return
+    for number in np.flatnonzero(chosen & ~source.is_readable).tolist():
+        verdicts[number].findings.append(Finding(Fault.NO_COUNTERPART, None, _unreadable(source, number).detail))
+    records, others = find_differences(source, ported, np.flatnonzero(chosen & source.is_readable))
+    _add(verdicts, records, ported, source)
+    for number, fault, detail in others:
+        verdicts[number].findings.append(Finding(fault, None, detail))
+
+
+def _unreadable(program: Program, number: int) -> Finding:
+    first = program.starts.item(number)
+    at = first + int(np.argmax(program.forms[first:] == UNKNOWN.number))
+    return finding([Fault.NOT_CHECKABLE, at, NONE, NONE, 0, 0], program)
+
+
+def _add(verdicts: list[Verdict], records: Records, program: Program, source: Program | None = None) -> None:
+    if len(records):
+        for owner, record in zip(
+            program.owners(records[:, AT].astype(np.int64)).tolist(), records.tolist(), strict=True
+        ):
+            verdicts[owner].findings.append(finding(record, program, source))

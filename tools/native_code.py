@@ -1,0 +1,56 @@
+"""Code that ptxas wrote: the corpus wheels' own cubins, and their PTX and the test kernels built for the targets."""
+
+import pickle
+from collections.abc import Iterator
+from contextlib import closing
+
+from relower.containers.fatbin import CUBIN, PTX
+from relower.containers.limits import Limits
+from relower.containers.span import Spool
+from relower.containers.wheel import Wheel
+from relower.jobs.gpu_files import in_wheel
+from tools import corpus, toolchain
+
+SHIPPED = {
+    80: ("faiss-gpu-cu11",),
+    86: ("cpm-kernels", "bitsandbytes", "autoawq-kernels", "spconv-cu118", "torchvision", "ctranslate2"),
+    90: ("bitsandbytes", "autoawq-kernels", "spconv-cu118"),
+    120: (),
+}
+WITH_PTX = {90: ("ctranslate2", "torchvision"), 120: ("ctranslate2", "torchvision", "spconv-cu118")}
+
+
+def images(wheel: str, sm: int | None) -> list[bytes]:
+    """A wheel's distinct cubins for `sm`, or its PTX."""
+    packed = toolchain.cached(
+        ("images", corpus.WHEELS[wheel]["sha256"], sm), lambda: pickle.dumps(list(dict.fromkeys(_read(wheel, sm))))
+    )
+    return [image.unpack() if sm else image.unpack().rstrip(b"\0") for image in pickle.loads(packed)]
+
+
+def _read(wheel: str, sm: int | None) -> Iterator[object]:
+    with closing(Spool()) as spool:
+        for file in in_wheel(Wheel(corpus.wheel(wheel), Limits()), spool, Limits()):
+            for fatbin in file.binary.fatbins if file.binary and not file.product else ():
+                for image in fatbin.images:
+                    if (image.kind, image.sm) == (CUBIN, sm) or (image.kind == PTX and not sm):
+                        yield image.packed()
+
+
+def kernels(sm: int) -> list[bytes]:
+    names = sorted(path.stem for path in toolchain.KERNELS.glob("*.cu"))
+    return [toolchain.cubin(toolchain.kernel_source(name), sm) for name in names]
+
+
+def halves(sm: int) -> tuple[list[bytes], list[bytes]]:
+    """The corpus's code for `sm`: what is mined, and what is held out. Each wheel gives half of its bytes to each."""
+    groups = [images(wheel, sm) for wheel in SHIPPED[sm]]
+    groups += [[toolchain.assemble(ptx, sm) for ptx in images(wheel, None)] for wheel in WITH_PTX.get(sm, ())]
+    mined: list[bytes] = []
+    held_out: list[bytes] = []
+    for group in groups:
+        excess = 0
+        for cubin in sorted(set(group), key=lambda cubin: (-len(cubin), cubin)):
+            (mined if excess > 0 else held_out).append(cubin)
+            excess += -len(cubin) if excess > 0 else len(cubin)
+    return mined, held_out
