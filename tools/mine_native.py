@@ -1,23 +1,24 @@
 """Mine what the checks know about ptxas, and write it to src/relower/check/mined/.
 
-    python -m tools.mine_native [sm_8x] [sm_90] [sm_12x]
+    python -m tools.mine_native [--forms] [sm_8x] [sm_90] [sm_12x]
 
 The hazard check runs on native code under the plainly safe policy, and each finding teaches it: a shorter distance,
 a shorter stall, or a queue that keeps its order. Only half of the corpus is used; `make native` judges the rest.
+With --forms only the list of known forms is made anew, which is quicker.
 """
 
 import json
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from enum import Enum, auto
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 
 from relower.check.faults import AT, FAULT, HAS, OTHER, Fault
-from relower.check.habits import DISTANCE_KINDS, FOLDER, ORDER_KINDS, Habits
+from relower.check.habits import DISTANCE_KINDS, FOLDER, ORDER_KINDS, Habits, habits_of
 from relower.check.hazards import Timing, find_hazards
 from relower.check.known_forms import SIGNALS, features
 from relower.check.lanes import LANES, QUEUES, Lane, lane_of, queue_of, stall_class
@@ -148,13 +149,25 @@ def programs(cubins: Iterable[bytes]) -> Iterator[Program]:
     return (Program.of(read_cubin(cubin)) for cubin in cubins)
 
 
-def mine(family: Family) -> Habits:
-    miner, mined, held_out = Miner(family), [], []
+def mine_forms(family: Family) -> dict[str, list[str]]:
+    """The hazard check does not use this list, so the held-out code may add to it."""
+    if family is Family.SM8X:
+        return {}
+    (sm,) = SAMPLES[family]
+    generated = [
+        *native_code.kernels(sm),
+        *probe_kernels.cubins(sm),
+        *probe_kernels.rare_forms(sm),
+        *wide_ptx.cubins(sm),
+    ]
+    return seen_features(programs(chain(generated, *native_code.halves(sm))))
+
+
+def mine_timing(family: Family) -> Habits:
+    miner, mined = Miner(family), []
     for sm in SAMPLES[family]:
-        halves = native_code.halves(sm)
         generated = [*probe_kernels.cubins(sm), *(wide_ptx.cubins(sm) if family is not Family.SM8X else ())]
-        mined += sorted([*native_code.kernels(sm), *generated, *halves[0]], key=len)
-        held_out += halves[1]
+        mined += sorted([*native_code.kernels(sm), *generated, *native_code.halves(sm)[0]], key=len)
     unexplained = []
     for program in programs(mined):
         miner.learn_distances(program)
@@ -162,8 +175,6 @@ def mine(family: Family) -> Habits:
         unexplained += [program] if miner.findings(program, *_EXPLANATIONS) else []
     for reach, program in product((Reach.ONLY_CURE, Reach.FIRST_CURE), unexplained):
         miner.learn_orders(program, reach)
-    if family is not Family.SM8X:  # the hazard check does not use this list, so all the code may add to it
-        miner.habits.forms = seen_features(programs(mined + held_out))
     return miner.habits
 
 
@@ -176,5 +187,7 @@ def as_json(value: object, depth: int = 0) -> str:
 
 
 if __name__ == "__main__":
-    for family in map(Family, sys.argv[1:]) if sys.argv[1:] else Family:
-        (FOLDER / f"{family.value}.json").write_text(as_json(asdict(mine(family))) + "\n")
+    for family in [each for each in Family if each.value in sys.argv] or Family:
+        timing = habits_of(family) if "--forms" in sys.argv else mine_timing(family)
+        habits = replace(timing, forms=mine_forms(family))
+        (FOLDER / f"{family.value}.json").write_text(as_json(asdict(habits)) + "\n")

@@ -45,6 +45,66 @@ mov.u64 %l0, %clock64; mov.b64 {%w3, %w2}, %l0; xor.b32 %w0, %w0, %w3
 """
 
 
+# Forms that neither the corpus nor `wide_ptx` has: signs and parts of sources, scales, and bytes as floats.
+_SIGNED = "neg.{0} %{1}0, %{1}0; abs.{0} %{1}1, %{1}1; "
+RARE = (
+    *(_SIGNED.format("f32", "w") + f"{name}.f32 %w0, %w0, %w1" for name in ("mul.rn", "div.rn")),
+    *(
+        _SIGNED.format("f32", "w") + f"{name} %w0, %w0; {name} %w2, %w1"
+        for name in ("ex2.approx.ftz.f32", "cvt.rzi.f32.f32", "cvt.rzi.s32.f32")
+    ),
+    _SIGNED.format("f32", "w") + "fma.rn.f32 %w0, %w0, %w1, %w2",
+    _SIGNED.format("f32", "w") + "set.lt.f32.f32 %w0, %w0, %w1",
+    _SIGNED.format("f32", "w") + "setp.lt.f32 %p0, %w0, %w1; selp.b32 %w0, 1, %w2, %p0",
+    _SIGNED.format("f32", "w")
+    + "cvt.f64.f32 %l0, %w0; cvt.f64.f32 %l1, %w1; xor.b64 %l0, %l0, %l1; mov.b64 {%w0, %w2}, %l0",
+    *(
+        "mov.b64 %l0, {%w0, %w1}; " + _SIGNED.format("f64", "l") + f"{line}; mov.b64 {{%w0, %w2}}, %l0"
+        for line in (
+            "mul.rn.f64 %l0, %l0, %l1",
+            "fma.rn.f64 %l0, %l0, %l1, %l1",
+            "setp.lt.f64 %p0, %l0, %l1; selp.b64 %l0, 1, 2, %p0",
+        )
+    ),
+    *(
+        f"mul.f32 %w0, %w0, 0f{bits}; mul.f32 %w0, %w0, %w1"
+        for bits in ("3E000000", "3E800000", "3F000000", "40000000", "40800000", "41000000")
+    ),
+    *(
+        f"mul.ftz.f32 %w0, %w0, %w1; mul.ftz.f32 %w0, %w0, 0f{bits}"
+        for bits in ("3E000000", "3E800000", "3F000000", "40000000", "40800000", "41000000")
+    ),
+    *(
+        f"shr.u32 %w0, %w0, {shift}; cvt.rn.f32.{kind} %w0, %w0"
+        for shift, kind in ((8, "u8"), (16, "u8"), (24, "u8"), (16, "s16"))
+    ),
+    "mov.b32 {%h0, %h1}, %w0; mov.b32 {%h0, %h2}, %w1; setp.lt.f16 %p0, %h1, %h2; selp.b32 %w0, 1, %w2, %p0",
+    "mov.b32 {%h0, %h1}, %w0; mov.b32 {%h0, %h2}, %w1; fma.rn.f16 %h0, %h1, %h2, %h2; mov.b32 %w0, {%h0, %h0}",
+    *(f"cvt.rn.satfinite.{kind}x2.f32 %h0, %w0, %w1; cvt.rn.f16x2.{kind}x2 %w0, %h0" for kind in ("e4m3", "e5m2")),
+    *(f"cvt.rn.satfinite.{kind}x2.f16x2 %h0, %w0; cvt.u32.u16 %w0, %h0" for kind in ("e4m3", "e5m2")),
+    "neg.s32 %w0, %w0; shl.b32 %w0, %w0, 3; add.s32 %w0, %w0, %w1",
+    "shl.b32 %w0, %w0, 3; sub.s32 %w0, %w1, %w0",
+    "mul.lo.s32 %w0, %w0, %w1; sub.s32 %w0, %w0, %w2",
+    "neg.s64 %l1, %l1; mad.wide.s32 %l0, %w0, %w1, %l1; mov.b64 {%w0, %w2}, %l0",
+    "sub.cc.u32 %w0, %w0, %w1; subc.cc.u32 %w2, %w2, %w0; subc.u32 %w0, %w1, %w2",
+    "setp.lt.s32 %p0, %w0, %w1; setp.lt.or.s32 %p0, %w1, %w2, %p0; selp.b32 %w0, 1, %w2, %p0",
+    "ld.const.s8 %w0, [bytes]; add.s32 %w0, %w0, %w1",
+    *(
+        f"mma.sync.aligned.m16n8k32.row.col.f32.{a}.{b}.f32 {{%w0, %w1, %w2, %w3}}, {{%w0, %w1, %w2, %w1}}, {{%w0, %w1}}, {{%w0, %w1, %w2, %w1}}"
+        for a, b in product(("e4m3", "e5m2"), repeat=2)
+    ),
+)
+_LINKED = b""".version 8.8 .target sm_80 .address_size 64
+.extern .func elsewhere();
+.visible .func caller() { call elsewhere; ret; }
+"""
+
+
+def rare_forms(sm: int) -> list[bytes]:
+    modules = [_module(list(RARE), is_uniform).replace(b"sm_80", b"sm_89") for is_uniform in (False, True)]
+    return [*(toolchain.assemble(each, sm) for each in modules), toolchain.assemble(_LINKED, sm, "--compile-only")]
+
+
 def cubins(sm: int) -> list[bytes]:
     chains = [f"{first}; {second}; {first}" for first, second in product(LINKS.strip().splitlines(), repeat=2)]
     return [toolchain.assemble(_module(chains, is_uniform), sm) for is_uniform in (False, True)]
@@ -58,11 +118,11 @@ def _module(chains: list[str], is_uniform: bool) -> bytes:
     for first in range(0, len(chains), _PER_KERNEL):
         lines = [
             f".visible .entry k{first}(.param .u64 out, .param .align 8 .b8 values[{32 * _PER_KERNEL}]) {{",
-            ".reg .b32 %w<4>; .reg .b64 %l<2>, %at; .reg .pred %p<2>;",
+            ".reg .b32 %w<4>; .reg .b64 %l<2>, %at; .reg .pred %p<2>; .reg .b16 %h<3>;",
             "ld.param.u64 %at, [out]; mov.u32 %w0, %tid.x; mad.wide.u32 %at, %w0, 2048, %at;",
         ]
         for number, chain in enumerate(chains[first : first + _PER_KERNEL]):
             lines += [load.format(size, name, 32 * number + 8 * at) for at, (size, name) in enumerate(inputs)]
             lines += [f"{chain};", "st.volatile.global.v2.b32 [%at], {%w0, %w2};"]
         kernels.append("\n".join([*lines, "ret;", "}\n"]))
-    return (".version 8.8\n.target sm_80\n.address_size 64\n" + "".join(kernels)).encode()
+    return (".version 8.8\n.target sm_80\n.address_size 64\n.const .b8 bytes[4];\n" + "".join(kernels)).encode()

@@ -6,6 +6,7 @@ places of its operands, each modifier's value, and each scoreboard that it signa
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import product
 
 import numpy as np
 
@@ -15,19 +16,45 @@ from relower.check.program import Program
 from relower.sass.columns import NO_SIGNAL, READ_SIGNAL, WRITE_SIGNAL, Mask
 from relower.sass.fields import OPCODE
 from relower.sass.forms import UNKNOWN, Form, numbers
+from relower.sass.table.rows import UNIFORM_FORM
 from relower.sass.targets import Family
 
 SIGNALS = {WRITE_SIGNAL: "signals its result", READ_SIGNAL: "signals its reads"}
 _UNKNOWN_BIT = 1 << len(SIGNALS)
 
-# What ptxas never emits for the targets, and why it is trusted: by mnemonic and feature.
-EXCEPTIONS: dict[tuple[str, str], str] = {}
+# What ports use though ptxas has not been seen to emit it for some target, by the evidence that it runs there.
+_EVIDENCE = {
+    "Mesa's NAK emits it": [
+        *product(("LDS", "STS", "ATOMS"), ("scale: X4", "scale: X8", "scale: X16")),
+        *product(("ISETP", "UISETP"), ("ex: EX",)),
+    ],
+    "ptxas emits it for sm_8x, and its latency is variable on the targets too": [
+        *product(("CCTL", "FCHK", "MOVM", "QSPC"), (SIGNALS[READ_SIGNAL],)),
+    ],
+    "ptxas emits the same bits for the other target": [
+        *product(("IMAD", "LEA"), ("source ~",)),
+        ("I2F", "source B1"),
+        ("IMAD.WIDE", "source -"),
+        ("UISETP", "join: OR"),
+    ],
+    "ptxas emits it for sm_8x, and nvdisasm reads the port's word the same way": [
+        *product(("I2F",), ("source B2", "source B3", "source H1")),
+        ("BRA", "source ~"),
+        ("HSETP2", "source H1_H1"),
+        ("IMAD.HI", "x: X"),
+        ("LDCU", "size: S8"),
+        ("UIMAD", "source -"),
+    ],
+}
+EXCEPTIONS = {feature: evidence for evidence, listed in _EVIDENCE.items() for feature in listed}
 
 
 def features(form: Form) -> Iterator[str]:
-    kinds = " ".join(operand.kind.value for _, operand in sorted(form.operands.items())[2:])
-    yield f"{OPCODE.get(form.bits):03x} {kinds}".rstrip()
-    yield from (f"{name}: {word}" for name, word in form.spellings.items() if word)
+    """The opcode says where the operands are. A sign or a selector is one feature, whichever source has it."""
+    yield f"opcode {OPCODE.get(form.bits):03x}" + " uniform" * bool(form.bits & UNIFORM_FORM)
+    for name, word in form.spellings.items():
+        if word and name[0] != "!":
+            yield f"source {word}" if name[0] in "-~|." else f"{name}: {word}"
 
 
 def unknown_features(form: Form) -> list[str]:
