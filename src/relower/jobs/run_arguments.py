@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from relower.containers.kinds import Kind, identify
 from relower.errors import BadInput
 from relower.jobs.outputs import whole_file
 
@@ -17,6 +18,14 @@ Array: TypeAlias = NDArray[Any]
 Given: TypeAlias = Array | int | float
 
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
+
+
+def is_gpu_code(path: Path) -> bool:
+    """Whether FILE is a cubin, or something that may hold one."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return identify(file.read(64)) in (Kind.CUBIN, Kind.FATBIN, Kind.ELF)
 
 
 def read_argument(text: str) -> Given:

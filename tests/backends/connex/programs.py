@@ -92,6 +92,12 @@ def many_live(count):
     ]
 
 
+def lane_by_lane(first):
+    inserts = (f"%v{k + 1} = insertelement V16 %v{k}, i16 {k or first}, i32 {31 - k}" for k in range(32))
+    body = f"%v0 = load V16, ptr %a, align 2 | {'|'.join(inserts)} | store V16 %v32, ptr %a, align 2"
+    return ir("ptr %a, i16 %s", body), [shorts(32), -77]
+
+
 ADD = ir(
     "ptr %a, ptr %b, ptr %c, i64 %n", loop(f"{load('x', 'a')}{load('y', 'b')} %z = add V16 %x, %y | {store('z', 'c')}")
 )
@@ -205,6 +211,8 @@ PROGRAMS = {
         ),
         [shorts(32, low=0, high=9), ints(9)],
     ),
+    "every_lane_inserted": lane_by_lane("%s"),
+    "every_lane_a_constant": lane_by_lane("5"),
     "histogram_i16": by_row("V16", "i16", shorts(9, 32)),
     "histogram_i32": by_row("V32", "i32", ints(9, 32)),
     "histogram_half": by_row("VH", "half", RANDOM.normal(size=(9, 32)).astype(np.float16)),
@@ -225,13 +233,21 @@ PROGRAMS = {
     "masked_tail_stays_inside": (
         ir(
             "ptr %a, i64 %n",
-            loop("""%left = sub i64 %n, %i | %short = trunc i64 %left to i16
-                %one = insertelement V16 poison, i16 %short, i32 0
-                %all = shufflevector V16 %one, V16 poison, V32 zeroinitializer | %on = icmp slt V16 IOTA16, %all
+            loop("""%on = call V1 @llvm.get.active.lane.mask(i64 %i, i64 %n)
                 %at = getelementptr i16, ptr %a, i64 %i | %x = call V16 @llvm.masked.load(ptr %at, V1 %on, V16 poison)
                 %y = add V16 %x, %x | call void @llvm.masked.store(V16 %y, ptr %at, V1 %on)"""),
         ),
         [shorts(75), 75],
+    ),
+    "partial_sums": (
+        ir(
+            "ptr %a",
+            """%x = load V32, ptr %a, align 4
+            %some = call <8 x i32> @llvm.vector.partial.reduce.add(<8 x i32> splat (i32 1), V32 %x)
+            %r = call i32 @llvm.vector.reduce.add(<8 x i32> %some) | ret i32 %r""",
+            "i32",
+        ),
+        [ints(32)],
     ),
     "spills_beside_a_full_store": many_live(40),
     "too_long_for_the_replay_buffer": (

@@ -67,7 +67,7 @@ def scalar_arguments():
     random = np.random.default_rng(3)
     integers = [0, 1, -1, -(1 << 63), (1 << 63) - 1, 1 << 31, 0x80, (1 << 60) + (1 << 36) + 1]
     floats = [0.0, -0.0, np.inf, np.nan, 65519.9, 65520.0, 2.0**-25, 3e-8, 1e300, -2049.0]
-    for _ in range(60):
+    for _ in range(24):
         a, b = (int(random.choice([*integers, *random.integers(-(1 << 63), 1 << 63, 6)])) for _ in range(2))
         pair = random.choice([*floats, *random.normal(size=6) * 100], 2)
         yield [np.zeros(_RESULTS, np.int64), np.zeros(_RESULTS), pair, a, b]

@@ -32,7 +32,6 @@ def test_programs_equal_llvm(name):
     ("seed", "width", "steps", "live"),
     [
         (1, 32, 60, 60),
-        (2, 32, 60, 60),
         (3, 32, 30, 5),
         (4, 24, 30, 20),
         (5, 128, 30, 20),

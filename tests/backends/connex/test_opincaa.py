@@ -23,6 +23,7 @@ from tests.backends.connex.test_examples import CASES, CLANG, example_ir
 DOUBLE = Path(__file__).parent / "opincaa"
 pytestmark = pytest.mark.skipif(not (shutil.which("g++") and shutil.which(CLANG)), reason="needs g++ and clang")
 
+SHORT = {name: each for name, each in PROGRAMS.items() if name != "too_long_for_the_replay_buffer"}
 OVERLAPPING = {f"overlapping_{seed}": seed for seed in range(3)}
 OTHERS = {
     "scalars": SCALARS,
@@ -65,7 +66,7 @@ class Library:
         }
         program = Program(3, 32, 12, 12)
         self.inputs |= {name: memory_program(seed) for name, seed in OVERLAPPING.items()}
-        self.inputs |= PROGRAMS | {"seeded": (program.text, program.arguments())}
+        self.inputs |= SHORT | {"seeded": (program.text, program.arguments())}
         texts = {name: text for name, (text, _) in self.inputs.items()} | OTHERS
         self.kernels = {name: replace(compiled(text, 32), name=name) for name, text in texts.items()}
         self.kernels |= {name: replace(self.kernels[name], rows=24) for name in OVERLAPPING}
@@ -123,7 +124,7 @@ def library(tmp_path_factory):
     return Library(tmp_path_factory.mktemp("opincaa"))
 
 
-@pytest.mark.parametrize("name", [*(f"{name}_{element}" for name, element in CASES), *PROGRAMS, *OVERLAPPING, "seeded"])
+@pytest.mark.parametrize("name", [*(f"{name}_{element}" for name, element in CASES), *SHORT, *OVERLAPPING, "seeded"])
 def test_cxx_sends_the_same_words_and_gets_the_same_results(library, name):
     given = [each.copy() if isinstance(each, np.ndarray) else each for each in library.inputs[name][1]]
     expected = run_kernel(library.kernels[name], given)

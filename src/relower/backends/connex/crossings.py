@@ -10,8 +10,10 @@ from relower.ir.ops import Op
 from relower.ir.terms import Term
 from relower.ir.types import F16, F64, I16, I32, I64, Kind, Type
 from relower.ir.values import Value, constant, uniform_bits
+from relower.legalize.cleanup import remove_dead_code
 from relower.legalize.rewriter import Replacement, Rewriter, rewrite
 
+_ASSEMBLE = "assemble"
 _MOST_ROTATIONS = 4  # for one register of a shuffle's result
 
 
@@ -40,12 +42,7 @@ def lower_crossings(function: Function, lanes: int) -> None:
         return None
 
     rewrite(function, rule)
-    last = {each.result for each in function.instructions() if each.op is Op.INSERT}
-    last &= {value for each in function.instructions() for value in each.operands[each.op is Op.INSERT :]}
-    chains = {each: _chain(each) for each in function.instructions() if each.op is Op.INSERT and each.result in last}
-    for instruction, elements in chains.items():
-        if elements:  # all lanes are given, so the chain is one operation on scalars
-            instruction.operands, instruction.attributes = elements, {"whole": True}
+    _join_insert_chains(function)
     rewrite(function, _insert)
 
 
@@ -87,6 +84,16 @@ def _assemble(build: Rewriter, elements: list[Value], type: Type) -> Value:
     return build.convert(build.load(place, type=stored), type)
 
 
+def _join_insert_chains(function: Function) -> None:
+    """Where every lane is given, the last insert becomes one call that takes all the scalars."""
+    ends = {value for each in function.instructions() for value in each.operands[each.op is Op.INSERT :]}
+    chains = {each: _chain(each) for each in function.instructions() if each.op is Op.INSERT and each.result in ends}
+    for instruction, elements in chains.items():
+        if elements:
+            instruction.op, instruction.operands, instruction.attributes = Op.CALL, elements, {"callee": _ASSEMBLE}
+    remove_dead_code(function)
+
+
 def _chain(last: Instruction) -> list[Value] | None:
     """The scalars of a vector that is put together lane by lane."""
     elements: dict[int, Value] = {}
@@ -99,10 +106,10 @@ def _chain(last: Instruction) -> list[Value] | None:
 
 
 def _insert(build: Rewriter, instruction: Instruction) -> Replacement:
+    if instruction.attributes.get("callee") == _ASSEMBLE:
+        return _assemble(build, instruction.operands, instruction.result.type)
     if instruction.op is not Op.INSERT:
         return None
-    if instruction.attributes:
-        return _assemble(build, instruction.operands, instruction.result.type)
     vector, scalar, lane = instruction.operands
     lanes, index = vector.type.lanes, I16 if vector.type.lanes < 1 << 16 else I32
     here = Term(build, build.splat(build.convert(lane, index), lanes))

@@ -1,5 +1,6 @@
 """LLVM's intrinsics, as operations or as short expansions. Any other call stays a call, for the back end to judge."""
 
+import re
 from collections.abc import Callable
 from functools import reduce
 from operator import or_
@@ -9,11 +10,12 @@ from relower.ir.builder import Builder
 from relower.ir.llvm.tokens import Unsupported
 from relower.ir.ops import Condition, Op
 from relower.ir.terms import Term
-from relower.ir.types import I64, Type
+from relower.ir.types import I64, POINTER, Kind, Type
 from relower.ir.values import Value, constant
 
 HINTS = ("llvm.lifetime.", "llvm.dbg.", "llvm.assume", "llvm.experimental.noalias.", "llvm.prefetch", "llvm.invariant.")
 
+_VECTOR = re.compile(r"v([1-9]\d{0,4})([if])(16|32)").fullmatch
 _UNARY = {"abs": Op.ABS, "ctpop": Op.CTPOP, "ctlz": Op.CTLZ, "cttz": Op.CTTZ, "fabs": Op.FABS, "sqrt": Op.FSQRT}
 _BINARY = {"smin": Op.SMIN, "smax": Op.SMAX, "umin": Op.UMIN, "umax": Op.UMAX, "minnum": Op.FMIN, "maxnum": Op.FMAX}
 _REDUCTIONS = {op.value: op for op in ops.BITWISE | ops.EXTREMES | {Op.ADD, Op.MUL, Op.FADD, Op.FMIN, Op.FMAX}}
@@ -46,6 +48,20 @@ def lower_call(
             if start and not flags & {"reassoc", "fast"}:
                 raise Unsupported("a floating-point sum needs the reassoc flag, as lanes cannot be added in order")
             return [build.op(Op.REDUCE, vector, *start, type=vector.type.element, combine=_REDUCTIONS[name])]
+        case ["llvm", "vector", "partial", "reduce", "add", *_], [total, vector]:
+            lanes = total.type.lanes
+            for picks in (tuple(range(first, first + lanes)) for first in range(0, vector.type.lanes, lanes)):
+                total = build.op(Op.ADD, total, build.op(Op.SHUFFLE, vector, vector, type=total.type, picks=picks))
+            return [total]
+        case ["llvm", "get", "active", "lane", "mask", *_], [first, end] if result:
+            left = _SATURATING["usub"](Term(build, end), Term(build, first)).apply(
+                Op.UMIN, min(result.lanes, end.type.mask)
+            )
+            count = build.splat(left.resize(16 if result.lanes < 1 << 16 else 32).value, result.lanes)
+            return [build.compare(Condition.ULT, constant(count.type, range(result.lanes)), count)]
+        case ["llvm", "connex", "reduce", suffix], [pointer] if pointer.type == POINTER and (by := _VECTOR(suffix)):
+            type = Type(Kind(by[2]), int(by[3]), int(by[1]))  # C passes a long vector by its address
+            arguments = [build.load(pointer, type=type)]
         case ["llvm", "masked", "gather" | "load", *_], [place, mask, otherwise]:
             return [build.op(Op.GATHER, _each_lane(build, place, otherwise.type), mask, otherwise)]
         case ["llvm", "masked", "scatter" | "store", *_], [value, place, mask]:
