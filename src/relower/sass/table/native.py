@@ -128,7 +128,7 @@ def _uniform_integers(u: Table) -> None:
         "IADD3.64", 0x017 | NO_CARRY_IN | ones(77, 4), Unit.ALU, (), u.result(2), u.sets(), u.sets(PV), a, b, c
     )
     a, b = Source(A), Source(B, Kind.SIGNED)
-    u.arithmetic("IMAD.HI", 0x026 | NO_CARRY_IN | NO_CARRY_OUT, Unit.WIDE, (SIGNEDNESS,), u.result(), a, b, c)
+    u.arithmetic("IMAD.HI", 0x026 | NO_CARRY_IN, Unit.WIDE, (SIGNEDNESS,), u.result(), u.may_set(), a, b, c)
     extended = (u.result(), a, b, replace(c, negation="~"), u.tests())
     u.arithmetic("IMAD.HI", 0x026 | NO_CARRY_OUT, Unit.WIDE, (SIGNEDNESS, EXTENDED), *extended)
     _apart(u, "VIMNMX", 0x04A | ones(81, 6), (choice("type", bits(72), "U32 S32"),), u.result(), a, b, u.tests())
