@@ -81,8 +81,10 @@ def differences(seeds: range, tally: Counter[str]) -> Iterator[str]:
                 print(f"{label}, {name}: refused: {refusal}")
                 continue
             found[name] = outcome(ported.cubin, launch, seed + 1, restless=restless)
-            if restless and found[name] != expected and not bears_restlessness(original, launch, expected, 100):
-                found[name] = outcome(ported.cubin, launch, seed + 1)  # the first try was lucky
+            if restless and found[name] != expected:
+                calm = outcome(ported.cubin, launch, seed + 1)
+                if calm != expected or not bears_restlessness(original, launch, expected, 100):  # one try may be lucky
+                    found[name] = calm
         for name, result in found.items():
             if result != expected:
                 yield f"{label}, {name}: {result if isinstance(result, str) else 'other results'}"

@@ -60,11 +60,16 @@ def cubin(source: str, sm: int, *, virtual: int | None = None, toolkit: str = "1
     return assemble(ptx(source, virtual), sm, toolkit=toolkit)
 
 
+def old_ptx(source: str, virtual: int) -> bytes:
+    """CUDA C++ to PTX, by NVRTC 11.8."""
+    return cached(("nvrtc", "ptx", source, virtual), lambda: _nvrtc_11(source, virtual, "PTX").rstrip(b"\0"))
+
+
 def kernel_source(name: str) -> str:
     return (KERNELS / f"{name}.cu").read_text()
 
 
-def _nvrtc_11(source: str, sm: int) -> bytes:
+def _nvrtc_11(source: str, sm: int, product: str = "CUBIN") -> bytes:
     """CUDA 11.8 writes what old wheels hold: ABI 7, with relocations in code. It has no host or CUB headers."""
     folder = NVIDIA / "cuda_nvrtc" / "lib"
     ctypes.CDLL(str(folder / "libnvrtc-builtins.so.11.8"))
@@ -73,7 +78,7 @@ def _nvrtc_11(source: str, sm: int) -> bytes:
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"k.cu", 0, None, None)
     options = [f"-arch=sm_{sm}".encode(), f"-I{NVIDIA / 'cuda_runtime' / 'include'}".encode()]
     failed = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
-    part = "ProgramLog" if failed else "CUBIN"
+    part = "ProgramLog" if failed else product
     getattr(nvrtc, f"nvrtcGet{part}Size")(program, ctypes.byref(size))
     result = ctypes.create_string_buffer(size.value)
     getattr(nvrtc, f"nvrtcGet{part}")(program, result)

@@ -11,7 +11,9 @@ from relower.errors import BadInput
 
 
 def command(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="LLVM IR (.ll, .bc), or Connex-S words (.bin, .s).")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A cubin, LLVM IR (.ll, .bc), or Connex-S words (.bin, .s).")
+    ],
     arguments: Annotated[
         list[str] | None,
         typer.Argument(metavar="[--] ARG...", help="In parameter order: a .npy file for a buffer, or a number."),
@@ -22,6 +24,7 @@ def command(
     grid: Annotated[str | None, typer.Option(metavar="X[,Y,Z]", help="Blocks of a GPU launch.")] = None,
     block: Annotated[str | None, typer.Option(metavar="X[,Y,Z]", help="Threads of each block.")] = None,
     shared: Annotated[int | None, typer.Option(metavar="BYTES", min=0, help="Dynamic shared memory.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Orders the divergent paths of a GPU launch.")] = None,
     out: Annotated[
         Path | None,
         typer.Option("-o", "--out", metavar="OUT.npz", help="Save the buffers afterwards, and any result."),
@@ -33,26 +36,37 @@ def command(
 ) -> None:
     """Run a kernel on the CPU, in a simulator of its machine. Put `--` before negative numbers.
 
-    Example:
+    Examples:
+
+    `relower run k.cubin --kernel saxpy --grid 8 --block 128 -o out.npz 1000 2.5 x.npy y.npy`
 
     `relower run dot.ll --to connex -o out.npz a.npy b.npy 1000`
     """
-    from relower.jobs.run_arguments import check_output, describe_results, read_argument, save_results
+    from relower.jobs.run_arguments import check_output, describe_results, is_gpu_code, read_argument, save_results
 
     for output in (out, words):
         check_output(output, [file, *map(Path, arguments or ())])
     given = [read_argument(text) for text in arguments or ()]
 
-    from relower.jobs.compiling import require_connex, write_words
-    from relower.jobs.running_connex import run_file
+    if is_gpu_code(file):
+        from relower.jobs.running_cubin import Launching, read_shape, run_file
 
-    require_connex(to or "connex")
-    if (grid, block, shared) != (None, None, None):
-        raise BadInput("--grid, --block and --shared describe a GPU launch, and mean nothing on Connex-S")
-    run = run_file(file, given, lanes, kernel)
-    if words:
-        write_words(words, run.words)
-    results, closing = run.results, [f"cycles: {run.cycles}"]
+        if (to, lanes, words) != (None, None, None):
+            raise BadInput("--to, --lanes and --words mean nothing for a cubin; to change its target, port it first")
+        launching = Launching(read_shape("--grid", grid), read_shape("--block", block), shared or 0, seed or 0)
+        launched = run_file(file, given, kernel, launching, say)
+        results, closing = launched.results, [f"warp instructions: {launched.instructions}"]
+    else:
+        from relower.jobs import running_connex
+        from relower.jobs.compiling import require_connex, write_words
+
+        require_connex(to or "connex")
+        if (grid, block, shared, seed) != (None, None, None, None):
+            raise BadInput("--grid, --block, --shared and --seed describe a GPU launch, and mean nothing on Connex-S")
+        run = running_connex.run_file(file, given, lanes, kernel)
+        if words:
+            write_words(words, run.words)
+        results, closing = run.results, [f"cycles: {run.cycles}"]
 
     if out:
         save_results(out, results)

@@ -9,9 +9,11 @@ from relower.containers.cubin import read_cubin
 from relower.containers.fatbin import CUBIN, read_fatbin
 from relower.containers.limits import Limits
 from relower.containers.span import Span
+from relower.driver import Gpu
 from relower.emulate.sass import Emulator
+from relower.errors import Unavailable
 from relower.retarget import retarget
-from relower.sass.targets import TARGETS
+from relower.sass.targets import MACHINES, TARGETS
 from tests.emulate.sass.bench import Bench
 from tests.emulate.sass.cpm_cases import CASES
 from tools.corpus import wheel
@@ -53,3 +55,20 @@ def test_ports_match_the_original_bit_for_bit(kernel):
         for safe in (False, True):
             emulator = Emulator(target.sm + safe, patience=10**6)
             assert results(emulator, port(original, target, safe), kernel) == expected, (target.name, safe)
+
+
+@pytest.fixture(scope="module")
+def gpu():
+    try:
+        card = Gpu()
+    except Unavailable as error:
+        pytest.skip(str(error))
+    if card.card.sm not in [target.sm for target in TARGETS]:
+        pytest.skip(f"relower does not port to sm_{card.card.sm}")
+    return card
+
+
+@pytest.mark.parametrize("safe", [True, False], ids=["safe", "default"])
+@pytest.mark.parametrize("kernel", CASES)
+def test_ports_match_numpy_on_the_gpu(gpu, kernel, safe):
+    results(gpu, port(cubins()[kernel], MACHINES[gpu.card.sm], safe), kernel)

@@ -53,7 +53,7 @@ class Wave:
         self.uniform_predicates = np.ones((PT + 1, self.size), np.bool_)
         self.barriers = np.zeros((_CONVERGENCE_BARRIERS, self.size), np.uint32)  # the lanes that each lane will await
         self.after_collective = np.zeros(self.size, np.int64)
-        self.clock = 0
+        self.clock = self.yields = 0
         self._filled: dict[tuple[int, int], Values] = {}
 
     def start(self, first_block: int, blocks: int) -> None:

@@ -9,7 +9,7 @@ from relower.emulate.sass.meanings.system import call_driver
 from relower.sass.columns import IMM, INSTRUCTION_BYTES, OFFSET, PP, PQ, PU, A, B, C, E, Mask, U
 from relower.sass.syntax import Trait
 
-_SPINS = 256  # yields, after which the lanes that wait to reconverge go on alone
+_SPINS = 128  # yields, after which the lanes that wait to reconverge go on alone
 
 
 def _chosen(i: Instruction) -> Mask:
@@ -84,7 +84,8 @@ def trap(i: Instruction) -> None:
 def give_way(i: Instruction) -> Mask:
     i.wave.paths.give_way(_chosen(i))
     i.wave.paths.add(i.following, i.present)
-    if not i.wave.chance.randrange(_SPINS):
+    i.wave.yields += 1
+    if not i.wave.yields % _SPINS:
         i.wave.convergence.give_up_joining()
     return i.present
 

@@ -1,0 +1,51 @@
+"""relower selftest"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from relower.cli.exits import ExitCode, fail
+from relower.cli.terminal import say, warn
+from relower.errors import BadInput
+
+
+def command(
+    emulate: Annotated[
+        str | None, typer.Option(metavar="ARCH", help="Run the cases on the CPU, as sm_120, sm_121 or sm_90.")
+    ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a JSON report. On a card it goes to relower-selftest.json otherwise."),
+    ] = None,
+    case: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Run only this case. May be repeated.")] = None,
+) -> None:
+    """Port kernels that ship with relower, and run them on your card beside the driver's own build."""
+    from relower.jobs.outputs import require_room
+    from relower.selftest.runner import Bench
+
+    bench = Bench.choose(emulate)
+    cases, card = bench.cases(case or ()), bench.card
+    if report := report or (Path("relower-selftest.json") if card else None):
+        if report.is_dir():
+            raise BadInput(f"{report} is a directory: name a file")
+        require_room(report.absolute().parent, 0)
+    say(
+        f"{card.name}, {bench.target.name}, CUDA {card.driver}" if card else f"{bench.target.name}, emulated on the CPU"
+    )
+    warn("Porting the kernels; the first time, this compiles relower's own loops too.")
+
+    verdicts = []
+    for verdict in bench.run(cases):
+        verdicts.append(verdict)
+        timing = f"{verdict.slowdown:.2f} times the native build's time" if verdict.slowdown else ""
+        aside = " (ports do not rely on this)" * bool(verdict.detail and not verdict.relied_on)
+        line = f"{verdict.status:8}{verdict.name:25}{verdict.detail or timing}{aside}"
+        say(line.rstrip(), style="red" if verdict.is_fault else "")
+
+    if report:
+        bench.write_report(report, verdicts)
+        say(f"The report is in {report}; please attach it to any bug report.")
+    if faults := [verdict.name for verdict in verdicts if verdict.is_fault]:
+        fail(ExitCode.REFUSED, f"do not trust ports to {bench.target.name}; these cases failed: {', '.join(faults)}")
+    say(f"{sum(verdict.status == 'passed' for verdict in verdicts)} of {len(verdicts)} cases passed.")

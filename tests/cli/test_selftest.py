@@ -1,0 +1,121 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from relower.cli import app
+from relower.retarget import lowering
+from relower.retarget.sites import rule
+from relower.sass.columns import IMM, B
+from relower.sass.syntax import Kind
+from relower.selftest import runner
+from relower.selftest.cases import CASES
+from tests.driver.support import with_standin
+
+
+def selftest(*arguments):
+    return CliRunner().invoke(app, ["selftest", *map(str, arguments)])
+
+
+def on_standin(folder, sm, *cases, limit=runner.EMULATOR_SECONDS, **settings):
+    script = f"import relower.cli, relower.selftest.runner as r; r.CARD_SECONDS = {limit}; relower.cli.main()"
+    command = [sys.executable, "-c", script, "selftest", *(f"--case={name}" for name in cases)]
+    done = subprocess.run(command, env=with_standin(folder, sm, **settings), cwd=folder, capture_output=True, text=True)
+    report = folder / "relower-selftest.json"
+    return done, json.loads(report.read_text()) if report.exists() else None
+
+
+def test_every_case_passes_in_the_emulator(tmp_path):
+    done = selftest("--emulate", "12.0", "--report", tmp_path / "report.json")
+    assert done.exit_code == 0, done.output
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (report["format"], report["target"], report["card"], report["passed"]) == (1, "sm_120", None, True)
+    expected = {case.name: "passed" for case in CASES if 120 in case.targets}
+    assert {case["name"]: case["status"] for case in report["cases"]} == expected
+
+
+@pytest.mark.parametrize(
+    ("broken", "case", "symptom"),
+    [
+        ("shared_access", "scaled-shared-addresses", "stray access"),
+        ("generic_to_shared", "generic-pointers", "stray access"),
+        ("program_counter", "bank-4-addresses", ""),
+    ],
+)
+def test_a_broken_rule_fails_and_names_its_case(monkeypatch, broken, case, symptom):
+    kept = [each for each in lowering.RULES if each.apply.__name__ != broken]
+    assert len(kept) == len(lowering.RULES) - 1
+    monkeypatch.setattr(lowering, "RULES", kept)
+    done = selftest("--emulate", "sm_90", "--case", case, "--case", "jump-table")
+    assert done.exit_code == 1
+    assert done.stderr.endswith(f"these cases failed: {case}\n")
+    assert f"failed  {case}" in done.stdout and symptom in done.stdout
+    assert "passed  jump-table" in done.stdout
+
+
+def test_a_wrong_result_without_a_fault_fails_too(monkeypatch):
+    def flip_a_truth_table(sites):
+        sites[IMM] = sites[IMM] ^ 0xFF
+
+    broken = [
+        *lowering.RULES,
+        rule(lambda form: form.mnemonic == "LOP3" and form.kind(B) is Kind.REGISTER)(flip_a_truth_table),
+    ]
+    monkeypatch.setattr(lowering, "RULES", broken)
+    done = selftest("--emulate", "sm_120", "--case", "integer-timing")
+    assert done.exit_code == 1
+    assert "integer-timing" in done.stderr and "words of argument 1 differ" in done.stdout
+
+
+def test_a_card_gives_times_and_a_report(tmp_path):
+    done, report = on_standin(
+        tmp_path, 121, "code-relocations", "sm_120-on-sm_121", "half-precision", STANDIN_ROUNDS="1"
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert report["card"] == {"name": "Stand-in", "sm": 121, "multiprocessors": 2, "driver": "13.1"}
+    assert [case["status"] for case in report["cases"]] == ["failed", "passed", "passed"]
+    assert "CUDA_ERROR_NO_BINARY_FOR_GPU (ports do not rely on this)" in done.stdout
+    assert "1.50 times the native build's time" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("fate", "detail"), [("crash", "ended with status 11"), ("fault", "CUDA_ERROR_ILLEGAL_ADDRESS")]
+)
+def test_one_failure_does_not_hide_the_rest(tmp_path, fate, detail):
+    settings = {"STANDIN_ROUNDS": "1", "STANDIN_FAULT": f"shared_memory:{fate}"}
+    done, report = on_standin(tmp_path, 90, "fatbin-eager", "bank-4-addresses", **settings)
+    assert (done.returncode, report["passed"]) == (1, False)
+    assert [case["status"] for case in report["cases"]] == ["failed", "passed"]
+    assert report["cases"][0]["detail"].startswith("sm_86-abi7: ") and detail in report["cases"][0]["detail"]
+
+
+def test_a_hang_is_cut_short(tmp_path):
+    done, report = on_standin(
+        tmp_path, 90, "bare-cubin", limit=3, STANDIN_ROUNDS="1", STANDIN_FAULT="shared_memory:hang"
+    )
+    assert done.returncode == 1
+    assert report["cases"][0]["detail"].endswith("no result after 3 seconds")
+
+
+@pytest.mark.parametrize(
+    ("sm", "message"), [(0, "no GPU: the driver says cuInit: CUDA_ERROR_NO_DEVICE"), (86, "is sm_86")]
+)
+def test_without_a_card_to_port_to(tmp_path, sm, message):
+    done, report = on_standin(tmp_path, sm)
+    assert (done.returncode, report) == (3, None)
+    assert message in done.stderr and "--emulate" in done.stderr
+
+
+def test_without_a_gpu():
+    hidden = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run([sys.executable, "-m", "relower", "selftest"], env=hidden, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (3, "")
+    assert done.stderr.startswith("relower: no GPU")
+
+
+@pytest.mark.parametrize("arguments", [("sm_75",), ("sm_90", "--case", "flag-04-bare"), ("sm_90", "--report", ".")])
+def test_bad_usage(arguments):
+    assert selftest("--emulate", *arguments).exit_code == 2

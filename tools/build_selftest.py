@@ -1,0 +1,26 @@
+"""Build the self-test's kernels into the archive that ships in the package: python -m tools.build_selftest"""
+
+import zipfile
+from pathlib import Path
+
+from relower import selftest
+from relower.selftest.images import ARCHIVE, PTX
+from tools.toolchain import assemble, cubin, old_ptx
+
+FOLDER = Path(selftest.__file__).parent
+
+
+def build() -> dict[str, bytes]:
+    """The PTX is CUDA 11.8's, which every driver for the targets can build."""
+    source = (FOLDER / "kernels.cu").read_text()
+    members = {PTX: old_ptx(source, 80)}
+    for sm in (80, 86):
+        members[f"sm_{sm}-abi7.cubin"] = cubin(source, sm, toolkit="11.8")
+        members[f"sm_{sm}-abi8.cubin"] = assemble(old_ptx(source, sm), sm)
+    return members
+
+
+if __name__ == "__main__":
+    with zipfile.ZipFile(FOLDER / ARCHIVE, "w") as archive:
+        for name, content in build().items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 9)
