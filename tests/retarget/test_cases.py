@@ -10,6 +10,7 @@ from tools import meaning, nvdisasm
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
 def test_case(path, bless):
     case = Case(path)
+    assert bool(case.port()[0].program.refusals) == path.stem.startswith("refuse_")
     if bless:
         case.save(case.actual())
     else:

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from relower.check import pairs, values
 from relower.check.faults import NONE
 from relower.check.lanes import queue_of
+from relower.check.lookups import is_lookup
 from relower.sass.columns import (
     BANK,
     COLUMNS,
@@ -33,7 +34,8 @@ _FILES = {
 _SETS = {Kind.PREDICATE_SET: FIRST_PREDICATE, Kind.UNIFORM_PREDICATE_SET: FIRST_UNIFORM_PREDICATE}
 _CONSTANT_LOADS = ("LDC", "ULDC", "LDCU")
 # The scale is compared with the address, a reuse flag is timing, and the targets always honour a descriptor.
-_UNCOMPARED = ("scale", "reuse", "policy")
+# `lookups` compares a texture's modifiers and the packing of its arguments.
+_UNCOMPARED = ("scale", "reuse", "policy", "scr", "nodep")
 _SCALES = {"": 0, "X4": 2, "X8": 3, "X16": 4}
 _PURE_UNITS = (
     Unit.ALU,
@@ -104,10 +106,12 @@ def _role(form: Form) -> tuple[int, int]:
         return pairs.READ_SPECIAL, 0
     if name == "SHF" and said == {"L", "U32"}:
         return pairs.SHIFT_LEFT, 0
-    if name == "IADD3":
+    if name in ("IADD3", "UIADD3"):
         return (pairs.ADD_CARRY, said == {"X", "!"} and not form["!p"]) if form["x"] else (pairs.ADD, not said)
     if name in ("LDL", "STL") and said <= {"32", "64"} and U not in form.operands:
         return pairs.RELOAD if name == "LDL" else pairs.SPILL, 0
+    if is_lookup(form):
+        return pairs.LOOKUP, 0
     if name == "QSPC" and form["space"] == "S":
         return pairs.ASK_IF_SHARED, 0
     return _ROLES.get(name, pairs.PURE if form.unit in _PURE_UNITS else pairs.OTHER), 0

@@ -115,3 +115,12 @@ def _load_bank_address(sites: Sites, offsets: Ints, into: Ints, *, is_high: bool
     sites.insert_before("IADD3 RZ, P0, PT, R0, 0x0, RZ", {PU: carries, A: into, B: -parameter_bases(sites)})
     sites.insert_before("LDC R0, c[0x0][RZ]", {D: into, OFFSET: offsets})
     sites.insert_before("IADD3.X R0, PT, PT, R0, -0x1, RZ, P0, !PT", {D: into, A: into, PP: carries})
+
+
+def load_uniform_bank_address(constants: Constants, carries: Ints) -> None:
+    """The same into the sites' own uniform pairs. The carry depends on no thread, so it holds one value throughout."""
+    sites, into = constants.sites, constants.sites[D]
+    _load_plain(sites, ".64", constants.banks, constants.low.offsets, into, uniform=True, guarded=True)
+    low = {D: into, PU: carries, A: into, B: -parameter_bases(sites)}
+    sites.insert_before("UIADD3 UR0, UP0, UPT, UR0, 0x0, URZ", low)
+    sites.insert_before("UIADD3.X UR0, UPT, UPT, UR0, -0x1, URZ, UP0, !UPT", {D: into + 1, A: into + 1, PP: carries})

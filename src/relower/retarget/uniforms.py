@@ -11,7 +11,7 @@ from relower.retarget.addresses import CALLS_OUT
 from relower.retarget.bank0_loops import BANK_BYTES, WORD
 from relower.retarget.loading import Constants, load
 from relower.retarget.sites import Lowering, Sites
-from relower.sass.columns import FIRST_UNIFORM, Indices, Ints, Mask
+from relower.sass.columns import FIRST_UNIFORM, FIRST_UNIFORM_PREDICATE, PT, Indices, Ints, Mask
 from relower.sass.schedule.flow import loop_depths
 
 NOT_KEPT = -1
@@ -56,6 +56,14 @@ def reserve_pairs(lowering: Lowering, functions: Indices) -> Ints:
     for word in range(2):
         lowering.program.named[functions[is_kept], FIRST_UNIFORM + registers[is_kept] + word] = True
     return registers
+
+
+def unnamed_predicates(sites: Sites) -> Ints:
+    """A uniform predicate for each site that no other code can be using, or NOT_KEPT."""
+    program, functions = sites.program, sites.functions
+    is_private = program.is_kernel & ~program.any_in_function(program.having(CALLS_OUT))
+    is_free = ~program.named[functions, FIRST_UNIFORM_PREDICATE:][:, :PT] & is_private[functions, None]
+    return np.where(is_free.any(axis=1), is_free.argmax(axis=1), NOT_KEPT).astype(np.int32)
 
 
 def _allocate(lowering: Lowering, functions: Indices, weights: NDArray[np.number], widths: Indices) -> Ints:

@@ -5,9 +5,9 @@ import numpy as np
 from relower.errors import Reason
 from relower.retarget.bank0 import Source, locate, parameter_bases, parameter_shifts
 from relower.retarget.bank0_loops import WORD
-from relower.retarget.loading import Constants, as_encoded, has_late_uniform_load, load
+from relower.retarget.loading import Constants, as_encoded, has_late_uniform_load, load, load_uniform_bank_address
 from relower.retarget.sites import Sites, changing, rule
-from relower.retarget.uniforms import NOT_KEPT, keep_in_uniform_registers
+from relower.retarget.uniforms import NOT_KEPT, keep_in_uniform_registers, unnamed_predicates
 from relower.sass.columns import BANK, GUARD, OFFSET, PT, RZ, A, D, Mask
 from relower.sass.forms import Form, flags, numbers
 from relower.sass.schedule.flow import is_unguarded
@@ -99,7 +99,11 @@ def uniform_constant_load(sites: Sites) -> None:
         return
     is_simple = rest.all_words(Source.PLAIN, Source.WINDOW_LOW, Source.WINDOW_HIGH)
     _load_instead(rest.where(is_simple & (rest.sites[D] != RZ)), uniform=True)
-    _load_through_registers(rest.where(~is_simple & (rest.sites[D] != RZ)))
+    computed = rest.where(~is_simple & (rest.sites[D] != RZ))
+    carries = unnamed_predicates(computed.sites)
+    is_address = (computed.low.sources == Source.BANK_LOW) & (computed.widths == 2) & (carries != NOT_KEPT)
+    load_uniform_bank_address(computed.where(is_address), carries[is_address])
+    _load_through_registers(computed.where(~is_address))
     rest.sites[GUARD] = PT
     rest.sites.become_text("NOP")
 

@@ -124,6 +124,8 @@ def choose_signals(
                 )
             if late_writes and rows[at, WRITE_SIGNAL] == NO_SIGNAL:
                 cover = (loading & ~slow if unused == 0 else 0) if properties & CONSTANT_LOAD else covers[at, _WRITTEN]
+                if properties & CONSTANT_LOAD and registers[starts[at + 1] - 1] < FIRST_UNIFORM:
+                    cover |= unused & unused - 1  # apart from the uniform loads, which are quicker
                 rows[at, WRITE_SIGNAL] = free if safe else _lowest(cover, free)
                 loading |= 1 << rows[at, WRITE_SIGNAL] if properties & CONSTANT_LOAD else 0
             if properties & SLOW and (loading & ~slow) >> rows[at, WRITE_SIGNAL] & 1:
