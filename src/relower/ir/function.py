@@ -92,6 +92,7 @@ class Function:
     parameters: list[Parameter] = field(default_factory=list)
     returns: Type | None = None
     blocks: list[Block] = field(default_factory=list, repr=False)  # the first is the entry
+    launch: dict[str, str] = field(default_factory=dict)  # a CUDA kernel's bounds, such as `maxntid`
 
     def add_block(self, name: str = "") -> Block:
         self.blocks.append(Block(name))
@@ -116,7 +117,7 @@ class Function:
                 new.guard, new.sense = old.guard, old.sense
                 results.update(zip(old.results, new.results, strict=True))
                 twin.instructions.append(new)
-        function = Function(self.name, list(self.parameters), self.returns, list(twins.values()))
+        function = Function(self.name, list(self.parameters), self.returns, list(twins.values()), dict(self.launch))
         function.substitute(results)
         return function
 

@@ -54,7 +54,7 @@ class _Run:
     def start(self, arguments: Sequence[Bits]) -> Bits | None:
         slots, read = self.slots, self.slots.__getitem__
         for parameter, argument in zip(self.function.parameters, arguments, strict=True):
-            slots[self._slot(parameter)] = argument
+            slots[self._slot(parameter)] = _wrapped(argument, parameter.type)
         previous, block = None, self.function.blocks[0]
         while True:
             if (previous, block) not in self.edges:
@@ -139,6 +139,15 @@ class _Run:
             case Op.CALL if instruction.attributes["callee"] in self.calls:
                 return self.calls[instruction.attributes["callee"]]
         raise instruction.refusal(f"the interpreter cannot run {instruction.attributes.get('callee', op)}")
+
+
+def _wrapped(argument: Bits, type: Type) -> Bits:
+    """A negative number stands for its two's complement."""
+    if (len(argument) if isinstance(argument, tuple) else 0) != type.lanes:
+        raise BadInput(f"{argument} is not of type {type}")
+    return (
+        tuple(int(bits) & type.mask for bits in argument) if isinstance(argument, tuple) else int(argument) & type.mask
+    )
 
 
 def _same(value: Any) -> Any:

@@ -86,6 +86,7 @@ class Op(StrEnum):
     RETURN = auto()
     UNREACHABLE = auto()
     CLOBBER = auto()
+    NATIVE = auto()  # an instruction that only one back end knows, and that depends on its operands alone
 
     # Graphics
     TEXTURE_SAMPLE = auto()

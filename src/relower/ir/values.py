@@ -61,6 +61,7 @@ class Parameter(Value):
     name: str = ""
     exclusive: bool = False  # no other pointer reaches what this one does: C's `restrict`
     extent: int = 0  # how many bytes it is known to point to
+    copy_alignment: int = 0  # if not 0, those bytes are passed in its place: a CUDA kernel's structure
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,16 @@ class Table(Value):
     """The address of read-only data."""
 
     data: bytes
+    type: Type = POINTER
+
+
+@dataclass(frozen=True)
+class Shared(Value):
+    """The address of a variable that a block of threads shares. Without a size, the launch gives it one."""
+
+    name: str
+    size: int
+    alignment: int
     type: Type = POINTER
 
 

@@ -78,7 +78,7 @@ def _well_typed(instruction: Instruction, returns: Type | None) -> bool:
         return False
     if op is Op.RETURN:
         return given == ([returns] if returns else [])
-    if op in ops.GRAPHICS or op in (Op.CALL, Op.CLOBBER, Op.JUMP, Op.UNREACHABLE, Op.LANE_INDEX, Op.ALLOCA):
+    if op in ops.GRAPHICS or op in (Op.CALL, Op.NATIVE, Op.CLOBBER, Op.JUMP, Op.UNREACHABLE, Op.LANE_INDEX, Op.ALLOCA):
         return True
     if not given:
         return False

@@ -7,7 +7,7 @@ from llvmlite import binding
 
 from relower.ir.llvm.tokens import NAME, Tokens, Unsupported, unquote
 from relower.ir.types import F16, F32, F64, POINTER, Kind, Type
-from relower.ir.values import Constant, Table, float_bits, float_of, from_bits
+from relower.ir.values import Constant, Shared, Table, float_bits, float_of, from_bits
 
 _SCALARS = {"half": F16, "float": F32, "double": F64, "ptr": POINTER}
 _ZEROS = ("zeroinitializer", "undef", "poison", "null", "false")  # any value will do for undef and poison
@@ -30,6 +30,10 @@ class Shape:
         return self.type
 
 
+def stated_alignment(line: str) -> int:
+    return int(found[1]) if (found := re.search(r", align (\d+)", line)) else 0
+
+
 class Data:
     def __init__(self, module: str) -> None:
         self._structs = dict(re.findall(rf"^(%{NAME}) = type (.*)", module, re.MULTILINE))
@@ -37,6 +41,8 @@ class Data:
         stated = re.search(r'^target datalayout = "(.*)"', module, re.MULTILINE)
         self._layout = binding.create_target_data(stated[1] if stated else "e-i64:64")
         self.is_big_endian = bool(stated and stated[1].startswith("E"))
+        self.is_cuda = bool(re.search(r'^target triple = "nvptx64', module, re.MULTILINE))
+        self._groups = dict(re.findall(r"^attributes (#\d+) = (.*)", module, re.MULTILINE))
         self._layouts: dict[str, tuple[int, list[int]]] = {}
 
     def shape(self, tokens: Tokens) -> Shape:
@@ -57,11 +63,16 @@ class Data:
             vector = element.of_value.with_lanes(int(count)) if token == "<" else None
             return Shape(tokens.since(start), vector, (element,))
         if tokens.peek() == "addrspace":
-            raise Unsupported("address spaces are not supported")
+            if not self.is_cuda:
+                raise Unsupported("address spaces are not supported")
+            tokens.position += 4  # every pointer is read as the generic address of what it points to
         return Shape(token, Type(Kind.INTEGER, int(token[1:])) if re.fullmatch(r"i\d+", token) else _SCALARS.get(token))
 
     def size(self, shape: Shape) -> int:
         return self._measure(shape)[0]
+
+    def alignment(self, shape: Shape) -> int:
+        return self.offset(self.shape(Tokens(f"{{ i8, {shape.text} }}")), 1)
 
     def offset(self, shape: Shape, index: int) -> int:
         return self._measure(shape)[1][index] if shape.is_struct else index * self.size(shape.members[0])
@@ -92,10 +103,21 @@ class Data:
         double = int(token, 16) if token.startswith("0x") else float_bits(float(token), 64)
         return Constant(type, double if type.bits == 64 else float_bits(float_of(double, 64), type.bits))
 
+    def launch_bounds(self, header: str) -> dict[str, str]:
+        groups = " ".join(self._groups.get(group, "") for group in re.findall(r"#\d+", header))
+        return dict(re.findall(r'"nvvm\.(\w+)"="([^"]*)"', groups))
+
+    def variable(self, name: str) -> Table | Shared:
+        shared = re.search(r"addrspace\(3\) global (.*)", self._globals.get(name, ""))
+        if not (shared and self.is_cuda):
+            return self.table(name)
+        size = 0 if self._globals[name].startswith("external ") else self.size(self.shape(Tokens(shared[1])))
+        return Shared(name, size, stated_alignment(shared[1]) or 16)
+
     def table(self, name: str) -> Table:
         tokens = Tokens(self._globals.get(name, "global"))
         linkage = tokens.attributes(until=lambda token: token in ("constant", "global", "alias", "ifunc"))
-        if not tokens.accept("constant") or "external" in linkage:
+        if not tokens.accept("constant") or {"external", "externally_initialized"} & linkage.keys():
             raise Unsupported(f"{name} is not a constant defined in this file: pass it as an argument")
         return Table(self._initialiser(tokens))
 

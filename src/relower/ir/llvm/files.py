@@ -23,8 +23,11 @@ _OBSTACLES = re.compile(r' (optnone\b|noinline\b|"(target|tune)-\w+"="[^"]*")')
 _FUNCTION = re.compile(rf"^(define [^@\n]*(@{NAME}).*)\n((?:.*\n)*?)}}$", re.MULTILINE)
 
 
-def read_llvm(path: str | os.PathLike[str], kernel: str | None = None) -> Program:
-    """The function named `kernel`, or else those that no other function calls. Calls are inlined."""
+def read_llvm(path: str | os.PathLike[str], kernel: str | None = None, *, cuda: bool = False) -> Program:
+    """The function named `kernel`, or else those that no other function calls. Calls are inlined.
+
+    `cuda` asks for a CUDA kernel's IR, and accepts no other.
+    """
     if binding.llvm_version_info[0] < _LLVM:
         raise Unavailable("reading LLVM IR needs llvmlite 0.50: install relower[compile]")
     path = Path(path)
@@ -32,6 +35,8 @@ def read_llvm(path: str | os.PathLike[str], kernel: str | None = None) -> Progra
     names = _choose(path, printed, kernel)
     quote, module = quoter(str(path), source, printed), _prepare(printed)
     data = Data(module)
+    if cuda and not data.is_cuda:
+        raise BadInput(f"{path} is not IR for nvptx64: make it with clang -x cuda --cuda-device-only -S -emit-llvm")
     return Program([
         FunctionReader(data, partial(quote, name)).read(header, body.split("\n"))
         for header, name, body in _FUNCTION.findall(module)
@@ -74,6 +79,8 @@ def _choose(path: Path, module: str, kernel: str | None) -> list[str]:
     if not functions:
         raise BadInput(f"{path} defines no function")
     if kernel is None:
+        if entries := [name for header, name, _ in functions if " ptx_kernel " in header]:
+            return entries
         called = {
             callee for _, name, body in functions for callee in re.findall(rf"(@{NAME})\(", body) if callee != name
         }

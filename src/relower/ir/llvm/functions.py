@@ -9,16 +9,17 @@ from relower.ir import ops
 from relower.ir.builder import Builder
 from relower.ir.flow import reverse_postorder
 from relower.ir.function import Block, Function, Instruction
-from relower.ir.llvm.data import Data, Shape, starts_type
+from relower.ir.llvm.data import Data, Shape, starts_type, stated_alignment
 from relower.ir.llvm.intrinsics import HINTS, lower_call
 from relower.ir.llvm.tokens import NAME, Tokens, Unsupported, unquote
 from relower.ir.ops import Condition, Op
-from relower.ir.types import I64, POINTER, Kind, Type
+from relower.ir.types import I1, I64, POINTER, Kind, Type
 from relower.ir.values import Constant, Parameter, Value, constant
 
 _BINARY = {op.value: op for op in ops.INTEGER_BINARY | ops.FLOAT_BINARY}
 _CASTS = {op.value: op for op in ops.RESIZES | ops.FLOAT_CONVERSIONS} | {"fpext": Op.FCONVERT, "fptrunc": Op.FCONVERT}
 _KEPT_FLAGS = ("nsw", "nuw", "disjoint", "nneg")  # promises that the analysis of addresses needs
+_WINDOWED = re.compile(r"addrspace\((?![01]\))")  # as a number, such a pointer is not its generic address
 _starts_value = re.compile(
     r"[-\d%@<!].*|true|false|undef|poison|null|zeroinitializer|splat|getelementptr|\w+cast|\w+to(int|ptr)|add|sub|xor|trunc"
 ).fullmatch
@@ -29,12 +30,14 @@ class FunctionReader:
         self.data, self.quote = data, quote
         self.build = Builder()
         self.values: dict[str, list[Value]] = {}  # a struct has several
+        self.alignment = 0  # that the current line states
         self.blocks: dict[str, Block] = {}
         self.phis: list[tuple[Instruction, str, Tokens]] = []
 
     def read(self, header: str, body: list[str]) -> Function:
         with self._line(header) as tokens:
             function = self._header(tokens)
+            function.launch = self.data.launch_bounds(header)
         lines = _by_block(body, f"%{sum(name[1:].isdigit() for name in self.values)}")
         entry = next(iter(lines))
         order = reverse_postorder(entry, lambda label: re.findall(rf"label (%{NAME})", lines[label][-1]))
@@ -52,7 +55,10 @@ class FunctionReader:
     @contextmanager
     def _line(self, line: str) -> Iterator[Tokens]:
         self.build.line = self.quote(line)
+        self.alignment = stated_alignment(line)
         try:
+            if _WINDOWED.search(line) and re.match(r"define |\s*\S+ = (ptrto|inttoptr)", line):
+                raise Unsupported("only a generic or a global pointer can be a number or an argument")
             yield Tokens(line)
         except Unsupported as error:
             raise Refused(Reason.UNSUPPORTED_IR, f"{error}: {self.build.line}") from None
@@ -74,7 +80,11 @@ class FunctionReader:
         name = tokens.take()
         parameter = Parameter(type, name[1:], "noalias" in attributes, int(attributes.get("dereferenceable", 0)))
         self.values[name] = [parameter]
-        if "byval" in attributes:  # how x86-64 passes a long vector
+        if "byval" in attributes and self.data.is_cuda:
+            shape = self.data.shape(Tokens(attributes["byval"]))
+            parameter.extent = self.data.size(shape)
+            parameter.copy_alignment = max(int(attributes.get("align", 1)), self.data.alignment(shape))
+        elif "byval" in attributes:  # how x86-64 passes a long vector
             parameter = Parameter(self._type(Tokens(attributes["byval"])), name[1:])
             self.values[name] = [self.build.op(Op.ALLOCA, type=POINTER, size=parameter.type.size)]
             self.build.store(self.values[name][0], parameter)
@@ -88,7 +98,7 @@ class FunctionReader:
         opcode = tokens.take()
         flags = (
             set()
-            if opcode in ("br", "unreachable")
+            if opcode in ("br", "unreachable", "fence")
             else set(tokens.attributes(until=lambda t: not t or starts_type(t)))
         )
         if "atomic" in flags:
@@ -99,15 +109,42 @@ class FunctionReader:
         elif opcode == "call":
             self.values[name] = self._call(tokens, flags)
         elif opcode in ("br", "ret", "unreachable", "store"):
-            self._effect(opcode, tokens)
+            self._effect(opcode, tokens, flags)
+        elif opcode in ("atomicrmw", "cmpxchg", "fence") and self.data.is_cuda:
+            self.values[name] = self._atomic(opcode, tokens, flags)
+        elif opcode == "insertvalue":
+            self.values[name] = self._with_member(tokens)
         else:
             self.values[name] = [self._operation(opcode, tokens, flags)]
 
-    def _effect(self, opcode: str, tokens: Tokens) -> None:
+    def _manner(self, flags: set[str]) -> dict[str, int]:
+        """Of a load or a store, where the machine cares."""
+        return {"align": self.alignment, "volatile": "volatile" in flags} if self.data.is_cuda else {}
+
+    def _atomic(self, opcode: str, tokens: Tokens, flags: set[str]) -> list[Value]:
+        operands = [] if opcode == "fence" else self._operands(tokens)
+        words = tokens.attributes(until=lambda token: token in (",", ""))
+        ordering = "+".join(word for word in words if word != "syncscope")
+        results = [each.type for each in operands[1:2]] + [I1] * (opcode == "cmpxchg")
+        attributes = {"callee": opcode, "operation": "".join(flags - {"volatile", "weak"}), "ordering": ordering}
+        return list(self.build.produce(Op.CALL, operands, results, attributes))
+
+    def _with_member(self, tokens: Tokens) -> list[Value]:
+        types = [member.of_value for member in self.data.shape(tokens).members]
+        if (whole := tokens.take()) == "{":
+            members = tokens.listed("}", lambda: self._typed(tokens))
+        else:
+            members = list(self.values.get(whole, [Constant(type, 0) for type in types]))
+        tokens.expect(",")
+        member = self._typed(tokens)
+        members[int(tokens.peek(1))] = member
+        return members
+
+    def _effect(self, opcode: str, tokens: Tokens, flags: set[str]) -> None:
         if opcode == "store":
             value, pointer = self._operands(tokens)
             self._check_stored(value.type)
-            self.build.store(pointer, value)
+            self.build.produce(Op.STORE, [pointer, value], [], self._manner(flags))
         elif opcode == "ret":
             self.build.ret(None if tokens.accept("void") else self._typed(tokens))
         elif opcode == "unreachable":
@@ -120,6 +157,8 @@ class FunctionReader:
 
     def _operation(self, opcode: str, tokens: Tokens, flags: set[str]) -> Value:
         build, promises = self.build, {flag: True for flag in _KEPT_FLAGS if flag in flags}
+        if self.data.is_cuda and flags & {"contract", "fast"}:
+            promises["contract"] = True
         if opcode in _BINARY or opcode in ("icmp", "fcmp"):
             left = self._typed(tokens)
             tokens.expect(",")
@@ -144,18 +183,18 @@ class FunctionReader:
             case "load":
                 type = self._check_stored(self._type(tokens))
                 tokens.expect(",")
-                return build.load(self._typed(tokens), type=type)
+                return build.op(Op.LOAD, self._typed(tokens), type=type, **self._manner(flags))
             case "alloca":
                 size = self.data.size(self.data.shape(tokens))
                 count = self._typed(tokens) if tokens.more_operands() else constant(I64, 1)
                 if not isinstance(count, Constant) or not isinstance(count.bits, int):
                     raise Unsupported("local arrays need a constant size")
-                return build.op(Op.ALLOCA, type=POINTER, size=size * count.bits)
+                return build.op(Op.ALLOCA, type=POINTER, size=size * count.bits, **self._manner(flags))
             case "select":
                 return build.select(*self._operands(tokens))
             case "fneg":
                 return build.negate(self._typed(tokens))
-            case "freeze":
+            case "freeze" | "addrspacecast":
                 return self._typed(tokens)
             case "extractelement":
                 vector, lane = self._operands(tokens)
@@ -212,7 +251,16 @@ class FunctionReader:
         if callee.startswith(HINTS):
             return []
         tokens.expect("(")
+        start = tokens.position
         arguments = tokens.listed(")", lambda: self._typed(tokens))
+        if self.data.is_cuda and callee.startswith(("llvm.nvvm.", "llvm.fmuladd.")):
+            members = result.members if result.is_struct else [result] * (result.text != "void")
+            return list(self.build.produce(Op.CALL, arguments, [m.of_value for m in members], {"callee": callee}))
+        if self.data.is_cuda and callee.startswith(("llvm.memcpy.", "llvm.memmove.", "llvm.memset.")):
+            op, stated = Op.FILL if "set" in callee else Op.COPY, re.findall(r"align (\d+)", tokens.since(start))
+            align = min(map(int, stated)) if len(stated) == 1 + (op is Op.COPY) else 1
+            manner = {"align": align, "volatile": arguments[3] != constant(I1, 0), "overlaps": "move" in callee}
+            return list(self.build.produce(op, [*arguments[:2], self.build.convert(arguments[2], I64)], [], manner))
         plain = result.text != "void" and not re.match(r"llvm\.\w+\.with\.overflow", callee)
         return lower_call(self.build, callee, arguments, result.of_value if plain else None, flags)
 
@@ -255,7 +303,14 @@ class FunctionReader:
         if tokens.peek().startswith("%"):
             return self.values[tokens.take()][0]
         if tokens.peek().startswith("@"):
-            return self.data.table(tokens.take())
+            return self.data.variable(tokens.take())
+        if tokens.peek() in ("addrspacecast", "bitcast") and type == POINTER:
+            tokens.position += 2
+            pointer = self._typed(tokens)
+            tokens.expect("to")
+            self._type(tokens)
+            tokens.expect(")")
+            return pointer
         if tokens.accept("getelementptr"):
             while not tokens.accept("("):
                 tokens.take()

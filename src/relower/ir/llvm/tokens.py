@@ -58,7 +58,8 @@ class Tokens:
         while not until(self.peek()):
             word, start, depth = self.take(), self.position, 0
             if word in ("align", "cc"):
-                self.take()
+                found[word] = self.take()
+                continue
             while depth or self.peek() == "(":
                 depth += {"(": 1, ")": -1}.get(self.take(), 0)
             found[word] = self.since(start)[2:-2]
