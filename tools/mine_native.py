@@ -28,7 +28,7 @@ from relower.sass.access import accesses, ports
 from relower.sass.columns import FORM, GUARD, NO_SIGNAL, PT
 from relower.sass.forms import FORMS, UNKNOWN
 from relower.sass.targets import Family
-from tools import native_code, probe_kernels, wide_ptx
+from tools import native_code, probe_kernels, texture_ptx, wide_ptx
 
 SAMPLES = {Family.SM8X: (86, 80), Family.SM90: (90,), Family.SM12X: (120,)}
 MOST_FINDINGS = 2000  # for one function in one round
@@ -159,6 +159,7 @@ def mine_forms(family: Family) -> dict[str, list[str]]:
         *probe_kernels.cubins(sm),
         *probe_kernels.rare_forms(sm),
         *wide_ptx.cubins(sm),
+        texture_ptx.cubin(sm),
     ]
     return seen_features(programs(chain(generated, *native_code.halves(sm))))
 
@@ -166,7 +167,11 @@ def mine_forms(family: Family) -> dict[str, list[str]]:
 def mine_timing(family: Family) -> Habits:
     miner, mined = Miner(family), []
     for sm in SAMPLES[family]:
-        generated = [*probe_kernels.cubins(sm), *(wide_ptx.cubins(sm) if family is not Family.SM8X else ())]
+        generated = [
+            *probe_kernels.cubins(sm),
+            texture_ptx.cubin(sm),
+            *(wide_ptx.cubins(sm) if family is not Family.SM8X else ()),
+        ]
         mined += sorted([*native_code.kernels(sm), *generated, *native_code.halves(sm)[0]], key=len)
     unexplained = []
     for program in programs(mined):

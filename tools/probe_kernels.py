@@ -88,6 +88,7 @@ RARE = (
     "neg.s64 %l1, %l1; mad.wide.s32 %l0, %w0, %w1, %l1; mov.b64 {%w0, %w2}, %l0",
     "sub.cc.u32 %w0, %w0, %w1; subc.cc.u32 %w2, %w2, %w0; subc.u32 %w0, %w1, %w2",
     "setp.lt.s32 %p0, %w0, %w1; setp.lt.or.s32 %p0, %w1, %w2, %p0; selp.b32 %w0, 1, %w2, %p0",
+    "mma.sync.aligned.m16n8k128.row.col.s32.b1.b1.s32.xor.popc {%w0,%w1,%w2,%w3}, {%w0,%w1}, {%w2}, {%w0,%w1,%w2,%w1}",
     "ld.const.s8 %w0, [bytes]; add.s32 %w0, %w0, %w1",
     *(
         f"mma.sync.aligned.m16n8k32.row.col.f32.{a}.{b}.f32 {{%w0, %w1, %w2, %w3}}, {{%w0, %w1, %w2, %w1}}, {{%w0, %w1}}, {{%w0, %w1, %w2, %w1}}"

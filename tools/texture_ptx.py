@@ -7,6 +7,8 @@ order of ARGUMENTS, and ends with its own handle; the results replace its first 
 import re
 from collections.abc import Iterable, Iterator
 
+from tools import toolchain
+
 ARGUMENTS = ("x", "y", "z", "layer", "sample", "level", "reference", *"opq", *"abc", *"efg")
 ROW = 20
 OWN_HANDLE = 18
@@ -111,3 +113,7 @@ def module(statements: tuple[str, ...] = STATEMENTS) -> str:
         for at, statement in enumerate(statements)
         for prefix in ("shared", "own")
     )
+
+
+def cubin(sm: int) -> bytes:
+    return toolchain.assemble(module().encode(), sm)

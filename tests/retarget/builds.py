@@ -2,6 +2,8 @@
 
 from functools import cache
 
+from relower.check import check_cubin
+from relower.containers.cubin import read_cubin
 from relower.emulate.sass import Emulator
 from relower.retarget import retarget
 from relower.sass.targets import SM90, SM120
@@ -12,10 +14,16 @@ HEADER = ".version 8.7\n.target sm_86\n.address_size 64\n"
 TARGETS = (SM90, SM120)
 
 
+def findings(original, ported):
+    verdicts = check_cubin(read_cubin(ported), read_cubin(original), known_forms=True)
+    return [(verdict.name, finding) for verdict in verdicts for finding in verdict.findings]
+
+
 @cache
 def ports(original):
     results = [retarget(original, target, safe=safe) for target in TARGETS for safe in (False, True)]
     assert [each.refusal for result in results for each in result.outcomes if each.refusal] == []
+    assert [each for result in results for each in findings(original, result.cubin)] == []
     return [result.cubin for result in results]
 
 

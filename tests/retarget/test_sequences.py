@@ -247,7 +247,8 @@ def test_odd_operands(instruction, count):
     expected, *ported = (
         Bench(Emulator(), image, "k")(words, -12345, block=64)[0] for image in (original, *ports(original))
     )
-    assert (expected != words).any() == (" RZ," not in instruction.split(",")[0] + ",")
+    has_result = not instruction.partition(",")[0].endswith("RZ")
+    assert (expected != words).any() == has_result
     for each in ported:
         same(each, expected)
-    assert (read_cubin(ports(original)[-1]).functions[0].frame_size > 0) == (count == 64)
+    assert (read_cubin(ports(original)[-1]).functions[0].frame_size > 0) == (count == 64 and has_result)

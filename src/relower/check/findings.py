@@ -10,7 +10,7 @@ from relower.sass.forms import FORMS, UNKNOWN
 from relower.sass.text import show, show_control
 
 _SENTENCES = {
-    Fault.NOT_CHECKABLE: "it is not in the form table, which leaves out textures, surfaces and mbarriers",
+    Fault.NOT_CHECKABLE: "it is not in the form table, which leaves out mbarriers",
     Fault.READ_TOO_SOON: "it reads {register} {has} cycles after {other} writes it, and needs {needs}",
     Fault.WRITTEN_TOO_SOON: "it writes {register} {has} cycles after {other} does, and needs {needs}",
     Fault.OVERWRITTEN_TOO_SOON: "it writes {register} {has} cycles after {other} reads it, and needs {needs}",

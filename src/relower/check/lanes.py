@@ -7,6 +7,7 @@ from relower.sass.access import Port
 from relower.sass.columns import GUARD, B, C, D
 from relower.sass.forms import Form
 from relower.sass.syntax import Kind, Trait, Unit
+from relower.sass.table.texture import SURFACES, TEXTURES
 from relower.sass.targets import Family
 
 
@@ -54,7 +55,19 @@ _PATHS = {
     Unit.NONE: "control",
 }
 MMA_RESULTS = ("hmma.short", "hmma.long", "imma.tiny", "imma.short", "imma.long")
-_DETAILS = ("guard", "set", "vote", "voteu", "dual.64", "clock.32", "wide.low", "wide.high", "mma.sum", *MMA_RESULTS)
+_DETAILS = (
+    "guard",
+    "set",
+    "vote",
+    "voteu",
+    "dual.64",
+    "clock.32",
+    "wide.low",
+    "wide.high",
+    "mma.sum",
+    "lookup",
+    *MMA_RESULTS,
+)
 LANES = tuple(Lane(*each) for each in product(("R", "UR", "P", "UP"), (*dict.fromkeys(_PATHS.values()), *_DETAILS)))
 
 _QUEUES = {
@@ -74,6 +87,8 @@ _OWN_QUEUES = {
     **dict.fromkeys(("LDL", "STL"), "local"),
     **dict.fromkeys(("LD", "ST", "ATOM", "QSPC"), "generic"),
     **dict.fromkeys(("LDGSTS", "LDGDEPBAR"), "copy"),
+    **dict.fromkeys(TEXTURES, "texture"),
+    **dict.fromkeys(SURFACES, "surface"),
     **{name: name.lower() for name in ("S2R", "S2UR", "REDUX", "BMOV", "BAR", "DEPBAR")},
 }
 QUEUES = ("", *dict.fromkeys((*_QUEUES.values(), *_OWN_QUEUES.values())))
@@ -109,6 +124,8 @@ def _path(form: Form, port: Port) -> str:
         return "guard"
     if operand.kind in (Kind.PREDICATE_SET, Kind.UNIFORM_PREDICATE_SET):
         return "set"
+    if form.mnemonic in TEXTURES + SURFACES and not operand.writes:
+        return "lookup"
     if form.mnemonic in ("VOTE", "VOTEU"):
         return form.mnemonic.lower()
     if form.unit is Unit.DUAL and any(form.count(each) == 2 for each in form.operands.values()):

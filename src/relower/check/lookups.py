@@ -31,7 +31,7 @@ from relower.sass.table.texture import HANDLE, SURFACES, TEXTURES, packing
 from relower.sass.text import show
 
 _LEFT_TO_VALUES = ("NOP", "LDC", "LDCU", "ULDC", "UMOV", "S2UR", "LDL", "STL", "IADD3")
-_ABOUT_REGISTERS = ("scr", "b")
+_UNCOMPARED = ("scr", "b", "nodep")  # where the arguments are, and a hint
 _KEPT_BY_CALLEES = range(36, 63)
 _BEFORE, _AFTER = 3, 2  # instructions of a loop, on each side of its lookup
 
@@ -85,7 +85,7 @@ def _form(program: Program, at: int) -> Form:
 def _is_same_operation(old: list[int], new: list[int]) -> bool:
     def operation(row: list[int]) -> object:
         form = FORMS[row[FORM]]
-        said = {name: word for name, word in form.spellings.items() if word and name not in _ABOUT_REGISTERS}
+        said = {name: word for name, word in form.spellings.items() if word and name not in _UNCOMPARED}
         return form.mnemonic, said, [row[column] for column in (D, C, PU) if column in form.operands]
 
     keeps_signals = all(old[side] in (new[side], NO_SIGNAL) for side in (WRITE_SIGNAL, READ_SIGNAL))

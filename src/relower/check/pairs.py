@@ -50,6 +50,7 @@ READ_COUNTER: Final = 14
 COMPUTED_JUMP: Final = 15
 COMMIT: Final = 16  # of asynchronous copies, which DEPBAR counts
 ASK_IF_SHARED: Final = 17
+LOOKUP: Final = 18  # in a texture or surface
 
 # The columns of an operand
 KIND: Final = 0

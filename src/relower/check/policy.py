@@ -64,9 +64,9 @@ _AS_WRITER = {
 }
 _VECTOR = dict.fromkeys((*_DUAL, "fma", "wide", "half", "half.mma", "double"), "alu")
 _AS_READER = {
-    "R": {**_DUAL, "half.mma": "double", "mma.sum": "mma", "control": "slow", "r2ur": "slow"},
+    "R": {**_DUAL, "half.mma": "double", "mma.sum": "mma", "control": "slow", "r2ur": "slow", "lookup": "slow"},
     "P": {**_DUAL, "wide": "fma"},
-    "UR": {**_VECTOR, "slow": "memory"},
+    "UR": {**_VECTOR, "slow": "memory", "lookup": "memory"},
     "UP": _VECTOR,
 }
 _MMA_LATENCIES = {
@@ -88,7 +88,7 @@ def safe(family: Family, kind: int, first: Lane, second: Lane) -> int:
     if first.path in MMA_RESULTS and kind != WRITE_AFTER_READ:
         return _MMA_LATENCIES[family][MMA_RESULTS.index(first.path)]
     if kind == READ_AFTER_WRITE:
-        return _read_after_write(first, second) + (family is Family.SM12X)
+        return _read_after_write(first, second) + (family is Family.SM12X and _is_padded(first, second))
     if kind == WRITE_AFTER_READ:
         return _write_after_read(first, second)
     return _write_after_write(first, second, is_guarded=kind == WRITE_AFTER_GUARDED_WRITE)
@@ -113,6 +113,14 @@ def floor(family: Family, kind: int, first: Lane, second: Lane) -> int:
         return 5 if is_measured and not first.path == second.path != "dual" else 4
     to_alu = second.path in ("alu", "dual")
     return {"clock": 6, "wide.low": 3 * to_alu, "wide.high": 5 * to_alu, "hmma.long": 28}.get(first.path, 1)
+
+
+def _is_padded(first: Lane, second: Lane) -> bool:
+    """Across 25,634 kernels that basalt-sass mined, ptxas keeps the plain figures of the uniform datapath.
+
+    It keeps 7 cycles from any arithmetic to an MMA too.
+    """
+    return first.path == "voteu" or (first.file in ("R", "P") and not second.path.startswith("mma"))
 
 
 def _read_after_write(first: Lane, second: Lane) -> int:

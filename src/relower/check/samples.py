@@ -114,6 +114,18 @@ def _logic(form: Form, x: Inputs) -> Results:
     return _only(form, np.bitwise_or.reduce(terms), "!p")
 
 
+def _logic_on_signs(form: Form, x: Inputs) -> Results:
+    if A not in x:
+        return {}
+    return {PU: [x[IMM][0] >> (x[A][0] >> 31 << 2 | x[B][0] >> 31 << 1 | x[C][0] >> 31) & 1]}
+
+
+def _is_less(form: Form, x: Inputs) -> Results:
+    if {word for word in form.spellings.values() if word} != {"LT", "S32", "AND"}:
+        return {}
+    return {PU: [(_fields(x[A][0], "S32") < _fields(x[B][0], "S32"))[:, 0] & x[PP][0]]}
+
+
 def _shift(form: Form, x: Inputs) -> Results:
     if (form["direction"], form["hi"], form["type"][1:]) != ("R", "HI", "32"):
         return {}
@@ -204,6 +216,8 @@ MEANINGS: dict[str, Callable[[Form, Inputs], Results]] = {
     "S2R": lambda form, x: {D: [_THREADS % WARP]} if form["register"] == "SR_LANEID" else {},
     "IADD3": _add,
     "LOP3": _logic,
+    "PLOP3": _logic_on_signs,
+    "ISETP": _is_less,
     "SHF": _shift,
     "PRMT": _permute,
     "VIMNMX": _extremum,

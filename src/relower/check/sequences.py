@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relower.check import graph, samples
+from relower.check.lookups import find_lookup, is_lookup
 from relower.check.program import Program
 from relower.check.samples import Term
 from relower.sass.columns import (
@@ -26,6 +27,7 @@ from relower.sass.columns import (
     READ_SIGNAL,
     WAITS,
     WRITE_SIGNAL,
+    A,
     D,
     E,
 )
@@ -56,6 +58,8 @@ REPLACEMENTS = (
     Replacement("exclusive product of bits", _BOTH, lambda form: form.mnemonic == "BMMA" and form["logic"] == "XOR"),
     Replacement("product of bits", _SM12X, lambda form: form.mnemonic == "BMMA"),
     Replacement("ordered metadata", _SM12X, lambda form: form["sp"] and form["input"] != "TF32"),
+    Replacement("logic on signs", _SM12X, lambda form: form.mnemonic == "PLOP3" and form.kind(A) is Kind.REGISTER),
+    Replacement("texture or surface", _BOTH, is_lookup),
 )
 
 
@@ -79,6 +83,9 @@ def find_sequence(old: list[int], ported: Program, start: int, end: int) -> Sequ
     """The shortest run of instructions, at or after `start`, that does what the source's instruction does."""
     replacement = replacement_of(FORMS[old[FORM]], ported.machine.family)
     assert replacement is not None
+    if is_lookup(FORMS[old[FORM]]):
+        lookup = find_lookup(old, ported, start, end)
+        return Sequence(*lookup) if lookup else None
     run, first = _Run(old, replacement), None
     for at in range(start, end):
         row, kind = ported.rows[at].tolist(), ported.flow.nodes.item(at, graph.KIND)
@@ -91,6 +98,8 @@ def find_sequence(old: list[int], ported: Program, start: int, end: int) -> Sequ
             run, first = _Run(old, replacement), None
         if kind & graph.BRANCHES or not (name in _PASSED_OVER or name in samples.MEANINGS):
             return None
+        if name == "NOP" and not (run.results or replacement.effects):
+            return Sequence(at, at, run.stand_in)
         if is_idle and first is None:
             continue
         first = at if first is None else first
@@ -114,7 +123,12 @@ class _Run:
                 self._terms.setdefault(register, samples.operand(operand.column, word))
         constants = ((each.column, (samples.operand(each.column, 0),)) for each in [self._constant] if each)
         self._wanted = samples.results(self._form, (*self._inputs(self._form, old), *constants))
-        self._results = _registers(self._form, old, self._form.operands[D]) if D in self._form.operands else []
+        written = (each for each in self._form.operands.values() if each.writes)
+        self.results = {
+            (each.column, word): register
+            for each in written
+            for word, register in enumerate(_registers(self._form, old, each))
+        }
 
     def step(self, row: list[int]) -> bool:
         form = FORMS[row[FORM]]
@@ -135,8 +149,8 @@ class _Run:
     def is_done(self) -> bool:
         if self.effects < len(self._replacement.effects) or self._constant:
             return False
-        held = (self._terms.get(register, samples.garbage()) for register in self._results)
-        return all(samples.agree(term, self._wanted[D, word]) for word, term in enumerate(held))
+        held = {place: self._terms.get(register, samples.garbage()) for place, register in self.results.items()}
+        return all(samples.agree(term, self._wanted[place]) for place, term in held.items())
 
     def _take_effect(self, form: Form, row: list[int]) -> bool:
         """The first effect is the source's own, so it keeps its operands and its scoreboards."""

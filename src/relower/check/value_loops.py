@@ -197,7 +197,13 @@ def _step(
             _transfer(pair, function, plan, work, origin, at)
         return
 
-    _insert(pair, function, work, origin if is_move else NONE, at, guard, is_converged)
+    role = forms[pair.rows[at, FORM], ROLE]
+    if role != pairs.LOOKUP:  # `lookups` has proved that it writes just what the source does
+        is_handle = origin != NONE and forms[source[origin, FORM], ROLE] == pairs.LOOKUP and role == pairs.MOVE
+        is_handle = (
+            is_handle and forms[pair.rows[at, FORM], DETAIL] == A
+        )  # and that only its loop uses an R2UR's result
+        _insert(pair, function, work, origin if is_move else NONE, at, guard, is_converged or is_handle)
     if is_counterpart:
         guard = pairs.guard_of(operands, source, origin)
         for word in range(operands[source[origin, FORM], D, WORDS] * is_move):
@@ -242,6 +248,8 @@ def _insert(pair: Pair, function: Indices, work: Work, move: int, at: int, guard
     for place in range(0, count, 2):
         register = results[place]
         values.write(state, register, results[place + 1], guard)
+        if results[place + 1] == values.UNMASKED + register:  # it corrects, in place, what the source has just made
+            continue
         if FIRST_UNIFORM <= register < FIRST_PREDICATE or register >= FIRST_UNIFORM_PREDICATE:
             word = NONE if move == NONE else register - pairs.register_of(operands, pair.source, move, D, 0)
             if not 0 <= word < operands[pair.source[move, FORM], D, WORDS]:
@@ -404,15 +412,15 @@ def _move_stack(pair: Pair, state: Indices, origin: int, guard: int) -> None:
 def _transfer(pair: Pair, function: Indices, plan: Map, work: Work, origin: int, at: int) -> None:
     """Calls and returns."""
     kind, state = plan.nodes[at, graph.KIND], work.states[-2]
+    # All callers of a subroutine share one state, and one's spent code address may be in another's live register.
+    for register in range(FIRST_UNIFORM if kind & (graph.RETURNS | graph.LEAVES) else 0):
+        if state[register] - register in (values.MOVED, values.UNMOVED, values.COUNTER):
+            state[register] = register
     if not kind & graph.LEAVES:
         if kind & graph.WILD or plan.nodes[at, graph.FIRST_EDGE] == plan.nodes[at, graph.END_EDGE]:
             note(work.found, Fault.WRONG_TARGET, at, origin, NONE, 0, 0)
         elif kind & graph.CALLS and not plan.mapped[origin, IS_LINKED]:
             note(work.found, Fault.WRONG_RETURN_ADDRESS, at, origin, NONE, 0, 0)
-        # All callers share one state here, and one's spent return address may be in another's live register.
-        for register in range(FIRST_UNIFORM if kind & graph.RETURNS else 0):
-            if state[register] - register in (values.MOVED, values.UNMOVED):
-                state[register] = register
         return
     if not work.uses[STACK_POINTER] & _IS_NAMED:
         _mark_named(pair, function, work.uses)

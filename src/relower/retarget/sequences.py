@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from relower.retarget.sites import Sites, Values
-from relower.sass.columns import FORM, GUARD, GUARD_NEGATED, RZ, Ints
+from relower.sass.columns import FORM, GUARD, GUARD_NEGATED, RZ, D, Ints
 from relower.sass.forms import FORMS, Form
 from relower.sass.targets import Family
 from relower.sass.text import template
@@ -23,6 +23,13 @@ def by_form(sites: Sites) -> Iterator[tuple[Form, Sites]]:
     forms = sites[FORM]
     for number in np.unique(forms).tolist():
         yield FORMS[number], sites.where(forms == number)
+
+
+def with_results(sites: Sites) -> Sites:
+    """Those that write a register. The others become NOPs."""
+    is_idle = sites[D] == RZ
+    sites.where(is_idle).become_text("NOP")
+    return sites.where(~is_idle)
 
 
 def words(firsts: Ints, count: int) -> list[Ints]:

@@ -1,7 +1,7 @@
 """Integer arithmetic that sm_12x lacks. As in ptxas's code, an absolute difference is the larger less the smaller."""
 
 from relower.errors import Reason
-from relower.retarget.sequences import by_form, prepend, replace
+from relower.retarget.sequences import by_form, prepend, replace, with_results
 from relower.retarget.sites import Lowering, Sites, rule
 from relower.sass.columns import IMM, PT, PU, PV, A, B, C, D, Ints
 from relower.sass.forms import Form
@@ -15,7 +15,7 @@ def _lacks_differences(lowering: Lowering) -> bool:
 @rule("VABSDIFF", when=_lacks_differences)
 def absolute_difference(sites: Sites) -> None:
     _refuse_predicates(sites)
-    for form, each in by_form(sites):
+    for form, each in by_form(with_results(sites)):
         b, c = _in_register(each, form, B), _in_register(each, form, C)
         high, low = _extremes(each, form["type"], each[A], b)
         replace(each, "IADD3 %d, PT, PT, %c, %high, -%low", d=each[D], c=c, high=high, low=low)
@@ -24,7 +24,7 @@ def absolute_difference(sites: Sites) -> None:
 @rule("VABSDIFF4", when=_lacks_differences)
 def absolute_differences_of_bytes(sites: Sites) -> None:
     _refuse_predicates(sites)
-    for form, each in by_form(sites):
+    for form, each in by_form(with_results(sites)):
         a, b = each[A], _in_register(each, form, B)
         if form["type"] == "S8":
             a, b = _unsigned(each, a), _unsigned(each, b)

@@ -5,7 +5,7 @@ selects, which pairs were swapped, and swap the same pairs of their own part of 
 """
 
 from relower.errors import Reason
-from relower.retarget.sequences import by_form, prepend, words
+from relower.retarget.sequences import by_form, prepend, with_results, words
 from relower.retarget.sites import Sites, rule
 from relower.sass.columns import IMM, A, E, Ints
 
@@ -15,7 +15,7 @@ _QUAD = 4
 @rule(lambda form: form["sp"] and form["input"] != "TF32", when=lambda lowering: lowering.target.needs_ordered_metadata)
 def ordered_metadata(sites: Sites) -> None:
     # A nibble of TF32 metadata picks one number, so it has no order.
-    for form, each in by_form(sites):
+    for form, each in by_form(with_results(sites)):
         count, is_bytes = form.count(form.operands[A]), form.mnemonic == "IMMA"
         owners = count if is_bytes else count // 2  # threads of a quad whose metadata is read
         each.refuse(Reason.GONE_ON_TARGET, "its selector is out of range", where=each[IMM] * owners >= _QUAD)

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-from relower.retarget.sequences import append, by_form, prepend, replace, words
+import numpy as np
+
+from relower.retarget.sequences import append, by_form, prepend, replace, with_results, words
 from relower.retarget.sites import Sites, rule
 from relower.sass.columns import IMM, RZ, A, B, C, D, E, Ints
 from relower.sass.forms import Form
@@ -30,7 +32,7 @@ def _count(form: Form, column: int) -> int:
 @rule(lambda form: form["shape"] == "8816", when=lambda lowering: not lowering.target.has_eight_row_mma)
 def eight_row_product(sites: Sites) -> None:
     # A lies where the accumulators of the other eight rows are, whose results are dropped.
-    for form, each in by_form(sites):
+    for form, each in by_form(with_results(sites)):
         sums = each.scratch(4, may_use_result=False)
         _copy_in(each, sums, [*words(each[C], 2), each[A], RZ])
         _copy_out(each, sums)
@@ -40,13 +42,13 @@ def eight_row_product(sites: Sites) -> None:
 
 @rule(lambda form: form.mnemonic == "IMMA" and form["a type"].endswith("4"))
 def product_of_nibbles(sites: Sites) -> None:
-    for form, each in by_form(sites):
+    for form, each in by_form(with_results(sites)):
         _sum_planes(each, form, form["a type"], form["b type"])
 
 
 @rule("BMMA", when=lambda lowering: not lowering.target.has_bit_mma)
 def product_of_bits(sites: Sites) -> None:
-    for form, each in by_form(sites):
+    for form, each in by_form(with_results(sites)):
         _sum_planes(each, form, "U1", "U1")
 
 
@@ -55,7 +57,7 @@ def product_of_bits(sites: Sites) -> None:
 )
 def exclusive_product(sites: Sites) -> None:
     # A xor B is A and not B, plus not A and B.
-    for form, each in by_form(sites):
+    for form, each in by_form(with_results(sites)):
         not_a, not_b = _complement(each, form, A), _complement(each, form, B)
         sums, line = _partial_sums(each, form), f"BMMA.{form['shape']}.AND.POPC %d, %a.ROW, %b.COL, %c"
         prepend(each, line, d=sums, a=each[A], b=not_b, c=each[C])
@@ -135,9 +137,9 @@ def _cut(sites: Sites, into: Ints, source: Ints, kind: str, plane: _Plane) -> No
 
 
 def _partial_sums(sites: Sites, form: Form) -> Ints:
-    """The destination, unless it is RZ or later steps still read a part of it."""
+    """The destination, unless later steps still read a part of it."""
     sums, count = sites[D], _count(form, D)
-    is_needed = sums == RZ
+    is_needed = np.zeros(len(sites), np.bool_)
     for column in form.operands.keys() & {A, B, E}:
         is_needed |= (sites[column] < sums + count) & (sums < sites[column] + _count(form, column))
     if is_needed.any():

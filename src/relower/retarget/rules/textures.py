@@ -42,7 +42,7 @@ def texture_or_surface(sites: Sites) -> None:
 
 def _counterpart(form: Form, sites: Sites) -> Form | None:
     kinds = {BANK: None, OFFSET: None, E: None, U: Kind.UNIFORM}
-    ported = form.counterpart(sites.target.family, kinds=kinds, spellings={"scr": "", "b": ""})
+    ported = form.counterpart(sites.target.family, kinds=kinds, spellings={"scr": "", "b": "", "nodep": ""})
     if not ported:
         sites.refuse(Reason.GONE_ON_TARGET, "the target's compiler never asks a texture for halves")
     elif form.mnemonic == "TEX" and not form["lod"]:

@@ -103,12 +103,18 @@ def _texture_kinds(t: Table) -> Iterator[tuple[str, int, str, Parts]]:
     yield "TXD", 0x6C, "1D 2D ? ? ARRAY_1D ARRAY_2D", (offsets,)
 
 
+def _hint(t: Table) -> Parts:
+    """No later lookup depends on this one. Only the compiler for sm_8x says so."""
+    return () if t.since_hopper else (flag("NODEP", 90),)
+
+
 def _textures(t: Table) -> None:
     for name, code, geometries, modifiers in _texture_kinds(t):
         even: Parts = () if t.since_hopper or name == "TXD" else (flag("SCR", 60),)
         halves: Parts = () if t.since_hopper else (choice("precision", bits(79), "- F16.RN"),)
         # TLD4 names its component before all but the packing.
         suffixes = (modifiers[0], *halves, *modifiers[1:]) if name == "TLD4" else (*halves, *modifiers)
+        suffixes += _hint(t)
         head = (t.may_set(), *_results(t), (_vector(t, name, A),), (Omissible((_vector(t, name, B),)),))
         geometry = replace(choice("geometry", bits(61, 3), geometries), template="{}")
         tail = ((geometry,), (Omissible((_COMPONENTS,)),))
@@ -124,9 +130,18 @@ def _query(t: Table) -> None:
     head = (*_results(t), (_vector(t, "TXQ", A),), ("TEX_HEADER_DIMENSION",))
     mask = (replace(_COMPONENTS, spellings={**_COMPONENTS.spellings, 15: "0xf"}),)
     fixed, handle, constant = _bound(t, 2, has_offset=True)
-    t.row("TXQ", (0xF6F if t.since_hopper else 0xB6F) | fixed, Unit.MEMORY, (), *head, handle, mask, constant=constant)
+    t.row(
+        "TXQ",
+        (0xF6F if t.since_hopper else 0xB6F) | fixed,
+        Unit.MEMORY,
+        _hint(t),
+        *head,
+        handle,
+        mask,
+        constant=constant,
+    )
     if not t.since_hopper:
-        t.row("TXQ", 0x370, Unit.MEMORY, (always("B", 59),), *head, mask)
+        t.row("TXQ", 0x370, Unit.MEMORY, (always("B", 59), *_hint(t)), *head, mask)
 
 
 def _surfaces(t: Table) -> None:

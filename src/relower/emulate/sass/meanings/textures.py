@@ -8,7 +8,7 @@ from relower.emulate.sass.spaces import Lookup
 from relower.sass.columns import PU, C, D, E, U
 from relower.sass.table.texture import HANDLE, SURFACES, TEXTURES, packing
 
-_ABOUT_REGISTERS = ("scr", "b", "lod", "mask")
+_NOT_FOR_THE_OBJECT = ("scr", "b", "lod", "mask", "nodep")
 
 
 def _handles(i: Instruction, arguments: dict[str, Values]) -> Values:
@@ -27,7 +27,7 @@ def look_up(i: Instruction) -> None:
     if name in ("TEX", "TLD"):  # a compute kernel has no derivatives to choose a level by
         arguments.setdefault("level", i.wave.filled(0))
     handles, objects = _handles(i, arguments), i.wave.launch.memory.objects
-    modifiers = {key: word for key, word in i.form.spellings.items() if word and key not in _ABOUT_REGISTERS}
+    modifiers = {key: word for key, word in i.form.spellings.items() if word and key not in _NOT_FOR_THE_OBJECT}
     components = np.zeros((4, i.wave.size), np.uint32)
     for handle in np.unique(handles[i.lanes]).tolist():
         lanes = i.lanes & (handles == handle)
