@@ -13,6 +13,7 @@ test: .venv/installed
 
 agreement: .venv/installed
 	$(BIN)/python -m tools.agreement cpm-kernels faiss-gpu-cu11
+	$(BIN)/python -m tools.form_agreement
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.cubins
@@ -60,12 +61,13 @@ random-kernels: .venv/installed
 
 selftest-kernels: .venv/installed
 	$(BIN)/python -m tools.build_selftest
+	$(BIN)/python -m tools.cuda_ir
 
 # A fault spoils the card for the rest of the process, so the first failure ends the run.
 test-gpu: .venv/installed
 	$(BIN)/python -m pytest --exitfirst tests/emulate/sass/test_cpm_kernels.py -k on_the_gpu
 
-.PHONY: corpus twins
+.PHONY: corpus sweep twins
 
 corpus: .venv/installed
 	$(BIN)/python -m tools.coverage
@@ -73,3 +75,16 @@ corpus: .venv/installed
 # Our sm_90 ports beside the sm_90 code that three wheels ship, in the emulator.
 twins: .venv/installed
 	RELOWER_ALL_TWINS=1 $(BIN)/python -m pytest tests/emulate/sass/test_twins.py
+
+# Every PTX instruction, type and modifier: ported, checked and emulated.
+sweep: .venv/installed
+	$(BIN)/python -m tools.sweep
+
+.PHONY: nvidia-fuzz nvidia-bench
+
+# Seeded scalar programs, compiled for a GPU and emulated, beside LLVM's own run on the CPU.
+nvidia-fuzz: .venv/installed
+	$(BIN)/python -m tests.backends.nvidia.random_programs 0 2000
+
+nvidia-bench: .venv/installed
+	$(BIN)/python -m benchmarks.nvidia

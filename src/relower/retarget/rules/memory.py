@@ -10,9 +10,9 @@ from relower.errors import Reason
 from relower.retarget.bank0 import Source, locate
 from relower.retarget.bank0_loops import WORD
 from relower.retarget.sites import Sites, changing, rule
-from relower.sass.columns import BANK, FIRST_UNIFORM, IMM, OFFSET, PP, PU, RZ, A, B, D, Indices, Ints, Mask, U
+from relower.sass.columns import BANK, FIRST_UNIFORM, IMM, OFFSET, PP, PU, RZ, A, B, C, D, Indices, Ints, Mask, U
 from relower.sass.forms import Form, flags, numbers
-from relower.sass.schedule.origins import ENTRY
+from relower.sass.schedule.origins import ENTRY, moved_columns
 from relower.sass.syntax import Kind, Trait
 from relower.sass.targets import Family
 from relower.sass.text import template_form
@@ -37,6 +37,7 @@ _IS_64_BIT = flags(lambda form: form["type"] == "64")
 _INTO_PREDICATE = changing(lambda form: form.counterpart(Family.SM12X, kinds={D: None, PU: Kind.PREDICATE}))
 _ASKS_IF_SHARED = flags(lambda form: form.mnemonic == "QSPC" and form["space"] == "S")
 _READS_CONSTANT = flags(lambda form: form.has(Trait.CONSTANT_OPERAND))
+_COPIES_UNIFORM = flags(lambda form: Kind.UNIFORM in (form.kind(B), form.kind(C)))
 _IS_VECTOR = flags(lambda form: form.kind(D) is Kind.REGISTER)
 
 
@@ -60,13 +61,14 @@ def generic_to_shared(sites: Sites) -> None:
     accesses = accesses[program.any_in_function(masks.at)[program.function_of[accesses]]]
     users, makers = _address_origins(masks, accesses)
     is_asked = program.any_in_function(program.having(_ASKS_IF_SHARED))[masks.functions]
-    is_idiom = is_asked & np.isin(masks.at, makers[_SPINS()[program.forms[users]]]) & masks.are(_IS_VECTOR)
-    idioms = masks.where(is_idiom)
-    idioms.insert_after("IADD3 R0, PT, PT, R0, 0x0, RZ", {D: idioms[D], A: idioms[D], B: -sites.target.shared_base})
+    is_idiom = is_asked & np.isin(masks.at, makers[_SPINS()[program.forms[users]]])
+    for is_vector, text in ((True, "IADD3 R0, PT, PT, R0, 0x0, RZ"), (False, "UIADD3 UR0, UPT, UPT, UR0, 0x0, URZ")):
+        idioms = masks.where(is_idiom & (masks.are(_IS_VECTOR) == is_vector))
+        idioms.insert_after(text, {D: idioms[D], A: idioms[D], B: -sites.target.shared_base})
 
     # Without generic pointers to shared memory, a mask is just arithmetic on an index.
     has_pointers = reads_shared_window(sites) | ~program.is_kernel
-    is_doubtful = ~is_idiom & has_pointers[masks.functions] & np.isin(masks.at, makers)
+    is_doubtful = ~is_idiom & (is_asked | has_pointers[masks.functions]) & np.isin(masks.at, makers)
     masks.refuse(Reason.SHARED_POINTER, "it may turn a generic pointer into a shared address", where=is_doubtful)
 
 
@@ -79,7 +81,13 @@ def _address_origins(sites: Sites, accesses: Indices) -> tuple[Indices, Indices]
     is_named = registers % FIRST_UNIFORM != RZ
     users, registers = users[is_named], registers[is_named]
     questions, makers = sites.lowering.addresses.tracer.origins(users, registers)
-    return users[questions[makers != ENTRY]], makers[makers != ENTRY]
+    users, makers = users[questions[makers != ENTRY]], makers[makers != ENTRY]
+    # The tracer stops at a copy from a uniform register.
+    columns = moved_columns(rows, makers)
+    is_copy = _COPIES_UNIFORM()[sites.program.forms[makers]] & (columns > 0)
+    copies = makers[is_copy]
+    questions, earlier = sites.lowering.addresses.tracer.origins(copies, rows[copies, columns[is_copy]] + FIRST_UNIFORM)
+    return np.concatenate([users, users[is_copy][questions]]), np.concatenate([makers, earlier])
 
 
 @rule(lambda form: form["scale"] and _is_shared_access(form), when=lambda lowering: lowering.safe)

@@ -17,6 +17,7 @@ from relower.sass.table.rows import (
     always,
     choice,
     flag,
+    ones,
 )
 
 TESTS = "LT EQ LE GT NE GE NUM NAN LTU EQU LEU GTU NEU GEU"
@@ -93,6 +94,8 @@ def _half(t: Table, kind: Kind) -> None:
     t.arithmetic("HFMA2", 0x031, Unit.HALF, (*number, FLUSH, relu), d, a, b, c, t.may_test(), shapes=EITHER_VARIES)
     t.arithmetic("HMNMX2", 0x040, Unit.HALF, (*number, *EXTREMUM), d, a, b, t.tests())
     if is_bfloat and not t.since_hopper:
+        # CUDA 11.0 names PT even where there is no clamp for it to choose.
+        t.arithmetic("HFMA2", 0x031 | ones(87, 3), Unit.HALF, (*number, FLUSH, plain), d, a, b, c, shapes=EITHER_VARIES)
         return
 
     t.arithmetic("HADD2", 0x030, Unit.HALF, (*number, FTZ, SATURATE), d, a, _addend(b), shapes=B_AS_ADDEND)
