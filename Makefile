@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: agreement bench test lint demo fuzz
+.PHONY: checks mine mutations native agreement bench test lint demo fuzz
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -88,3 +88,16 @@ nvidia-fuzz: .venv/installed
 
 nvidia-bench: .venv/installed
 	$(BIN)/python -m benchmarks.nvidia
+
+native: .venv/installed
+	$(BIN)/python -m benchmarks.checks native
+
+checks: .venv/installed
+	$(BIN)/python -m benchmarks.checks ports cpm-kernels faiss-gpu-cu11
+
+mutations: .venv/installed
+	$(BIN)/python -m pip install --quiet basalt-sass==1.0.0
+	$(BIN)/python -m benchmarks.mutations --basalt $(BIN)/basalt
+
+mine: .venv/installed
+	$(BIN)/python -m tools.mine_native

@@ -91,7 +91,8 @@ RARE = (
     "mma.sync.aligned.m16n8k128.row.col.s32.b1.b1.s32.xor.popc {%w0,%w1,%w2,%w3}, {%w0,%w1}, {%w2}, {%w0,%w1,%w2,%w1}",
     "ld.const.s8 %w0, [bytes]; add.s32 %w0, %w0, %w1",
     *(
-        f"mma.sync.aligned.m16n8k32.row.col.f32.{a}.{b}.f32 {{%w0, %w1, %w2, %w3}}, {{%w0, %w1, %w2, %w1}}, {{%w0, %w1}}, {{%w0, %w1, %w2, %w1}}"
+        f"mma.sync.aligned.m16n8k32.row.col.f32.{a}.{b}.f32 {{%w0, %w1, %w2, %w3}}, "
+        "{%w0, %w1, %w2, %w1}, {%w0, %w1}, {%w0, %w1, %w2, %w1}"
         for a, b in product(("e4m3", "e5m2"), repeat=2)
     ),
 )

@@ -10,7 +10,7 @@ from relower.compiled import Loop
 
 # A helper is compiled once for each width of its arguments, so they are all widened.
 wide = cast(Callable[[object], int], np.int64)
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True, "forceinline": True}
 
 
 def inner(helper: Loop) -> Loop:

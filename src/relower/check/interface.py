@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from relower.check.faults import Fault
+from relower.check.faults import NONE, Fault
 from relower.check.program import Program, literal_loads, pointed_at, switch_targets, table_at
 from relower.containers.cubin import Cubin, Function, attributes, parameter_base
 from relower.containers.cubin.portable import OFFSET_LISTS
@@ -50,14 +50,17 @@ class Twin:
         place = self.counterparts.item(self.old_span[0] + offset // INSTRUCTION_BYTES)
         return (place - self.new_span[0]) * INSTRUCTION_BYTES
 
-    def lands(self, old_offset: int, offset: int) -> bool:
-        if offset % INSTRUCTION_BYTES or not 0 <= offset < len(self.new.code):
-            return False
-        origin = self.origins.item(self.new_span[0] + offset // INSTRUCTION_BYTES) - self.old_span[0]
-        return origin >= 0 and self.counterpart(origin * INSTRUCTION_BYTES) == self.counterpart(old_offset)
-
     def all_land(self, old_offsets: tuple[int, ...], offsets: tuple[int, ...]) -> bool:
-        return len(old_offsets) == len(offsets) and all(map(self.lands, old_offsets, offsets))
+        """Whether each new offset leads, past insertions, to the counterpart of what was at the old."""
+        (old_start, old_end), (start, end) = self.old_span, self.new_span
+        counterpart_of, origin_of = self.counterparts.item, self.origins.item
+        for old_offset, offset in zip(old_offsets, offsets, strict=False):
+            origin, at = old_start + old_offset // INSTRUCTION_BYTES, start + offset // INSTRUCTION_BYTES
+            if (old_offset | offset) % INSTRUCTION_BYTES or origin >= old_end or at >= end or origin_of(at) == NONE:
+                return False
+            if counterpart_of(origin_of(at)) != counterpart_of(origin):
+                return False
+        return len(old_offsets) == len(offsets)
 
 
 def compare_interfaces(twin: Twin) -> Iterator[tuple[Fault, str]]:

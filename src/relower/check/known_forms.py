@@ -29,12 +29,14 @@ _EVIDENCE = {
         *product(("ISETP", "UISETP"), ("ex: EX",)),
     ],
     "ptxas emits it for sm_8x, and its latency is variable on the targets too": [
-        *product(("CCTL", "FCHK", "MOVM", "QSPC"), (SIGNALS[READ_SIGNAL],)),
+        *product(("CCTL", "CCTLL", "FCHK", "MOVM", "QSPC"), (SIGNALS[READ_SIGNAL],)),
     ],
     "ptxas emits the same bits for the other target": [
         *product(("IMAD", "LEA"), ("source ~",)),
         ("I2F", "source B1"),
         ("IMAD.WIDE", "source -"),
+        ("ST", "opcode 385"),
+        ("STG", "opcode 386"),
         ("UISETP", "join: OR"),
     ],
     "ptxas emits it for sm_8x, and nvdisasm reads the port's word the same way": [
@@ -44,6 +46,9 @@ _EVIDENCE = {
         ("IMAD.HI", "x: X"),
         ("LDCU", "size: S8"),
         ("UIMAD", "source -"),
+        ("ULEA", "source ~"),
+        ("UPRMT", "opcode 296 uniform"),
+        ("USGXT", "type: U32"),
     ],
 }
 EXCEPTIONS = {feature: evidence for evidence, listed in _EVIDENCE.items() for feature in listed}

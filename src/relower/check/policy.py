@@ -67,7 +67,7 @@ _AS_READER = {
     "R": {**_DUAL, "half.mma": "double", "mma.sum": "mma", "control": "slow", "r2ur": "slow", "lookup": "slow"},
     "P": {**_DUAL, "wide": "fma"},
     "UR": {**_VECTOR, "slow": "memory", "lookup": "memory"},
-    "UP": _VECTOR,
+    "UP": {**_VECTOR, "set": "uniform"},
 }
 _MMA_LATENCIES = {
     Family.SM8X: (16, 24, 14, 16, 24),

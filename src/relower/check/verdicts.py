@@ -35,6 +35,8 @@ class Verdict:
 
 def check_cubin(cubin: Cubin, source: Cubin | None = None, *, known_forms: bool, most: int = 1) -> list[Verdict]:
     """Hazards, up to `most` for each function; known forms if asked; and equivalence if there is a source."""
+    if not cubin.functions:
+        return []
     program = Program.of(cubin)
     firsts = program.rows[program.starts[:-1]]
     traps = _IS_TRAP()[firsts[:, FORM]] & (firsts[:, GUARD] == PT) & (firsts[:, GUARD_NEGATED] == 0)

@@ -24,6 +24,7 @@ COMMANDS: list[str] = [
     "port",
     "undo",
     "explain",
+    "check",
     "selftest",
     "compile",
     "run",

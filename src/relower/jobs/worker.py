@@ -22,13 +22,13 @@ class Translation:
 
 
 def translate(packed: Packed, source_sm: int, target: Machine, safe: bool) -> Translation:
-    from relower.retarget import retarget  # loads Numba, which a job with nothing to port never needs
+    from relower.jobs.checking import checked_port  # loads Numba, which a job with nothing to port never needs
 
     blob = packed.unpack()
     if (found := architecture(blob)) != source_sm:
         raise BadInput(f"damaged: a fatbin entry for sm_{source_sm} holds code for sm_{found}")
     try:
-        ported = retarget(blob, target, safe=safe)
+        ported = checked_port(blob, target, safe=safe)
     except Refused as refusal:
         return Translation(None, _all_refused(blob, refusal), refusal)
     image = NewImage.pack(ported.cubin, target.sm, compat_record(ported.cubin))

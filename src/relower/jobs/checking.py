@@ -1,0 +1,186 @@
+"""Check the cubins of a file, and those that a port has just made."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from relower import __version__
+from relower.check import Fault, Finding, Verdict, check_cubin
+from relower.containers.cubin import Cubin, read_cubin, written_by
+from relower.containers.fatbin import CUBIN, Image
+from relower.containers.limits import Limits
+from relower.containers.span import Spool
+from relower.containers.wheel import Wheel
+from relower.errors import BadInput, Reason, Refused
+from relower.jobs.gpu_files import GpuFile, in_wheel
+from relower.jobs.inputs import expand
+from relower.jobs.names import naming
+from relower.retarget import Ported, retarget
+from relower.sass.targets import MACHINES, SOURCES, TARGETS, Machine
+
+FORMAT = 1
+STATUSES = ("passed", "failed", "not-checkable", "trap")
+_MOST_HAZARDS = 10  # for one function
+_SOURCE_ORDER = [machine.sm for machine in SOURCES]
+_REASONS = {"hazards": Reason.HAZARD, "known forms": Reason.UNPROVEN_FORM, "equivalence": Reason.NOT_EQUIVALENT}
+
+
+def checked_port(blob: bytes, target: Machine, *, safe: bool) -> Ported:
+    """Port a cubin, and refuse each function whose port fails a check."""
+    source, refusals = read_cubin(blob), dict[str, Refused]()
+    while True:  # what is handed back is what was checked, so a cubin with new traps is checked again
+        ported = retarget(blob, target, safe=safe, refusing=refusals)
+        verdicts = check_cubin(read_cubin(ported.cubin), source, known_forms=True)
+        failures = {each.name: _refusal(each.findings[0]) for each in verdicts if each.findings}
+        if not failures:
+            return ported
+        if failures.keys() <= refusals.keys():  # the fault is not in any function's code
+            raise next(iter(failures.values()))
+        refusals |= failures
+
+
+def _refusal(finding: Finding) -> Refused:
+    return Refused(_REASONS[finding.check], f"its port failed a check, {finding}")
+
+
+@dataclass(frozen=True)
+class Checked:
+    file: str
+    sm: int
+    source_sm: int | None  # if it was compared with a source
+    verdict: Verdict
+
+    @property
+    def status(self) -> str:
+        if self.verdict.findings:
+            return "failed" if self.verdict.is_checkable else "not-checkable"
+        return "trap" if self.verdict.traps else "passed"
+
+
+@dataclass
+class CheckReport:
+    functions: list[Checked] = field(default_factory=list)
+
+    def having(self, status: str) -> list[Checked]:
+        return [each for each in self.functions if each.status == status]
+
+    def to_json(self) -> str:
+        totals = {"functions": len(self.functions)} | {status: len(self.having(status)) for status in STATUSES}
+        functions = [
+            {
+                "file": each.file,
+                "name": each.verdict.name,
+                "architecture": f"sm_{each.sm}",
+                "source": each.source_sm and f"sm_{each.source_sm}",
+                "instructions": each.verdict.instructions,
+                "status": each.status,
+                "findings": [
+                    {"check": one.check, "code": one.code, "offset": one.offset, "detail": one.detail}
+                    for one in each.verdict.findings
+                ],
+            }
+            for each in self.functions
+        ]
+        report = {"format": FORMAT, "version": __version__, "totals": totals, "functions": functions}
+        return json.dumps(report, indent=1) + "\n"
+
+
+def check_paths(ported: Path, original: Path | None, limits: Limits) -> CheckReport:
+    """If `ported` holds code that relower wrote, only that is checked."""
+    with closing(Spool()) as spool:
+        sources = _Sources(_images(original, spool, limits), original) if original else None
+        images = [each for each in _images(ported, spool, limits) if not sources or MACHINES[each.image.sm] in TARGETS]
+        ours = [each for each in images if MACHINES[each.image.sm] in TARGETS and each.is_ours()]
+        if not images:
+            wanted = ", ".join(machine.name for machine in (TARGETS if sources else MACHINES.values()))
+            raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, f"{ported}: it has no code for any of {wanted}")
+        report = CheckReport()
+        for each in ours or images:
+            with naming(each.file):
+                report.functions += _check(each, sources, is_ours=bool(ours))
+    return report
+
+
+@dataclass(frozen=True)
+class _Found:
+    file: str
+    image: Image
+
+    def is_ours(self) -> bool:
+        with naming(self.file):
+            return written_by(self.image.packed().unpack()) is not None
+
+    def read(self) -> Cubin:
+        return read_cubin(self.image.packed().unpack())
+
+
+class _Sources:
+    """The cubins that a port may have come from, by the names of their functions."""
+
+    def __init__(self, images: list[_Found], path: Path) -> None:
+        self._by_names: dict[tuple[str, ...], list[_Found]] = defaultdict(list)
+        for each in (each for each in images if each.image.sm in _SOURCE_ORDER):
+            with naming(each.file):
+                self._by_names[_names(each.read())].append(each)
+        if not self._by_names:
+            raise BadInput(f"{path}: it has no code that can be ported; give the original first, then the ported file")
+
+    def candidates(self, ported: _Found, cubin: Cubin) -> list[_Found]:
+        """The likeliest first."""
+        found = self._by_names.get(_names(cubin), [])
+        name = Path(ported.file).name
+        return sorted(found, key=lambda each: (Path(each.file).name != name, _SOURCE_ORDER.index(each.image.sm)))
+
+
+def _names(cubin: Cubin) -> tuple[str, ...]:
+    return tuple(function.name for function in cubin.functions)
+
+
+def _check(found: _Found, sources: _Sources | None, *, is_ours: bool) -> list[Checked]:
+    cubin = found.read()
+
+    def against(source: _Found | None) -> list[Checked]:
+        original = source.read() if source else None
+        verdicts = check_cubin(cubin, original, known_forms=is_ours, most=_MOST_HAZARDS)
+        return [Checked(found.file, cubin.sm, original.sm if original else None, verdict) for verdict in verdicts]
+
+    attempts = []
+    for source in sources.candidates(found, cubin) if sources else ():
+        attempts.append(against(source))
+        if not _differences(attempts[-1]):
+            break
+    if attempts:
+        return min(attempts, key=_differences)
+    alone = against(None)
+    for each in alone if sources else ():
+        each.verdict.findings.append(
+            Finding(Fault.NO_COUNTERPART, None, "the original has no cubin with these functions")
+        )
+    return alone
+
+
+def _differences(functions: list[Checked]) -> int:
+    return sum(finding.check == "equivalence" for each in functions for finding in each.verdict.findings)
+
+
+def _images(path: Path, spool: Spool, limits: Limits) -> list[_Found]:
+    return [
+        _Found(file.name, image)
+        for file in _files(path, spool, limits)
+        if file.binary and not file.product
+        for fatbin in (*file.binary.fatbins, *file.binary.strays)
+        for image in fatbin.images
+        if image.kind == CUBIN and image.is_readable and image.sm in MACHINES
+    ]
+
+
+def _files(path: Path, spool: Spool, limits: Limits) -> Iterator[GpuFile]:
+    with naming(str(path)):
+        inputs = expand(path)
+    for each in inputs:
+        with naming(each.name):
+            opened = each.open(limits)
+            yield from in_wheel(opened, spool, limits) if isinstance(opened, Wheel) else filter(None, [opened])

@@ -1,0 +1,169 @@
+"""Each case is a source, and a port written by hand with one place, `?`, that has a right filling and a wrong one."""
+
+import pytest
+
+from tests.check.listings import codes, cubin_of
+
+SCALE = "FMUL R2, R3, c[0x0][0x160]"
+STORE = "STG.E desc[UR4][R4.64], "
+SPILL = (
+    "LDC R1, c[0x0][0x37c]; IADD3 R1, PT, PT, R1, -0x10, RZ; STL [R1+{}], R7; LDC R7, c[0x0][0x380]; FMUL R2, R3, R7"
+)
+MASK = "QSPC.E.S P0, RZ, [R2]; LOP3.LUT R4, R2, 0xffffff, RZ, 0xc0, !PT"
+CASES = {
+    "constant": (SCALE, "LDC R2, c[0x0][?]; FMUL R2, R3, R2", "0x380", "0x160", "WrongConstant"),
+    "item of bank 0": ("MOV R2, c[0x0][0xc]", "LDC R2, c[0x0][?]", "0x370", "0x360", "WrongConstant"),
+    "item by cluster": (
+        "MOV R2, c[0x0][0x2c]",
+        "CS2R.32 R2, SR_CgaSize; IMAD R2, R2, ?, RZ; LDC R2, c[0x0][R2+0x2ac]",
+        *("-0xa0", "0xa0", "WrongConstant"),
+    ),
+    "indexed parameter": ("LDC R2, c[0x0][R3+0x168]", "LDC R2, c[0x0][R3+?]", "0x388", "0x168", "WrongConstant"),
+    "window": ("ULDC.64 UR4, c[0x0][0x18]", "UMOV UR4, ?; S2UR UR5, SR_SWINHI", "0x400", "0x0", "WrongConstant"),
+    "live scratch": (
+        f"{SCALE}; {STORE}R7",
+        f"LDC ?, c[0x0][0x380]; FMUL R2, R3, ?; {STORE}R7",
+        "R8",
+        "R7",
+        "Clobbered",
+    ),
+    "a guarded write kills nothing": (
+        f"@P0 {SCALE}; {STORE}R2",
+        f"? LDC R2, c[0x0][0x380]; @P0 FMUL R2, R3, R2; {STORE}R2",
+        *("@P0", "@PT", "Clobbered"),
+    ),
+    "live around a loop": (
+        f"{STORE}R7; {SCALE}; @P0 BRA 0x0",
+        f"{STORE}R7; LDC ?, c[0x0][0x380]; FMUL R2, R3, ?; @P0 BRA 0x0",
+        *("R8", "R7", "Clobbered"),
+    ),
+    "load hoisted out of a loop": (
+        f"{SCALE}; MOV R7, RZ; @P0 BRA 0x0",
+        "LDC ?, c[0x0][0x380]; FMUL R2, R3, ?; MOV R7, RZ; @P0 BRA 0x10",
+        *("R8", "R7", "WrongConstant"),
+    ),
+    "jump past a load": (
+        f"@P0 BRA 0x10; {SCALE}",
+        "@P0 BRA ?; LDC R2, c[0x0][0x380]; FMUL R2, R3, R2",
+        "0x10",
+        "0x20",
+        "WrongConstant",
+    ),
+    "copy that has gone stale": (
+        f"MOV R7, 0x1; {STORE}R7",
+        f"?; {STORE}R8",
+        *("MOV R7, 0x1; MOV R8, R7", "MOV R8, R7; MOV R7, 0x1", "WrongOperand"),
+    ),
+    "uniform register in divergent code": (
+        f"@P0 BRA 0x20; {SCALE}",
+        "?; FMUL R2, R3, UR8",
+        *("LDCU UR8, c[0x0][0x380]; @P0 BRA 0x30", "@P0 BRA 0x30; LDCU UR8, c[0x0][0x380]", "UnsteadyUniform"),
+    ),
+    "uniform register of the source": (
+        f"{SCALE}; UMOV UR6, 0x1",
+        "LDCU ?, c[0x0][0x380]; FMUL R2, R3, ?; UMOV UR6, 0x1",
+        *("UR8", "UR6", "UnsteadyUniform"),
+    ),
+    "uniform register across a call out": (
+        f"CALL.ABS.NOINC 0x0; {SCALE}",
+        "LDCU ?, c[0x0][0x380]; CALL.ABS.NOINC 0x0; FMUL R2, R3, ?",
+        *("UR36", "UR35", "WrongConstant"),
+    ),
+    "modifier": ("FADD.RZ R2, R3, R4", "FADD? R2, R3, R4", ".RZ", ".RM", "NoCounterpart"),
+    "guard": ("@P0 FADD R2, R3, R4", "? FADD R2, R3, R4", "@P0", "@!P0", "NoCounterpart"),
+    "operand": ("FADD R2, R3, R4", "FADD R2, R3, ?", "R4", "UR4", "WrongOperand"),
+    "inserted store": ("FADD R2, R3, R4", "?; FADD R2, R3, R4", "NOP", STORE + "R2", "NoCounterpart"),
+    "shared base": ("LDS R2, [R3+0x10]", "LDS R2, [R3+?]", "0x410", "0x810", "WrongSharedAddress"),
+    "scale": ("LDS R2, [R3.X8]", "SHF.L.U32 R2, R3, ?, RZ; LDS R2, [R2+0x400]", "0x3", "0x2", "WrongSharedAddress"),
+    "generic pointer": (
+        f"{MASK}; LDS R2, [R4]",
+        f"{MASK}; ?; LDS R2, [R4+0x400]",
+        *("IADD3 R4, PT, PT, R4, -0x400, RZ", "NOP", "WrongSharedAddress"),
+    ),
+    "lanes": ("WARPSYNC 0xffff", "?", "MOV R2, 0xffff; WARPSYNC R2", "WARPSYNC.ALL", "WrongOperand"),
+    "target": ("@P0 BRA 0x20; MOV R2, RZ", "NOP; @P0 BRA ?; MOV R2, RZ", "0x30", "0x20", "WrongTarget"),
+    "fence": ("ERRBAR", "ERRBAR; ?", "CGAERRBAR", "NOP", "NoCounterpart"),
+    "wait that only orders": (
+        "[0----- -- -- 9 ] CCTL.IVALL",
+        "[? -- -- 9 ] CCTL.IVALL",
+        "01----",
+        "-1----",
+        "LostOrder",
+    ),
+    "counted scoreboard": (
+        f"[------ W0 -- 2 ] LDGDEPBAR; {SCALE}",
+        "[------ W0 -- 2 ] LDGDEPBAR; [------ ? -- 2 ] LDC R2, c[0x0][0x380]; FMUL R2, R3, R2",
+        *("W1", "W0", "LostOrder"),
+    ),
+    "spinning swap": (
+        "ATOMS.CAST.SPIN R5, [R2], R4, R5; @P0 EXIT",
+        "ATOMS.CAST.SPIN ?, [R2+0x400], R4, R5; SEL R5, RZ, 0x1, !?; @P0 EXIT",
+        *("P1", "P0", "Clobbered"),
+    ),
+    "any sequence that is right": (
+        "VABSDIFF R2, R3, R4, RZ",
+        "VIMNMX.S32 R8, R4, R3, PT; VIMNMX.? R2, R3, R4, !PT; IADD3 R2, PT, PT, -R8, R2, RZ",
+        *("S32", "U32", "NoCounterpart"),
+    ),
+}
+
+
+def differences(source, port, *, old=None, new=None):
+    return codes(
+        cubin_of(port + "; EXIT", 120, **new or {}), cubin_of(source + "; EXIT", 86, **old or {}), check="equivalence"
+    )
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_difference(name):
+    source, port, right, wrong, code = CASES[name]
+    assert differences(source, port.replace("?", right)) == []
+    assert differences(source, port.replace("?", wrong)) == [code]
+
+
+@pytest.mark.parametrize(
+    ("stored", "loaded", "expected"), [(8, 8, []), (8, 4, ["Clobbered"]), (16, 16, ["ExtraEffect"])]
+)
+def test_a_spill_has_a_slot_of_its_own(stored, loaded, expected):
+    source = f"MOV R1, c[0x0][0x28]; {SCALE}; {STORE}R7"
+    port = f"{SPILL.format(hex(stored))}; LDL R7, [R1+{loaded:#x}]; {STORE}R7"
+    assert differences(source, port, new={"frame_size": 16, "stack_size": 16}) == expected
+
+
+@pytest.mark.parametrize(
+    ("address", "expected"), [(0x30, []), (0x20, ["WrongReturnAddress"]), (0x40, ["WrongOperand"])]
+)
+def test_return_address(address, expected):
+    text = "MOV R4, {:#x}; CALL.REL.NOINC {:#x}; EXIT; MOV R20, R4; RET.REL.NODEC R20 0x0"
+    source, port = text.format(0x20, 0x30), "NOP;" + text.format(address, 0x40)
+    assert differences(source, port, old={"callees": ((0x30, 0x30),)}, new={"callees": ((0x40, 0x30),)}) == expected
+
+
+@pytest.mark.parametrize(
+    ("literals", "is_right"), [((0x30, 0x40, 7), True), ((0x30, 0x30, 7), False), ((0x30, 0x40, 8), False)]
+)
+def test_jump_table(literals, is_right):
+    text = "LDC R2, c[0x2][R2]; BRX R2 {:#x}; MOV R2, RZ"
+    old = {"literals": (0x20, 0x30, 7), "jump_targets": {0x10: (0x20, 0x30)}}
+    new = {"literals": literals, "jump_targets": {0x20: (0x30, 0x40)}}
+    assert differences(text.format(-0x20), "NOP;" + text.format(-0x30), old=old, new=new) == ["WrongJumpTable"] * (
+        not is_right
+    )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"registers": 65},
+        {"barriers": 2},
+        {"max_threads": 128},
+        {"shared_size": 0x100},
+        {"parameter_base": 0x160},
+        {"parameters": ((0, 4),)},
+        {"frame_size": 16},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_a_launch_needs_the_same(change):
+    assert differences("NOP", "NOP", new={"registers": 64}) == []
+    assert differences("NOP", "NOP", new=change) == ["WrongInterface"]

@@ -1,0 +1,45 @@
+"""Real ports pass, and planted faults do not."""
+
+from functools import cache
+
+import pytest
+
+from relower.check import check_cubin
+from relower.containers.cubin import read_cubin
+from relower.retarget import retarget
+from relower.sass.targets import SM90, SM120
+from tools import mutants, native_code
+
+
+@pytest.mark.parametrize("safe", [False, True], ids=["tuned", "safe"])
+@pytest.mark.parametrize("target", [SM90, SM120], ids=lambda target: target.name)
+def test_ports_pass(target, safe):
+    verdicts = [
+        verdict
+        for blob in (*native_code.kernels(86), *native_code.images("cpm-kernels", 86))
+        for verdict in check_cubin(
+            read_cubin(retarget(blob, target, safe=safe).cubin), read_cubin(blob), known_forms=True
+        )
+    ]
+    assert [(each.name, each.findings) for each in verdicts if each.findings] == []
+    assert sum(not each.traps for each in verdicts) > 140
+
+
+@cache
+def subjects():
+    return [
+        each for blob in native_code.kernels(86) for safe in (False, True) for each in mutants.subjects(blob, safe=safe)
+    ]
+
+
+# The others need code that only sm_80 or a large library has, or may change nothing.
+LEFT_TO_THE_BENCHMARK = ("unchanged word: HFMA2.MMA", "dropped insertion: spill or reload", "one flipped bit")
+
+
+@pytest.mark.parametrize("kind", [each for each in mutants.KINDS if each not in LEFT_TO_THE_BENCHMARK])
+def test_planted_faults_are_caught(kind):
+    planted = mutants.sample(kind, subjects(), 4)
+    assert planted
+    for each in planted:
+        verdicts = check_cubin(each.cubin(), each.subject.source, known_forms=True)
+        assert [number for number, verdict in enumerate(verdicts) if verdict.findings] == [each.subject.number], each
