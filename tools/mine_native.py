@@ -21,7 +21,7 @@ from relower.check.faults import AT, FAULT, HAS, OTHER, Fault
 from relower.check.habits import DISTANCE_KINDS, FOLDER, ORDER_KINDS, Habits, habits_of
 from relower.check.hazards import Timing, find_hazards
 from relower.check.known_forms import SIGNALS, features
-from relower.check.lanes import LANES, QUEUES, Lane, lane_of, queue_of, stall_class
+from relower.check.lanes import LANES, LOADS_AND_STORES, QUEUES, Lane, lane_of, queue_of, stall_class
 from relower.check.program import Program
 from relower.containers.cubin import read_cubin
 from relower.sass.access import accesses, ports
@@ -36,7 +36,6 @@ _EXPLANATIONS = {
     Fault.RESULT_NOT_AWAITED: ("covers results", "writes after results"),
     Fault.SOURCE_NOT_RELEASED: ("writes after sources", "covers sources"),
 }
-_LOADS_AND_STORES = ("shared", "global", "local", "generic", "copy")
 
 
 class Reach(Enum):
@@ -117,8 +116,8 @@ class Miner:
 def _guesses(fault: Fault, first: str, reach: Reach) -> list[tuple[str, str]]:
     """Results return by separate ways, but loads and stores read their registers through one unit."""
     guesses = [(kind, first) for kind in _EXPLANATIONS[fault]]
-    if reach is not Reach.OWN_QUEUE and fault is Fault.SOURCE_NOT_RELEASED and first in _LOADS_AND_STORES:
-        others = [(kind, second) for kind in _EXPLANATIONS[fault] for second in _LOADS_AND_STORES if second != first]
+    if reach is not Reach.OWN_QUEUE and fault is Fault.SOURCE_NOT_RELEASED and first in LOADS_AND_STORES:
+        others = [(kind, second) for kind in _EXPLANATIONS[fault] for second in LOADS_AND_STORES if second != first]
         return [*guesses, ("releases sources", "bar"), *others]
     return guesses
 

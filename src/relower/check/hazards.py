@@ -1,7 +1,7 @@
 """Hazards: a register used before its value is there, or changed before it has been read, on any path."""
 
 from functools import cache
-from itertools import product
+from itertools import permutations, product
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from relower.check import hazard_loops as loops
 from relower.check import policy
 from relower.check.faults import Records, new_records, used
 from relower.check.habits import DISTANCE_KINDS, ORDER_KINDS, Habits, habits_of
-from relower.check.lanes import LANES, QUEUES, arrives_with_reads, lane_of, queue_of, stall_class
+from relower.check.lanes import LANES, LOADS_AND_STORES, QUEUES, arrives_with_reads, lane_of, queue_of, stall_class
 from relower.check.program import Program
 from relower.sass.access import MOST_PORTS, Port, ports
 from relower.sass.columns import GUARD, A, C, E, Ints, Mask
@@ -30,10 +30,7 @@ class Timing:
         self.distances = _distances(family, habits)
         longest = self.distances.max(axis=2)
         self._reach = np.array([longest[loops.WRITE_AFTER_READ], longest[: loops.WRITE_AFTER_READ].max(axis=0)])
-        self.orders = np.zeros((len(QUEUES), len(QUEUES)), np.int32)
-        for kind, pairs in habits.orders.items():
-            for first, seconds in pairs.items():
-                self.orders[QUEUES.index(first), [QUEUES.index(each) for each in seconds]] |= ORDER_KINDS[kind]
+        self.orders = _orders(habits)
 
     def rules(self) -> loops.Rules:
         return loops.Rules(self._forms(), _PORTS(), self.distances, self._reach, self.orders)
@@ -74,6 +71,20 @@ def _distances(family: Family, habits: Habits) -> Ints:
                 kept = policy.safe(family, kind, first, second) if seen is None else seen
                 table[kind, row, column] = max(kept, policy.floor(family, kind, first, second))
     return table
+
+
+def _orders(habits: Habits) -> Ints:
+    orders = np.zeros((len(QUEUES), len(QUEUES)), np.int32)
+    for kind, pairs in habits.orders.items():
+        for first, seconds in pairs.items():
+            orders[QUEUES.index(first), [QUEUES.index(each) for each in seconds]] |= ORDER_KINDS[kind]
+    # Where ptxas lets one kind of load or store stand for another, they all read their registers through one unit.
+    memory = [QUEUES.index(each) for each in LOADS_AND_STORES]
+    if any(orders[first, second] & loops.COVERS_SOURCES for first, second in permutations(memory, 2)):
+        orders[np.ix_(memory, memory)] |= loops.COVERS_SOURCES
+    # What reads its sources later writes later still.
+    orders[orders & loops.COVERS_SOURCES != 0] |= loops.WRITES_AFTER_SOURCES
+    return orders
 
 
 def _reusable(form: Form) -> int:

@@ -65,6 +65,7 @@ _DETAILS = (
     "wide.low",
     "wide.high",
     "mma.sum",
+    "mma.brief",
     "lookup",
     *MMA_RESULTS,
 )
@@ -92,6 +93,7 @@ _OWN_QUEUES = {
     **{name: name.lower() for name in ("S2R", "S2UR", "REDUX", "BMOV", "BAR", "DEPBAR")},
 }
 QUEUES = ("", *dict.fromkeys((*_QUEUES.values(), *_OWN_QUEUES.values())))
+LOADS_AND_STORES = ("shared", "global", "local", "generic", "copy")
 _FIXED = {
     Family.SM8X: (Unit.UNIFORM_CONSTANT,),
     Family.SM90: (Unit.UNIFORM_CONSTANT, Unit.TO_UNIFORM, Unit.DOUBLE),
@@ -136,6 +138,8 @@ def _path(form: Form, port: Port) -> str:
         return "wide.high" if port.word or form.count(operand) == 1 else "wide.low"
     if form.unit in _MMA_UNITS and operand.column in (C, D):
         return _mma_result(form) if operand.writes else "mma.sum"
+    if form.unit in _MMA_UNITS and form.family is not Family.SM12X and not _mma_result(form).endswith("long"):
+        return "mma.brief"  # a shape of one pass has read its factors at once
     return _PATHS[form.unit]
 
 

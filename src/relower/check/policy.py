@@ -64,7 +64,15 @@ _AS_WRITER = {
 }
 _VECTOR = dict.fromkeys((*_DUAL, "fma", "wide", "half", "half.mma", "double"), "alu")
 _AS_READER = {
-    "R": {**_DUAL, "half.mma": "double", "mma.sum": "mma", "control": "slow", "r2ur": "slow", "lookup": "slow"},
+    "R": {
+        **_DUAL,
+        "half.mma": "double",
+        "mma.sum": "mma",
+        "mma.brief": "mma",
+        "control": "slow",
+        "r2ur": "slow",
+        "lookup": "slow",
+    },
     "P": {**_DUAL, "wide": "fma"},
     "UR": {**_VECTOR, "slow": "memory", "lookup": "memory"},
     "UP": {**_VECTOR, "set": "uniform"},
@@ -91,6 +99,8 @@ def safe(family: Family, kind: int, first: Lane, second: Lane) -> int:
         return _read_after_write(first, second) + (family is Family.SM12X and _is_padded(first, second))
     if kind == WRITE_AFTER_READ:
         return _write_after_read(first, second)
+    if second.path == "uconstant" and family is not Family.SM12X and first.path != "r2ur":
+        return 7 if first.path == "uniform" else 3  # ULDC has a fixed latency there, so a guard changes nothing
     return _write_after_write(first, second, is_guarded=kind == WRITE_AFTER_GUARDED_WRITE)
 
 
@@ -120,7 +130,7 @@ def _is_padded(first: Lane, second: Lane) -> bool:
 
     It keeps 7 cycles from any arithmetic to an MMA too.
     """
-    return first.path == "voteu" or (first.file in ("R", "P") and not second.path.startswith("mma"))
+    return first == ("UR", "voteu") or (first.file in ("R", "P") and not second.path.startswith("mma"))
 
 
 def _read_after_write(first: Lane, second: Lane) -> int:
@@ -133,6 +143,8 @@ def _read_after_write(first: Lane, second: Lane) -> int:
 
 
 def _write_after_read(first: Lane, second: Lane) -> int:
+    if first.path == "mma.brief":
+        return 1
     if first.file == "R":
         return 8 if first.path == "mma" else 2 if second.path in (*_VARIABLE, *MMA_RESULTS) else 1
     return 3 if (first.file, first.path) == ("UR", "uniform") and second.path in ("umove", "uconstant") else 1
