@@ -128,9 +128,9 @@ def floor(family: Family, kind: int, first: Lane, second: Lane) -> int:
 def _is_padded(first: Lane, second: Lane) -> bool:
     """Across 25,634 kernels that basalt-sass mined, ptxas keeps the plain figures of the uniform datapath.
 
-    It keeps 7 cycles from any arithmetic to an MMA too.
+    It also keeps 7 cycles from any arithmetic to an MMA, and 13 to a predicate that is read as early as a guard.
     """
-    return first == ("UR", "voteu") or (first.file in ("R", "P") and not second.path.startswith("mma"))
+    return first.file in ("R", "P") and not second.path.startswith("mma") and _read_after_write(first, second) != 13
 
 
 def _read_after_write(first: Lane, second: Lane) -> int:
