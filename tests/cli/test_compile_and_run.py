@@ -80,7 +80,7 @@ def test_words_assemble_disassemble_and_run():
 @pytest.mark.parametrize(
     ("line", "code", "cause"),
     [
-        ("compile add.ll --to sm_120 -o out.cubin", 1, "cannot be compiled for sm_120"),
+        ("compile add.ll --to sm_120 -o out.cubin", 2, "is not IR for nvptx64"),
         ("compile add.ll --to connex -o out.bin", 1, "depend on its arguments"),
         ("compile add.ll --to arm -o out.cpp", 2, "unknown target 'arm'"),
         ("compile add.ll --to connex -o out.txt", 2, "name the output .cpp"),

@@ -8,9 +8,6 @@ from typer.testing import CliRunner
 
 from relower.cli import app
 from relower.retarget import lowering
-from relower.retarget.sites import rule
-from relower.sass.columns import IMM, B
-from relower.sass.syntax import Kind
 from relower.selftest import runner
 from relower.selftest.cases import CASES
 from tests.driver.support import with_standin
@@ -41,8 +38,8 @@ def test_every_case_passes_in_the_emulator(tmp_path):
     ("broken", "case", "symptom"),
     [
         ("shared_access", "scaled-shared-addresses", "stray access"),
-        ("generic_to_shared", "generic-pointers", "stray access"),
-        ("program_counter", "bank-4-addresses", ""),
+        ("generic_to_shared", "generic-pointers", "words of argument 1 differ"),
+        ("program_counter", "bank-4-addresses", "sm_80-abi8"),
     ],
 )
 def test_a_broken_rule_fails_and_names_its_case(monkeypatch, broken, case, symptom):
@@ -54,20 +51,6 @@ def test_a_broken_rule_fails_and_names_its_case(monkeypatch, broken, case, sympt
     assert done.stderr.endswith(f"these cases failed: {case}\n")
     assert f"failed  {case}" in done.stdout and symptom in done.stdout
     assert "passed  jump-table" in done.stdout
-
-
-def test_a_wrong_result_without_a_fault_fails_too(monkeypatch):
-    def flip_a_truth_table(sites):
-        sites[IMM] = sites[IMM] ^ 0xFF
-
-    broken = [
-        *lowering.RULES,
-        rule(lambda form: form.mnemonic == "LOP3" and form.kind(B) is Kind.REGISTER)(flip_a_truth_table),
-    ]
-    monkeypatch.setattr(lowering, "RULES", broken)
-    done = selftest("--emulate", "sm_120", "--case", "integer-timing")
-    assert done.exit_code == 1
-    assert "integer-timing" in done.stderr and "words of argument 1 differ" in done.stdout
 
 
 def test_a_card_gives_times_and_a_report(tmp_path):

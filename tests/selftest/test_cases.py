@@ -39,7 +39,7 @@ def test_the_cases_pass_in_the_emulator(target, case):
     assert [(run.status, run.detail) for run in child.runs(task)] == [("passed", "")] * (1 + len(task.variants))
 
 
-@pytest.mark.parametrize("kernel", sorted({case.kernel for case in CASES}))
+@pytest.mark.parametrize("kernel", sorted({case.kernel for case in CASES if case.builds}))
 def test_a_build_of_the_shipped_ptx_gives_the_same_varied_results(kernel):
     """On a card that build is the reference, so it must not differ from the originals for reasons of its own."""
     results = []

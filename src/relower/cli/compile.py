@@ -16,23 +16,35 @@ KernelName = Annotated[str | None, typer.Option("--kernel", metavar="NAME", help
 
 def command(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="LLVM IR (.ll, .bc), or Connex-S words (.bin, .s).")],
-    to: Annotated[str, typer.Option("--to", metavar="connex", help="The machine to compile for.")],
+    to: Annotated[str, typer.Option("--to", metavar="connex|ARCH", help="Connex-S, or sm_120, sm_121 or sm_90.")],
     out: Annotated[
         Path,
-        typer.Option("-o", "--out", metavar="FILE", help="OPINCAA C++ (.cpp), words (.bin) or assembly (.s)."),
+        typer.Option(
+            "-o", "--out", metavar="FILE", help="A cubin; or OPINCAA C++ (.cpp), words (.bin) or assembly (.s)."
+        ),
     ],
     lanes: Lanes = None,
     kernel: KernelName = None,
+    print_after: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PASS",
+            help="Show a GPU kernel after read, lower, legalize, select, schedule, allocate, split or emit.",
+        ),
+    ] = None,
 ) -> None:
-    """Lower LLVM IR to a Connex-S vector processor.
+    """Lower LLVM IR to a Connex-S vector processor, or to NVIDIA machine code.
 
-    Example:
+    Examples:
+
+    `relower compile kernels.ll --to sm_120 -o kernels.cubin`
 
     `relower compile dot.ll --to connex -o dot.cpp`
     """
     from relower.jobs.compiling import compile_to
+    from relower.jobs.compiling_nvidia import Printing
 
-    compiled = compile_to(file, to, out, lanes, kernel)
+    compiled = compile_to(file, to, out, lanes, kernel, None if print_after is None else Printing(print_after, say))
     for name in compiled.without_vectors:
         warn(f"{name} has no vector code, so it runs on the host alone: try clang's -mllvm -force-vector-width=128")
     for line in compiled.layout:

@@ -18,7 +18,9 @@ def command(
         list[str] | None,
         typer.Argument(metavar="[--] ARG...", help="In parameter order: a .npy file for a buffer, or a number."),
     ] = None,
-    to: Annotated[str | None, typer.Option("--to", metavar="connex", help="The machine to run LLVM IR on.")] = None,
+    to: Annotated[
+        str | None, typer.Option("--to", metavar="connex|ARCH", help="The machine to run LLVM IR on.")
+    ] = None,
     kernel: KernelName = None,
     lanes: Lanes = None,
     grid: Annotated[str | None, typer.Option(metavar="X[,Y,Z]", help="Blocks of a GPU launch.")] = None,
@@ -48,19 +50,22 @@ def command(
         check_output(output, [file, *map(Path, arguments or ())])
     given = [read_argument(text) for text in arguments or ()]
 
-    if is_gpu_code(file):
-        from relower.jobs.running_cubin import Launching, read_shape, run_file
+    if (is_cubin := is_gpu_code(file)) or (to or "connex").lower() != "connex":
+        from relower.jobs.running_cubin import Launching, read_shape, run_file, run_ir
 
-        if (to, lanes, words) != (None, None, None):
+        if is_cubin and (to, lanes, words) != (None, None, None):
             raise BadInput("--to, --lanes and --words mean nothing for a cubin; to change its target, port it first")
+        if (lanes, words) != (None, None):
+            raise BadInput("--lanes and --words describe Connex-S, and mean nothing on a GPU")
         launching = Launching(read_shape("--grid", grid), read_shape("--block", block), shared or 0, seed or 0)
-        launched = run_file(file, given, kernel, launching, say)
+        launched = (
+            run_ir(file, to, given, kernel, launching, say) if to else run_file(file, given, kernel, launching, say)
+        )
         results, closing = launched.results, [f"warp instructions: {launched.instructions}"]
     else:
         from relower.jobs import running_connex
-        from relower.jobs.compiling import require_connex, write_words
+        from relower.jobs.compiling import write_words
 
-        require_connex(to or "connex")
         if (grid, block, shared, seed) != (None, None, None, None):
             raise BadInput("--grid, --block, --shared and --seed describe a GPU launch, and mean nothing on Connex-S")
         run = running_connex.run_file(file, given, lanes, kernel)

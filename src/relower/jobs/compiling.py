@@ -11,12 +11,13 @@ from relower.backends.connex.kernel import FRAME, Kernel
 from relower.backends.connex.listing import Listing, static_listing
 from relower.backends.connex.opincaa import opincaa_source
 from relower.connex import assemble, disassemble
-from relower.errors import BadInput, Reason, Refused
+from relower.errors import BadInput
 from relower.ir import Function, read_llvm
+from relower.jobs.compiling_nvidia import Printing, compile_cubin
 from relower.jobs.names import naming
 from relower.jobs.outputs import whole_file
 from relower.jobs.run_arguments import check_output
-from relower.sass.targets import parse_target
+from relower.sass.targets import Machine, parse_target
 
 Source = str | os.PathLike[str] | Function
 
@@ -42,27 +43,39 @@ def compile(
     """Compile a .ll or .bc file, or a function made with `relower.ir`, and return what is written to `out`.
 
     For `to="connex"` that is OPINCAA C++, unless `out` ends in .bin (words) or .s (assembly).
+    For an NVIDIA architecture, such as `to="sm_120"`, it is a cubin.
     `lanes` defaults to the length of the source's vectors, and `kernel` to every function that no other calls.
     """
     return compile_to(source, to, None if out is None else Path(out), lanes, kernel).content
 
 
-def compile_to(source: Source, to: str, out: Path | None, lanes: int | None, kernel: str | None) -> Compiled:
-    require_connex(to)
-    suffix = out.suffix.lower() if out else _CXX[0]
-    if suffix not in (*_CXX, WORDS, ASSEMBLY):
-        raise BadInput(f"{out}: name the output .cpp for OPINCAA C++, .bin for words or .s for assembly")
+def compile_to(
+    source: Source, to: str, out: Path | None, lanes: int | None, kernel: str | None, printing: Printing | None = None
+) -> Compiled:
     check_output(out, [] if isinstance(source, Function) else [Path(source)])
-    if not isinstance(source, Function) and holds_words(Path(source)):
-        if suffix in _CXX:
-            raise BadInput(f"{source} holds Connex-S instructions, which convert only to .bin or .s")
-        compiled = Compiled(_listing_content(Listing(read_words(Path(source)), []), suffix), [], [])
+    if machine := nvidia_machine(to):
+        if lanes is not None:
+            raise BadInput("--lanes describes Connex-S, and means nothing on a GPU")
+        compiled = Compiled(compile_cubin(source, machine, kernel, printing), [], [])
+    elif printing:
+        raise BadInput("--print-after shows the passes for a GPU; for Connex-S, write assembly with -o FILE.s")
     else:
-        compiled = _from_ir(source, suffix, lanes, kernel)
+        compiled = _for_connex(source, out, lanes, kernel)
     if out:
         with whole_file(out) as file:
             file.write(compiled.content)
     return compiled
+
+
+def _for_connex(source: Source, out: Path | None, lanes: int | None, kernel: str | None) -> Compiled:
+    suffix = out.suffix.lower() if out else _CXX[0]
+    if suffix not in (*_CXX, WORDS, ASSEMBLY):
+        raise BadInput(f"{out}: name the output .cpp for OPINCAA C++, .bin for words or .s for assembly")
+    if not isinstance(source, Function) and holds_words(Path(source)):
+        if suffix in _CXX:
+            raise BadInput(f"{source} holds Connex-S instructions, which convert only to .bin or .s")
+        return Compiled(_listing_content(Listing(read_words(Path(source)), []), suffix), [], [])
+    return _from_ir(source, suffix, lanes, kernel)
 
 
 def _from_ir(source: Source, suffix: str, lanes: int | None, name: str | None) -> Compiled:
@@ -78,15 +91,12 @@ def _from_ir(source: Source, suffix: str, lanes: int | None, name: str | None) -
     return Compiled(_listing_content(listing, suffix), listing.layout, idle)
 
 
-def require_connex(to: str) -> None:
-    if to.lower() != "connex":
-        try:
-            target = parse_target(to)
-        except BadInput:
-            raise BadInput(f"unknown target {to!r}: LLVM IR can be compiled for connex") from None
-        raise Refused(
-            Reason.UNSUPPORTED_ARCHITECTURE, f"LLVM IR cannot be compiled for {target.name} yet, only for connex"
-        )
+def nvidia_machine(to: str) -> Machine | None:
+    """None for Connex-S."""
+    try:
+        return None if to.lower() == "connex" else parse_target(to)
+    except BadInput as error:
+        raise BadInput(f"{error}, connex") from None
 
 
 def _functions(source: Source, name: str | None) -> list[Function]:

@@ -51,6 +51,14 @@ def run_file(path: Path, given: Sequence[Given], kernel: str | None, launching: 
         return run_cubin(blob, given, kernel, launching, show)
 
 
+def run_ir(
+    path: Path, to: str, given: Sequence[Given], kernel: str | None, launching: Launching, show: Show
+) -> CubinRun:
+    from relower.jobs.compiling import compile  # with LLVM, which a cubin does not need
+
+    return run_cubin(compile(path, to=to, kernel=kernel), given, kernel, launching, show)
+
+
 def run_cubin(blob: bytes, given: Sequence[Given], kernel: str | None, launching: Launching, show: Show) -> CubinRun:
     """The arrays given are left as they are. `show` gets the lines that the kernel printed, even if it then faults."""
     emulator = Emulator(launching.seed)

@@ -1,5 +1,7 @@
 """Operations that a machine may lack, in terms of simpler ones of the same width."""
 
+from collections.abc import Callable
+
 from relower.ir import ops
 from relower.ir.function import Instruction
 from relower.ir.ops import Condition, Op
@@ -29,16 +31,16 @@ def expand(build: Rewriter, instruction: Instruction) -> Replacement:
         case Op.UDIV | Op.UREM as op, [a, b]:
             return _divide(a, b)[op is Op.UREM]
         case Op.SDIV | Op.SREM as op, [a, b]:
-            return _divide_signed(a, b)[op is Op.SREM]
+            return divide_signed(a, b, _divide)[op is Op.SREM]
     return None
 
 
-def _divide_signed(a: Term, b: Term) -> tuple[Term, Term]:
+def divide_signed(a: Term, b: Term, divide: Callable[[Term, Term], tuple[Term, Term]]) -> tuple[Term, Term]:
     known = uniform_bits(b.value)
     if known and known.bit_count() == 1 and signed(known, b.bits) > 0:
         quotient = (a + (a.sign_fill() & known - 1)).ashr(known.bit_length() - 1)
         return quotient, a - quotient * b
-    quotient, remainder = _divide(a.apply(Op.ABS), b.apply(Op.ABS))
+    quotient, remainder = divide(a.apply(Op.ABS), b.apply(Op.ABS))
     return quotient.negate_where(a.sign_fill() ^ b.sign_fill()), remainder.negate_where(a.sign_fill())
 
 

@@ -17,7 +17,7 @@ _NARROWABLE = (Op.FADD, Op.FSUB, Op.FMUL, Op.FDIV)
 
 def fold(build: Builder, instruction: Instruction) -> Sequence[Value] | None:
     operands = instruction.operands
-    if instruction.op not in ops.PURE or not operands or not instruction.results:
+    if instruction.op not in ops.PURE or instruction.op is Op.NATIVE or not operands or not instruction.results:
         return None
     if any(value.type.kind is Kind.FLAGS for value in (*operands, *instruction.results)):
         return None  # no machine has a constant for flags

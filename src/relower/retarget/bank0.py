@@ -10,6 +10,7 @@ from relower.containers.cubin import parameter_base
 from relower.retarget import bank0_loops
 from relower.retarget.bank0_loops import WORD, place_words
 from relower.retarget.sites import Sites
+from relower.sass import bank0
 from relower.sass.columns import Ints
 from relower.sass.targets import Family
 
@@ -31,11 +32,11 @@ _PLAIN, _CLUSTER = Source.PLAIN, Source.PER_CLUSTER
 # it at the bottom.
 _ITEMS = (
     # sm_8x, the source of each word, sm_90, sm_12x
-    (0x000, (_PLAIN,) * 3, 0x000, 0x360),  # block size
-    (0x00C, (_PLAIN,) * 3, 0x00C, 0x370),  # grid size
+    (0x000, (_PLAIN,) * 3, *bank0.BLOCK_SIZE),
+    (0x00C, (_PLAIN,) * 3, *bank0.GRID_SIZE),
     (0x018, (Source.WINDOW_LOW, Source.WINDOW_HIGH), 0, 0),
-    (0x020, (_PLAIN,) * 2, 0x020, 0x2F8),  # generic address of local memory
-    (0x028, (_PLAIN,), 0x028, 0x37C),  # stack pointer
+    (0x020, (_PLAIN,) * 2, *bank0.LOCAL_WINDOW),
+    (0x028, (_PLAIN,), *bank0.STACK_POINTER),
     (0x02C, (_CLUSTER,), 0x02C, 0x2AC),  # dynamic shared size
     (0x030, (_PLAIN,) * 2, 0x030, 0x140),  # grid id
     (0x040, (Source.BANK_LOW, Source.BANK_HIGH), 0x198, 0x348),
@@ -43,7 +44,7 @@ _ITEMS = (
     (0x088, (_CLUSTER,) * 16, 0x040, 0x250),  # envreg0 to envreg15
     (0x0C8, (_PLAIN,) * 16, 0x080, 0x0D0),  # envreg16 to envreg31
     (0x10C, (_PLAIN,), 0x10C, 0x2D0),  # number of SMs
-    (0x118, (_PLAIN,) * 2, 0x208, 0x358),  # descriptor of global memory
+    (0x118, (_PLAIN,) * 2, *bank0.DESCRIPTOR),
 )
 _FIRST_PARAMETER = 0x160
 

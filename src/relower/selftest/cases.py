@@ -8,6 +8,7 @@ from relower.sass.targets import TARGETS
 # ABI 7 is what CUDA 11.8 writes, and ABI 8 what 13.0 does.
 BUILDS = ("sm_80-abi7", "sm_86-abi7", "sm_80-abi8", "sm_86-abi8")
 _OLD, _NEW = BUILDS[:2], BUILDS[2:]
+COMPILED = "*"  # in the place of a kernel: all those of `workloads`
 
 
 class Packing(Enum):
@@ -83,4 +84,5 @@ CASES = (
     Case("calls", "calls", "Do indirect and recursive calls find their moved code?"),
     Case("jump-table", "jump_table", "Does a switch find its moved code?"),
     Case("tensor-cores", "tensor_cores", "Are cp.async, ldmatrix and dependent MMAs right?"),
+    Case("compiled-kernels", COMPILED, "Do kernels compiled from LLVM IR give NumPy's results?", builds=()),
 )

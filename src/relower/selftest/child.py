@@ -19,7 +19,9 @@ from relower.containers.span import Span
 from relower.driver import Gpu, OldRuntime
 from relower.errors import RelowerError, Unavailable
 from relower.jobs.devices import Call, Device, Finished
+from relower.selftest.cases import COMPILED
 from relower.selftest.records import Run, Status, Task, Variant
+from relower.selftest.workloads import workloads
 
 if TYPE_CHECKING:
     from relower.emulate.sass import Emulator
@@ -93,6 +95,19 @@ class _Trial:
         return results
 
 
+class _CompiledTrial:
+    """NumPy's results, for kernels that were never ported."""
+
+    def __init__(self, task: Task) -> None:
+        self.device: Device = _emulator() if task.emulated else Gpu()
+        self.workloads = {each.call.kernel: each for each in workloads()}
+
+    def judge(self, variant: Variant) -> Run:
+        workload = self.workloads[variant.build]
+        difference = workload.difference(workload.call.run(self.device, self.device.load(variant.image)))
+        return Run(variant.build, variant.safe, Status.FAILED if difference else Status.PASSED, difference)
+
+
 def _emulator() -> "Emulator":
     from relower.emulate.sass import Emulator  # with Numba, which a run on a card need not wait for
 
@@ -108,7 +123,7 @@ def _unpacked(image: bytes) -> bytes:
 def runs(task: Task) -> Iterator[Run]:
     """One for each variant, up to the first that faults: a card is of no more use to a process after that."""
     try:
-        trial = _Trial(task)
+        trial = _CompiledTrial(task) if task.kernel == COMPILED else _Trial(task)
     except Unavailable as error:
         status = Status.SKIPPED if task.through_old_runtime else Status.FAILED
         yield Run("reference", False, status, str(error))

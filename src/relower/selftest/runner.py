@@ -82,6 +82,8 @@ class Bench:
                 runs = _in_child(case, porter.task(case), CARD_SECONDS if self.card else EMULATOR_SECONDS)
             except Refused as refusal:
                 runs = [Run("port", False, Status.FAILED, str(refusal))]
+            except Unavailable as lack:
+                runs = [Run("compile", False, Status.SKIPPED, str(lack))]
             worst = next((run for run in runs if run.status is not Status.PASSED), None)
             detail = f"{worst.build}{' --safe' * worst.safe}: {worst.detail}" if worst else ""
             status, seconds = worst.status if worst else Status.PASSED, round(time.monotonic() - started, 2)

@@ -1,6 +1,7 @@
 """Read cubins, and write their twins for another architecture."""
 
 from relower.containers.cubin.forms import compat_record, parameter_base, written_by
+from relower.containers.cubin.fresh import NewKernel, write_kernels
 from relower.containers.cubin.layout import Symbol
 from relower.containers.cubin.model import Body, CodeRelocation, Cubin, Data, DataRelocation, Function, Patch, Trap, Use
 from relower.containers.cubin.portable import require_portable
@@ -14,6 +15,7 @@ __all__ = [
     "Data",
     "DataRelocation",
     "Function",
+    "NewKernel",
     "Patch",
     "Symbol",
     "Trap",
@@ -24,5 +26,6 @@ __all__ = [
     "read_cubin",
     "require_portable",
     "write_cubin",
+    "write_kernels",
     "written_by",
 ]

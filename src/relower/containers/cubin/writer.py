@@ -34,6 +34,10 @@ def write_cubin(source: Cubin, sm: int, bodies: Sequence[Body | Trap], *, capsul
     for function, body in zip(source.functions, bodies, strict=True):
         if function.obstacle and isinstance(body, Body):
             raise function.obstacle
+    return write_twin(source, sm, bodies, capsule_flag=capsule_flag)
+
+
+def write_twin(source: Cubin, sm: int, bodies: Sequence[Body | Trap], *, capsule_flag: bool = True) -> bytes:
     twin = _Twin(source, forms.FORMS[sm], bodies)
     return assemble(forms.header_fields(twin.form, source.virtual_sm, capsule_flag), twin.groups())
 

@@ -33,13 +33,15 @@ def atomic(i: Instruction) -> None:
     if operation not in _INTEGER and operation not in _SWAPS:
         raise Unknown("mbarrier is not emulated")
     for access in accesses(i, size, writing=True):
-        is_global = access.space is i.wave.launch.memory
-        if not is_global and access.space is not i.wave.shared:
-            raise Fault("an atomic on local memory", int(access.lanes[0]))
-        # Shared memory has no adder for these. A generic ATOM then does nothing and says so, and ptxas loops instead.
-        done = is_global or i.form.mnemonic == "ATOMS" or not _needs_loop(i, size)
+        # A generic ATOM that its space cannot do says so in its predicate, and ptxas's code goes another way.
+        is_shared = access.space is i.wave.shared
+        done = (
+            (i.form.mnemonic == "ATOMS" or not _needs_loop(i, size))
+            if is_shared
+            else access.space is i.wave.launch.memory
+        )
         if not (done or i.keeps(PU)):
-            raise Fault("shared memory cannot do this atomic", int(access.lanes[0]))
+            raise Fault(f"{'shared' if is_shared else 'local'} memory cannot do this atomic", int(access.lanes[0]))
         result = _apply(i, access, size) if done else None
         if i.keeps(D) and result is not None:
             i.values[D][access.lanes] = result

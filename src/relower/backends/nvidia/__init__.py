@@ -1,0 +1,3 @@
+"""Legal IR to NVIDIA machine code."""
+
+__all__: list[str] = []

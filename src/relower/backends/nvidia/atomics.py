@@ -1,0 +1,99 @@
+"""Atomic operations and fences."""
+
+from relower.backends.nvidia.accesses import LETTERS, address_text
+from relower.backends.nvidia.branching import Brancher, expand_each
+from relower.backends.nvidia.natives import Place, effect, size_suffix
+from relower.backends.nvidia.pointers import is_atomic
+from relower.ir.builder import Builder
+from relower.ir.function import Function, Instruction
+from relower.ir.ops import Op
+from relower.ir.terms import Term
+from relower.ir.types import F32, F64
+from relower.ir.values import Value
+
+# The machine's name, and the same in the IR
+_OPERATIONS = {
+    "add": ("ADD", Op.ADD),
+    "and": ("AND", Op.AND),
+    "or": ("OR", Op.OR),
+    "xor": ("XOR", Op.XOR),
+    "min": ("MIN", Op.SMIN),
+    "max": ("MAX", Op.SMAX),
+    "umin": ("MIN", Op.UMIN),
+    "umax": ("MAX", Op.UMAX),
+    "fadd": ("ADD", Op.FADD),
+    "fmin": (None, Op.FMIN),
+    "fmax": (None, Op.FMAX),
+    "xchg": ("EXCH", None),
+    "uinc_wrap": ("INC", None),
+    "udec_wrap": ("DEC", None),
+}
+
+
+def lower_atomics(function: Function) -> None:
+    used = {operand for each in function.instructions() for operand in each.operands}
+    expand_each(function, is_atomic, lambda build, each: _fenced(build, each, each.result in used))
+
+
+def fence(build: Builder, scope: str) -> None:
+    effect(build, f"MEMBAR.SC.{scope}")
+    if scope != "CTA":
+        for text in ("ERRBAR", "CGAERRBAR", "CCTL.IVALL"):
+            effect(build, text)
+
+
+def _fenced(build: Brancher, atomic: Instruction, is_used: bool) -> list[Value]:
+    address, *values = atomic.operands
+    place, ordering = atomic.attributes["access"].place, atomic.attributes["ordering"]
+    if place is Place.LOCAL or values[0].type.bits not in (32, 64):
+        raise atomic.refusal("atomics need 32 or 64 bits of global or shared memory")
+    is_swap = len(values) == 2
+    # clang calls CUDA's relaxed atomicAdd sequentially consistent, and LLVM's own back end gives it no fence.
+    is_fenced = ordering not in ("monotonic", "monotonic+monotonic") and (is_swap or ordering != "seq_cst")
+    if is_fenced:
+        fence(build, "SYS")
+    if is_swap:
+        old = _swap(build, place, address, *values)
+        results = [old, Term(build, old).eq(Term(build, values[0])).value]
+    else:
+        results = [_update(build, atomic, place, is_used)]
+    if is_fenced:
+        fence(build, "SYS")
+    return results
+
+
+def _swap(build: Builder, place: Place, address: Value, expected: Value, new: Value) -> Value:
+    size = size_suffix(new.type.size)
+    if place is Place.SHARED:  # it reads both values as one vector
+        text = f"ATOMS.CAS{size} {{0}}, [{{1}}], {{2}}, {{3}}"
+        return effect(build, text, [new.type], address, expected, new, adjacent=True, polls=True)[0]
+    text = f"ATOM{LETTERS[place]}.CAS{size}.STRONG.SYS PT, {{0}}, [{{1}}], {{2}}, {{3}}"
+    return effect(build, text, [new.type], address, expected, new, adjacent=True, polls=True)[0]
+
+
+def _update(build: Brancher, atomic: Instruction, place: Place, is_used: bool) -> Value:
+    (address, value), name = atomic.operands, atomic.attributes["operation"]
+    type = value.type
+    if name in ("sub", "fsub"):
+        name, value = name.replace("sub", "add"), build.negate(value)
+    operation, op = _OPERATIONS.get(name, (None, None))
+    is_direct = place is Place.GLOBAL or (type.bits == 32 and name != "fadd") or (name, place) == ("xchg", Place.SHARED)
+    if operation and is_direct and (type.bits == 32 or operation not in ("INC", "DEC")):
+        kind = f".S{type.bits}" if name in ("min", "max") else size_suffix(type.size)
+        kind = {F32: ".F32.FTZ.RN", F64: ".F64.RN"}[type] if name == "fadd" else kind
+        if place is Place.GLOBAL and not is_used and name != "xchg":
+            effect(build, f"REDG.E.{operation}{kind}.STRONG.GPU {address_text(place, 0)}, {{1}}", [], address, value)
+            return value
+        ending = " " if place is Place.SHARED else ".STRONG.GPU PT, "
+        text = f"ATOM{LETTERS[place]}.{operation}{kind}{ending}{{0}}, {address_text(place, 1)}, {{2}}"
+        return effect(build, text, [type], address, value, polls=is_used)[0]
+    if not op:
+        raise atomic.refusal(f"an atomic {name} of {type} is not supported in {place} memory")
+
+    def attempt(guess: Value) -> tuple[Value, Value]:
+        new = build.op(op, build.bitcast(guess, type), value)
+        old = _swap(build, place, address, guess, build.bitcast(new, guess.type))
+        return old, Term(build, old).eq(Term(build, guess)).value
+
+    load = f"LD{LETTERS[place]}{size_suffix(type.size)} {{0}}, {address_text(place, 1)}"
+    return build.bitcast(build.until(effect(build, load, [type.as_integer()], address)[0], attempt), type)

@@ -1,0 +1,153 @@
+"""From a function to a kernel."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from relower.backends.nvidia import code as machine_code
+from relower.backends.nvidia.accesses import lower_accesses
+from relower.backends.nvidia.allocation import allocate_registers, used_registers
+from relower.backends.nvidia.atomics import lower_atomics
+from relower.backends.nvidia.coalescing import coalesce
+from relower.backends.nvidia.convergence import plan_convergence
+from relower.backends.nvidia.division import lower_float_divisions
+from relower.backends.nvidia.emission import emit
+from relower.backends.nvidia.intrinsics import lower_intrinsic
+from relower.backends.nvidia.pointers import Storage, copy_changing_structures, lower_pointers, round_up
+from relower.backends.nvidia.rules import adapt, combine, contract
+from relower.backends.nvidia.scalars import scalarize
+from relower.backends.nvidia.scheduling import schedule
+from relower.backends.nvidia.selection import select_instructions
+from relower.backends.nvidia.splitting import split_wide_steps
+from relower.containers.cubin import NewKernel
+from relower.errors import Reason, Refused
+from relower.ir import Function, Op, show, verify
+from relower.legalize.cleanup import hoist_invariants
+from relower.legalize.guards import remove_guards
+from relower.legalize.passes import WIDEST, legalize
+from relower.legalize.rewriter import rewrite
+from relower.legalize.target import Target
+from relower.legalize.textures import fold_level_zero
+from relower.sass.codec import encode, padded
+from relower.sass.columns import FORM, INSTRUCTION_BYTES, Rows
+from relower.sass.forms import FORMS
+from relower.sass.targets import MOST_REGISTERS, RESERVED_REGISTERS, Machine, largest_block
+from relower.sass.text import listing
+
+PASSES = ("read", "lower", "legalize", "select", "schedule", "allocate", "split", "emit")
+NVIDIA = Target(
+    bits=32,
+    funnel_shift=True,
+    saturating_shift=True,
+    compare_with_flags=True,
+    lacks=frozenset({Op.CTTZ}),
+    keeps_whole=frozenset({Op.MOVE, Op.PHI, Op.ADD, Op.SUB, Op.SELECT}),
+)
+_FEWEST_REGISTERS = 24
+_KNOWN_BOUNDS = {"maxntid", "reqntid", "minctasm", "maxnreg"}
+
+Watcher = Callable[[str, Callable[[], str]], None]  # gets the name of each pass, and a way to have its result as text
+
+
+def compile_kernel(
+    source: Function, machine: Machine, watch: Watcher = lambda name, text: None, target: Target = NVIDIA
+) -> NewKernel:
+    verify(source)
+    _refuse_what_is_no_kernel(source)
+    function, most = source.copy(), _most_registers(source)
+    watch("read", partial(show, function))
+    storage = _lower(function, machine)
+    watch("lower", partial(show, function))
+    rewrite(function, fold_level_zero)
+    legalize(function, target)
+    rewrite(function, combine)
+    hoist_invariants(function)
+    watch("legalize", partial(show, function))
+
+    code = select_instructions(function, plan_convergence(function), machine, storage.frame_size)
+    as_text = partial(machine_code.show, code)
+    watch("select", as_text)
+    coalesce(code)
+    schedule(code, most)
+    watch("schedule", as_text)
+    allocate_registers(code, most - RESERVED_REGISTERS)
+    watch("allocate", as_text)
+    split_wide_steps(code)
+    watch("split", as_text)
+    code.frame_size = round_up(code.frame_size, 16)
+    rows = emit(code, machine)
+    watch("emit", lambda: "\n".join(listing(rows)) + "\n")
+    return _describe(function, storage, code, rows, most)
+
+
+def _lower(function: Function, machine: Machine) -> Storage:
+    """Leave no vectors, pointers, calls or divisions."""
+    remove_guards(function)
+    copy_changing_structures(function)
+    scalarize(function)
+    rewrite(function, partial(lower_intrinsic, machine=machine))
+    storage = lower_pointers(function, machine)
+    contract(function)
+    lower_atomics(function)
+    lower_float_divisions(function)
+    lower_accesses(function)
+    rewrite(function, adapt)
+    return storage
+
+
+def _refusal(function: Function, why: str) -> Refused:
+    return Refused(Reason.UNSUPPORTED_IR, f"{function.name}: {why}")
+
+
+def _refuse_what_is_no_kernel(function: Function) -> None:
+    if function.returns:
+        raise _refusal(function, f"a kernel returns nothing, but this function returns {function.returns}")
+    if unknown := function.launch.keys() - _KNOWN_BOUNDS:
+        raise _refusal(function, f"the attribute nvvm.{min(unknown)} is not supported")
+    for parameter in function.parameters:
+        if parameter.type.lanes or parameter.type.bits not in (1, 8, 16, 32, 64):
+            raise _refusal(function, f"a parameter of type {parameter.type} is not supported")
+    for instruction in function.instructions():
+        if any(value.type.bits > WIDEST for value in (*instruction.results, *instruction.operands)):
+            raise instruction.refusal(f"integers have at most {WIDEST} bits")
+
+
+def _bound(function: Function, name: str, count: int = 1) -> tuple[int, ...]:
+    sizes = function.launch[name].split(",") if name in function.launch else []
+    if len(sizes) > count or not all(size.isdecimal() and 0 < int(size) < 1 << 16 for size in sizes):
+        raise _refusal(function, f"nvvm.{name} cannot be {function.launch[name]!r}")
+    return (*map(int, sizes), 1, 1)[:count] if sizes else ()
+
+
+def _most_registers(function: Function) -> int:
+    """As many as still let the kernel's bounds be met."""
+    (most,) = _bound(function, "maxnreg") or (MOST_REGISTERS,)
+    if block := _bound(function, "reqntid", 3) or _bound(function, "maxntid", 3):
+        threads, blocks = round_up(math.prod(block), 32), math.prod(_bound(function, "minctasm"))
+        most = min(most, 65536 // (threads * blocks) // 8 * 8)
+        while most > _FEWEST_REGISTERS and largest_block(most) < threads:
+            most -= 1
+    return min(max(most, _FEWEST_REGISTERS), MOST_REGISTERS)
+
+
+def _describe(function: Function, storage: Storage, code: machine_code.Code, rows: Rows, most: int) -> NewKernel:
+    words, misfits = encode(rows)
+    if misfits.any():
+        raise _refusal(function, f"an operand does not fit {listing(rows[misfits])[0]}")
+    exits = [at * INSTRUCTION_BYTES for at, form in enumerate(rows[:, FORM]) if FORMS[form].mnemonic == "EXIT"]
+    return NewKernel(
+        name=function.name,
+        code=padded(words.tobytes()),
+        registers=used_registers(code) + RESERVED_REGISTERS,
+        most_registers=most,
+        parameters=tuple(storage.parameters.values()),
+        exits=tuple(exits),
+        shared_size=storage.shared_size,
+        shared_alignment=storage.shared_alignment,
+        frame_size=code.frame_size,
+        barriers=1 + max(each.attributes.get("barrier", -1) for each in function.instructions()),
+        literals=storage.tables,
+        largest_block=_bound(function, "maxntid", 3),
+        required_block=_bound(function, "reqntid", 3),
+        has_textures=bool(code.handles),
+    )

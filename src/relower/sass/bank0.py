@@ -1,0 +1,20 @@
+"""Where the targets keep, in constant bank 0, what both ported and compiled code read there."""
+
+from typing import NamedTuple
+
+from relower.sass.targets import Family
+
+
+class Item(NamedTuple):
+    sm90: int
+    sm12x: int
+
+    def on(self, family: Family) -> int:
+        return self.sm90 if family is Family.SM90 else self.sm12x
+
+
+BLOCK_SIZE = Item(0x000, 0x360)
+GRID_SIZE = Item(0x00C, 0x370)
+LOCAL_WINDOW = Item(0x020, 0x2F8)  # the generic address of local memory
+STACK_POINTER = Item(0x028, 0x37C)
+DESCRIPTOR = Item(0x208, 0x358)  # of global memory

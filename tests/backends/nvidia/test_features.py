@@ -1,0 +1,201 @@
+"""Memory, warps and atomics, beside the same IR built by LLVM's NVPTX back end and ptxas."""
+
+import re
+
+import numpy as np
+import pytest
+
+from relower.containers.cubin import read_cubin
+from relower.errors import Refused
+from relower.sass.codec import decode
+from relower.sass.targets import SM90, SM120
+from relower.sass.text import listing
+from tests.backends.nvidia.judges import HEADER, THREAD, build, run
+from tools.cuda_ir import peer_cubin
+
+GLOBALS = """
+@tile = internal addrspace(3) global [512 x i32] undef, align 16
+@primes = private constant [8 x i16] [i16 2, i16 3, i16 5, i16 7, i16 11, i16 13, i16 17, i16 -19]
+@counter = addrspace(1) global i32 0
+@bank = addrspace(4) externally_initialized constant i32 0
+declare i32 @elsewhere(i32)
+"""
+# Each thread has `%own` and `%shared`, 32 bytes each, and `%x`, the first word of its own. `%r` replaces that word.
+KERNEL = """define ptx_kernel void @{name}(ptr %rows, ptr byval([4 x i32]) align 4 %structure, i8 %byte) {{
+start:
+  {thread}
+  %own = getelementptr [8 x i32], ptr %rows, i32 %thread
+  %tile = addrspacecast ptr addrspace(3) @tile to ptr
+  %shared = getelementptr [8 x i32], ptr %tile, i32 %thread
+  %x = load i32, ptr %own
+  %few = and i32 %x, 3
+  %odd = trunc i32 %x to i1
+  {body}
+  store i32 %r, ptr %own
+  ret void
+}}
+"""
+SYNC = "call void @llvm.nvvm.barrier0()"
+COPY = "call void @llvm.memcpy.p0.p0.i64(ptr align 16 {}, ptr align 16 {}, i64 32, i1 0)"
+
+
+def atomics(pointer):
+    """Every operation in turn on a thread's own words, so that the order of threads cannot matter."""
+    lines = [f"%wide = getelementptr i8, ptr {pointer}, i32 8", "%i32.0 = mul i32 %x, 77", "%i64.0 = sext i32 %x to i64"]
+    names = ["add", "sub", "and", "or", "xor", "min", "max", "umin", "umax", "xchg"]
+    for type, place in (("i32", pointer), ("i64", "%wide")):
+        for at, name in enumerate(names + ["uinc_wrap", "udec_wrap"] * (type == "i32")):
+            lines.append(f"%{type}.old{at} = atomicrmw {name} ptr {place}, {type} %{type}.{at} monotonic")
+            lines.append(f"%{type}.mixed{at} = mul {type} %{type}.old{at}, -1640531527")
+            lines.append(f"%{type}.{at + 1} = add {type} %{type}.mixed{at}, %{type}.{at}")
+        lines.append(f"%{type}.swap = cmpxchg ptr {place}, {type} %{type}.9, {type} %{type}.10 seq_cst seq_cst")
+    for type, offset in (("float", 16), ("double", 24)):
+        lines += [f"%{type} = getelementptr i8, ptr {pointer}, i32 {offset}", f"store {type} 1.5, ptr %{type}"]
+        lines.append(f"%{type}.old = atomicrmw fadd ptr %{type}, {type} 2.25 monotonic")
+    return "\n".join([*lines, "%done = extractvalue {i64, i1} %i64.swap, 1", "%r = select i1 %done, i32 %i32.12, i32 0"])
+
+
+BODIES = {
+    "global_atomics": atomics("%own"),
+    "shared_atomics": "\n".join([COPY.format("%shared", "%own"), atomics("%shared"), COPY.format("%own", "%shared")]),
+    "generic_atomics": "\n".join(
+        [COPY.format("%shared", "%own"), "%any = select i1 %odd, ptr %own, ptr %shared", atomics("%any")]
+    ),
+    "generic_pointers": """%local = alloca [4 x i32]
+        %within = getelementptr i32, ptr %local, i32 %few
+        %big = icmp sgt i32 %x, 0
+        %either = select i1 %big, ptr %shared, ptr %within
+        %any = select i1 %odd, ptr %either, ptr %own
+        store i32 1, ptr %shared
+        store i32 2, ptr %within
+        store volatile i32 40, ptr %any
+        %a = load i32, ptr %shared
+        %b = load i32, ptr %within
+        %r = sub i32 %a, %b""",
+    "vectors": """%v = load <4 x i32>, ptr %own, align 16
+        %turned = shufflevector <4 x i32> %v, <4 x i32> poison, <4 x i32> <i32 3, i32 0, i32 1, i32 2>
+        %bytes = bitcast <4 x i32> %turned to <16 x i8>
+        %more = add <16 x i8> %bytes, splat (i8 200)
+        %second = getelementptr i8, ptr %own, i32 16
+        store <16 x i8> %more, ptr %second, align 16
+        %r = extractelement <4 x i32> %v, i32 %few""",
+    "misaligned": """%at = getelementptr i8, ptr %own, i32 5
+        %wide = load i64, ptr %at, align 1
+        %to = getelementptr i8, ptr %own, i32 18
+        store i64 %wide, ptr %to, align 2
+        %r = sext i8 %byte to i32""",
+    "constants": """%member = getelementptr i32, ptr %structure, i32 %few
+        %a = load i32, ptr %member
+        %index = and i32 %thread, 7
+        %entry = getelementptr i16, ptr @primes, i32 %index
+        %prime = load i16, ptr %entry
+        %b = sext i16 %prime to i32
+        %r = mul i32 %a, %b""",
+    "written_structure": """%member = getelementptr i32, ptr %structure, i32 %few
+        store i32 %x, ptr %member
+        %r = load i32, ptr %structure""",
+    "shuffles": """%a = call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 -1, i32 %x, i32 %few, i32 6175)
+        %b = call {i32, i1} @llvm.nvvm.shfl.sync.up.i32p(i32 -1, i32 %a, i32 3, i32 0)
+        %value = extractvalue {i32, i1} %b, 0
+        %inside = extractvalue {i32, i1} %b, 1
+        %r = select i1 %inside, i32 %value, i32 5""",
+    "votes_of_a_part": """%part = call i32 @llvm.nvvm.vote.ballot.sync(i32 -1, i1 %odd)
+        br i1 %odd, label %some, label %end
+        some:
+        %small = icmp ult i32 %thread, 40
+        %all = call i1 @llvm.nvvm.vote.all.sync(i32 %part, i1 %small)
+        %any = call i1 @llvm.nvvm.vote.any.sync(i32 %part, i1 %small)
+        %same = call i1 @llvm.nvvm.vote.uni.sync(i32 %part, i1 %small)
+        %which = call i32 @llvm.nvvm.vote.ballot.sync(i32 %part, i1 %small)
+        call void @llvm.nvvm.bar.warp.sync(i32 %part)
+        %a = select i1 %all, i32 %which, i32 1
+        %b = select i1 %any, i32 %a, i32 2
+        %c = select i1 %same, i32 %b, i32 %which
+        br label %end
+        end:
+        %r = phi i32 [%c, %some], [%part, %start]""",
+    "barriers": f"""store i32 %x, ptr %shared
+        call void @llvm.nvvm.membar.cta()
+        call void @llvm.nvvm.membar.gl()
+        {SYNC}
+        %count = call i32 @llvm.nvvm.barrier0.popc(i32 %few)
+        %every = call i32 @llvm.nvvm.barrier0.and(i32 %few)
+        %any = call i32 @llvm.nvvm.barrier0.or(i32 %few)
+        %first = load i32, ptr %tile
+        %a = add i32 %count, %every
+        %b = add i32 %first, %any
+        %r = mul i32 %a, %b""",
+    "lock": f"""%total = getelementptr i32, ptr %tile, i32 1
+        store <2 x i32> zeroinitializer, ptr %tile
+        {SYNC}
+        br label %try
+        try:
+        %held = atomicrmw xchg ptr %tile, i32 1 monotonic
+        %free = icmp eq i32 %held, 0
+        br i1 %free, label %inside, label %try
+        inside:
+        %old = load volatile i32, ptr %total
+        %new = add i32 %old, %x
+        store volatile i32 %new, ptr %total
+        %open = atomicrmw xchg ptr %tile, i32 0 monotonic
+        {SYNC}
+        %r = load volatile i32, ptr %total""",
+}
+
+
+def module(bodies):
+    return HEADER + GLOBALS + "".join(KERNEL.format(name=k, thread=THREAD, body=body) for k, body in bodies.items())
+
+
+@pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+@pytest.mark.parametrize("name", BODIES)
+def test_equals_what_ptxas_builds(name, machine):
+    rows = np.random.default_rng(0).integers(0, 1 << 32, (64, 8), np.uint32)
+    arguments = (rows, np.array([3, -5, 7, 9], "<i4").tobytes(), np.int8(-3))
+    ours = run(build(module({name: BODIES[name]}), machine), *arguments, kernel=name, threads=64)
+    theirs = run(peer_cubin(module(BODIES), machine.sm), *arguments, kernel=name, threads=64, restless=False)
+    np.testing.assert_array_equal(ours[0], theirs[0])
+    assert (ours[0] != rows).any()
+
+
+def test_vectors_are_loaded_whole():
+    (kernel,) = read_cubin(build(module({"k": BODIES["shared_atomics"]}), SM120)).functions
+    text = "\n".join(listing(decode(kernel.code, SM120.family)))
+    assert [text.count(each) for each in ("LDG.E.128", "STS.128", "LDS.128", "STG.E.128")] == [2] * 4
+
+
+SHUFFLE = "call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 -1, i32 {}, i32 0, i32 31)"
+REFUSED = {
+    "%r = call i32 @elsewhere(i32 %x)": "cannot be inlined",
+    '%r = call i32 asm "mov.u32 $0, %clock;", "=r"()': "only direct calls",
+    "%r = call i32 @llvm.nvvm.read.ptx.sreg.clock()": "the intrinsic llvm.nvvm.read.ptx.sreg.clock is not supported",
+    "%r = load i32, ptr addrspace(1) @counter": "pass it as an argument",
+    "%r = load i32, ptr addrspace(4) @bank": "pass it as an argument",
+    "%r = load atomic i32, ptr %own acquire, align 4": "atomic",
+    "%r = atomicrmw nand ptr %own, i32 1 monotonic": "an atomic nand",
+    "%h = atomicrmw add ptr %own, i16 1 monotonic\n%r = zext i16 %h to i32": "32 or 64 bits",
+    "%w = zext i32 %x to i128\n%r = trunc i128 %w to i32": "at most 64 bits",
+    "call void @llvm.memset.p0.i32(ptr %own, i8 0, i32 %few, i1 0)\n%r = add i32 %x, 1": "constant size",
+    "%r = ptrtoint ptr addrspace(3) @tile to i32": "only a generic or a global pointer",
+}
+
+
+@pytest.mark.parametrize(("body", "cause"), REFUSED.items())
+def test_a_refusal_quotes_the_line(body, cause):
+    with pytest.raises(Refused, match=rf"{cause}.*k\.ll:\d+: {re.escape(body.splitlines()[0])}"):
+        build(module({"k": body}), SM120)
+
+
+def test_lanes_may_not_meet_at_two_shuffles():
+    body = f"""br i1 %odd, label %left, label %right
+        left:
+        %a = {SHUFFLE.format("%x")}
+        br label %end
+        right:
+        %b = {SHUFFLE.format("%few")}
+        store i32 %b, ptr %shared
+        br label %end
+        end:
+        %r = phi i32 [%a, %left], [%b, %right]"""
+    with pytest.raises(Refused, match="both sides of a branch"):
+        build(module({"k": body}), SM120)
