@@ -8,16 +8,21 @@ from relower.retarget.bank0_loops import WORD
 from relower.retarget.loading import Constants, as_encoded, has_late_uniform_load, load, load_uniform_bank_address
 from relower.retarget.sites import Sites, changing, rule
 from relower.retarget.uniforms import NOT_KEPT, keep_in_uniform_registers, unnamed_predicates
-from relower.sass.columns import BANK, GUARD, OFFSET, PT, RZ, A, D, Mask
+from relower.sass.columns import BANK, GUARD, OFFSET, PT, RZ, A, C, D, Mask
 from relower.sass.forms import Form, flags, numbers
 from relower.sass.schedule.flow import is_unguarded
 from relower.sass.schedule.origins import loads_constant
 from relower.sass.syntax import Kind
 from relower.sass.targets import Family
 
+# These decode with a uniform third source, but ptxas does not emit that for every target.
+_NO_UNIFORM_THIRD = ("PRMT", "IMAD.HI", "VABSDIFF")
+
 
 def _with_operand(form: Form, kind: Kind) -> Form | None:
     constant = form.layout.constant
+    if constant and (kind, constant.column) == (Kind.UNIFORM, C) and form.mnemonic in _NO_UNIFORM_THIRD:
+        return None
     return form.counterpart(Family.SM8X, kinds={BANK: None, OFFSET: None, constant.column: kind}) if constant else None
 
 

@@ -34,7 +34,7 @@ _ALL = (1 << SCOREBOARDS) - 1
 
 def _describe(form: Form) -> tuple[int, int]:
     properties = {
-        loops.VARIABLE: is_variable(form),
+        loops.VARIABLE: is_variable(form) or (form.mnemonic == "BAR" and form.kind(B) is Kind.REGISTER),
         loops.MAY_SIGNAL: is_variable(form) or form.unit is Unit.SYNC,
         loops.DRAINS: form.kind(B) is Kind.SCOREBOARD_SET,
         loops.COUNTS: form.kind(E) is Kind.SCOREBOARD,
