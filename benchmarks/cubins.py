@@ -1,12 +1,16 @@
-"""Instructions per second, cubin to cubin on one core, beside ptxas in the same run."""
+"""Instructions per second, cubin to cubin on one core with the checks, beside ptxas in the same run.
+
+usage: python -m benchmarks.cubins [--torch]
+"""
 
 import os
+import sys
 import time
 
 from relower.containers.cubin import read_cubin
-from relower.retarget import retarget
+from relower.jobs.checking import checked_port
 from relower.sass.targets import SM120
-from tools import agreement, toolchain
+from tools import agreement, native_code, toolchain
 
 CUB = """
 #include <cub/cub.cuh>
@@ -35,15 +39,44 @@ def ptxas_rate(sources: list[bytes]) -> float:
 
 
 def port_rate(cubins: list[bytes]) -> float:
-    retarget(max(cubins, key=len), SM120)  # loads the compiled loops
+    """Warm: the loops are loaded and the forms known, as they are after a worker's first few cubins."""
+    for cubin in cubins[::8]:
+        checked_port(cubin, SM120, safe=False)
     start = time.process_time()
     for cubin in cubins:
-        retarget(cubin, SM120)
+        checked_port(cubin, SM120, safe=False)
     return instructions(cubins) / (time.process_time() - start)
 
 
+def long_kernel(repeats: int, kernels: int) -> bytes:
+    body = "s = s * o[t + N * n] + n; if (s & 4) o[t] = s;"
+    steps = "".join(body.replace("N", str(step)) for step in range(repeats))
+    text = "__global__ void kN(int* o, int n) { int t = threadIdx.x, s = N; STEPS }\n"
+    return toolchain.cubin("".join(text.replace("N", str(k)).replace("STEPS", steps) for k in range(kernels)), 86)
+
+
+def growth(what: str, small: bytes, large: bytes) -> str:
+    sizes = instructions([large]) / instructions([small])
+    slowdown = sizes * port_rate([small] * 8) / port_rate([large] * 8)
+    return f"{sizes:.1f} times the {what} take {slowdown:.1f} times the time"
+
+
+def main() -> None:
+    peers = {
+        "CUB": ptxas_rate([toolchain.ptx(CUB)]),
+        "spconv": ptxas_rate(native_code.images("spconv-cu118", None)[::12]),
+    }
+    for name, rate in peers.items():
+        print(f"{'ptxas, ' + name:28}{rate:10,.0f} instructions/s")
+    for wheel, peer in [("faiss-gpu-cu11", "CUB"), ("spconv-cu118", "spconv"), ("torch", "spconv")]:
+        if wheel != "torch" or "--torch" in sys.argv:
+            rate = port_rate(agreement.sources(wheel))
+            print(
+                f"{'relower, ' + wheel:28}{rate:10,.0f} instructions/s, {rate / peers[peer]:.0f} times ptxas on {peer}"
+            )
+    print(growth("instructions in a kernel", long_kernel(200, 1), long_kernel(2000, 1)))
+    print(growth("kernels in a cubin", long_kernel(10, 40), long_kernel(10, 400)))
+
+
 if __name__ == "__main__":
-    baseline = ptxas_rate([toolchain.ptx(CUB)])
-    print(f"{'ptxas, CUB':24}{baseline:12,.0f} instructions/s")
-    rate = port_rate(agreement.sources("faiss-gpu-cu11"))
-    print(f"{'relower, faiss':24}{rate:12,.0f} instructions/s, {rate / baseline:.0f} times ptxas")
+    main()
