@@ -17,7 +17,8 @@ from relower.sass.targets import SM90, SM120
 from tools import wide_ptx
 
 _WORDS = 0x2000
-_VARIES = re.compile(r"%(clock|globaltimer|total_smem)|cvta")  # with the instructions issued, or with the architecture
+# With the instructions issued, or with the architecture: the targets keep the end of reserved shared memory in envreg10.
+_VARIES = re.compile(r"%(clock|globaltimer|total_smem|envreg10)|cvta")
 
 
 def arguments(seed: int) -> list[Argument]:

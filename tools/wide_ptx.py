@@ -1,8 +1,8 @@
 """PTX for the whole instruction set of sm_80 to sm_89: a kernel for each instruction, type and modifier.
 
-`{x,y}` gives a statement for each choice, and ptxas says which of them exist. In operands, `d` is a result of the
-statement's first type and `a`, `b`, `c` are sources of its last, unless they end in a width; `d1` and `a1` are
-predicates, `[m]` is an address, and `d*4` a vector.
+`{x,y}` gives a statement for each choice, and ptxas says which of them exist. Within a choice `|` stands for a comma,
+and `<x>` is PTX's own braces. In operands, `d` is a result of the statement's first type and `a`, `b`, `c` are sources
+of its last, unless they end in a width; `d1` and `a1` are predicates, `[m]` is an address, and `d*4` a vector.
 """
 
 import re
@@ -22,7 +22,10 @@ _SIZES = "{u8,s8,u16,s16,b32,b64}"
 _SPACES = "{,.global,.shared}"
 _SCOPES = "{.cta,.gpu,.sys}"
 _EVICTIONS = "{,.L1::evict_first,.L1::evict_last,.L1::evict_unchanged,.L1::no_allocate}"
-_ATOMICS = "{add.u32,add.s32,add.u64,inc.u32,dec.u32,min.s32,max.u32,min.u64,max.s64,and.b32,or.b64,xor.b32,xor.b64}"
+_ATOMICS = (
+    "{add.u32,add.s32,add.u64,inc.u32,dec.u32,min.s32,max.u32,min.u64,max.s64,and.b32,and.b64,or.b32,or.b64,"
+    "xor.b32,xor.b64}"
+)
 _REAL_ATOMICS = "{add.f32,add.f64,add.noftz.f16,add.noftz.f16x2}"
 _SPECIAL = (
     "tid.x,tid.y,tid.z,ntid.x,ntid.y,ntid.z,ctaid.x,ctaid.y,ctaid.z,nctaid.x,nctaid.y,nctaid.z,laneid,warpid,nwarpid,"
@@ -165,6 +168,43 @@ nanosleep.u32 a
 {{@a1 trap,@a1 brkpt,@a1 exit,pmevent 1,pmevent.mask 3}}
 alloca.u64 %address, a, 16; st.local.b64 [%address], b; ld.volatile.b64 d, [%address+8]
 """
+# ptxas folds the first statements of each into the last, as a sign, a selector or a modifier.
+_SIGNS = "{neg,abs}"
+_UPPER_HALF = "mov.b32 %x, a; shr.u32 %x, %x, 16; cvt.u16.u32 %h, %x;"
+FOLDED = f"""
+{_SIGNS}.f32 %x, a; {{add,mul,min,max,div.approx}}{{,.ftz}}.f32 d, %x, b
+{_SIGNS}.f32 %x, a; {{min,max}}{{,.ftz}}.f32 d, b, %x
+{_SIGNS}.f32 %x, a; {{ex2,lg2,rcp,sqrt,sin}}.approx.ftz.f32 d, %x
+{_SIGNS}.f32 %x, a; cvt.{{rzi.s32,rni.f32,rn.f16,rn.bf16,rzi.s64,f64}}.f32 {{d16,d32,d64}}, %x
+{_SIGNS}{{,.ftz}}.f32 %x, a; selp.f32 d, %x, b, a1
+{_SIGNS}.f32 %x, a; set.lt{{,.ftz}}.f32.f32 d, %x, b
+setp.lt.ftz.f32 %p, a, b; selp.f32 d, 0f3F800000, 0f00000000, %p
+{_SIGNS}.f64 %u64, a; {{add,mul,min,max}}.f64 d, %u64, b
+{_SIGNS}.f64 %u64, a; cvt.{{rzi.s32,rn.f32,rni.f64}}.f64 {{d32,d64}}, %u64
+neg.f64 %u64, a; mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 d*2, <%u64>, b*1, c*2
+{_SIGNS}.f16x2 %x, a; {{add,mul,min,max,set.lt.f16x2}}.f16x2 d, {{%x|b,b|%x}}
+{_SIGNS}.f16 %h, a; {{add,mul,min,max,set.lt.f16}}.f16 d, {{%h|b,b|%h}}
+{_SIGNS}.bf16x2 %x, a; {{min,max}}.bf16x2 d, %x, b
+{_SIGNS}.f16x2 %x, a; fma.rn.f16x2 d, {{%x|b|c,b|c|%x}}
+{_SIGNS}.f16x2 %x, a; setp.lt.f16x2 d1|d1, %x, b
+setp.{{eq,lt}}.f16x2 %p|%q, a, b; {{and,or}}.pred d1, %p, %q
+set.{{eq,lt}}.f16x2.f16x2 %x, a, b; setp.eq.u32 d1, %x, 0x3c003c00
+{_UPPER_HALF} {{add,mul,min,max,set.lt.f16}}.f16 d16, %h, b16
+{_UPPER_HALF} setp.lt.f16 d1, %h, b16
+{_UPPER_HALF} cvt.{{f32,f64,rzi.s32,rzi.u16,rzi.s64,rni.f16,rzi.f16}}.f16 {{d16,d32,d64}}, %h
+{_UPPER_HALF} {{ex2,tanh}}.approx.f16 d16, %h
+{_UPPER_HALF} cvt.rn.{{f16,f32,f64}}.{{s16,u16}} {{d16,d32,d64}}, %h
+mov.b32 %x, a; mov.b32 <%h, %g>, %x; cvt.{{f32,f64,rzi.s32,rzi.u16,rni.f16}}.f16 {{d16,d32,d64}}, %g
+mov.b32 %x, a; mov.b32 <%h, %g>, %x; {{add,mul,min,set.lt.f16}}.f16 d16, %g, b16
+mov.b32 %x, a; shr.u32 %x, %x, {{8,16,24}}; cvt.rn.{{f32,f64}}.{{u8,s8}} {{d32,d64}}, %x
+not.b32 %x, a; {{popc.b32,clz.b32,bfind.s32,bfind.shiftamt.u32,brev.b32}} d, %x
+neg.s32 %x, a; {{mad.lo,mad.hi,dp4a.s32}}.s32 d, {{%x|b|c,b|c|%x}}
+{{neg.s64,not.b64}} %u64, a; mad.wide.{{s32,u32}} d, b32, c32, %u64
+mul.lo.s64 %u64, a, b; sub.s64 d, c, %u64
+cvt.s64.s32 %u64, a; shl.b64 %u64, %u64, 2; sub.s64 d, {{b64|%u64,%u64|b64}}
+max.s32 %x, a, 0; cvt.pack.sat.s8.s32.b32 d, %x, %x, c
+cvt.rni.s32.f32 %x, a; cvt.rni.s32.f32 %y, b; cvt.pack.sat.{{s8,u8}}.s32.b32 d, %x, %y, c
+"""
 
 _WIDTHS = {"pred": 1, "tf32": 32, "f16x2": 32, "bf16x2": 32, "e4m3x2": 16, "e5m2x2": 16}
 _TYPE = re.compile(r"\.(pred|tf32|b?f16x2|e\dm\dx2|(?:[usbf]|bf)(?:8|16|32|64))\b")
@@ -175,18 +215,23 @@ _SOURCINGS = ("rrr", "rir", "rpr", "rri", "rrp", "rur", "rru", "ppp", "uuu", "ui
 _ADDRESSES = ("%lane", "%lane+64", "%base+128", "%uniform+256", "%indexed+512", "%indexed")
 _PROLOGUE = """.visible .entry {name}(.param .u64 data, .param .align 8 .b8 values[256]) {{
 .reg .pred %v1_<99>; .reg .b16 %v16_<199>; .reg .b32 %v32_<399>; .reg .b64 %v64_<199>;
-.reg .b32 %t, %block, %u32; .reg .b64 %base, %lane, %uniform, %indexed, %own, %u64, %address;
+.reg .pred %p, %q; .reg .b16 %g, %h; .reg .b32 %t, %block, %u32, %x, %y;
+.reg .b64 %base, %lane, %uniform, %indexed, %own, %u64, %address;
 ld.param.u64 %base, [data]; mov.u32 %t, %tid.x; mov.u32 %block, %ctaid.x; mad.wide.u32 %own, %t, 8, %base;
 """
 
 
 def statements() -> list[str]:
-    return list(dict.fromkeys(each for template in TEMPLATES.strip().splitlines() for each in _expanded(template)))
+    templates = filter(None, (TEMPLATES + FOLDED).splitlines())
+    return list(dict.fromkeys(each for template in templates for each in _expanded(template)))
 
 
 def _expanded(template: str) -> Iterator[str]:
-    pieces = re.split(r"\{(.*?)\}", template)
-    return map("".join, product(*(piece.split(",") if at % 2 else [piece] for at, piece in enumerate(pieces))))
+    choices = [
+        [choice.replace("|", ", ") for choice in piece.split(",")] if at % 2 else [piece]
+        for at, piece in enumerate(re.split(r"\{(.*?)\}", template))
+    ]
+    return ("".join(each).replace("<", "{").replace(">", "}") for each in product(*choices))
 
 
 def kernel(name: str, statement: str) -> str:

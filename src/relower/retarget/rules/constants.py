@@ -16,7 +16,7 @@ from relower.sass.syntax import Kind
 from relower.sass.targets import Family
 
 # These decode with a uniform third source, but ptxas does not emit that for every target.
-_NO_UNIFORM_THIRD = ("PRMT", "IMAD.HI", "VABSDIFF")
+_NO_UNIFORM_THIRD = ("PRMT", "IMAD.HI", "VABSDIFF", "VABSDIFF4")
 
 
 def _with_operand(form: Form, kind: Kind) -> Form | None:
