@@ -3,6 +3,7 @@
 As a script, it writes the IR that the self-test ships: python -m tools.cuda_ir
 """
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -14,13 +15,13 @@ from tools.toolchain import assemble, cached
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples" / "nvidia"
 CLANG = (
-    "clang -x cuda --cuda-device-only --cuda-gpu-arch=sm_80 -nocudainc -nocudalib -Wno-unknown-cuda-version"
+    f"{os.environ.get('CLANG', 'clang')} -x cuda --cuda-device-only --cuda-gpu-arch=sm_80 -nocudainc -nocudalib"
     " -Xclang -target-feature -Xclang +ptx70 -S -emit-llvm"
 )
 
 
-def ir(source: str, optimisation: str = "-O2") -> str:
-    command = [*CLANG.split(), optimisation, "-w", "-I.", "-", "-o", "-"]
+def ir(source: str, options: str = "-O2") -> str:
+    command = [*CLANG.split(), *options.split(), "-w", "-I.", "-", "-o", "-"]
 
     def build() -> bytes:
         return subprocess.run(command, input=source.encode(), cwd=EXAMPLES, stdout=subprocess.PIPE, check=True).stdout

@@ -113,3 +113,33 @@ def test_a_hazard_fails_the_run():
     result = relower_("run bad.s")
     assert result.exit_code == 1
     assert "bad.s: word 2 (iwrite r1, 0): hazard" in result.stderr
+
+
+SAVED = {
+    "windows line ends": lambda text: text.replace("\n", "\r\n").encode(),
+    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "accents": lambda text: ("; Zoë, Ångström, Ștefan\x85 and\u2028 more\n" + text.replace("\n", " ; é\n")).encode(),
+    "windows-1252": lambda text: ("; Zoë, déjà… vu\r\n" + text.replace("\n", "\r\n")).encode("cp1252"),
+    "no last line end": lambda text: text.rstrip().encode(),
+}
+CUDA = Path(__file__).parent.parent / "backends" / "nvidia" / "cases" / "reconvergence.ll"
+ASSEMBLY = "endwhere\nldix r1\nnop\niwrite r1, 0\n"
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize(
+    ("text", "suffix", "to", "out"),
+    [
+        (ADD, ".ll", "connex", "k.cpp"),
+        (CUDA.read_text(), ".ll", "sm_120", "k.cubin"),
+        (ASSEMBLY, ".s", "connex", "k.bin"),
+    ],
+    ids=["connex", "nvidia", "assembly"],
+)
+def test_text_as_people_save_it(saved, text, suffix, to, out):
+    plain, odd = Path("plain" + suffix), Path("my kernels", "déjà vu (2)" + suffix.upper())
+    odd.parent.mkdir()
+    plain.write_text(text)
+    odd.write_bytes(SAVED[saved](text))
+    assert CliRunner().invoke(app, ["compile", str(odd), "--to", to, "-o", out]).exit_code == 0
+    assert Path(out).read_bytes() == relower.compile(plain, to=to, out="plain " + out)

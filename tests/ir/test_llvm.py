@@ -107,12 +107,33 @@ DEBUG_INFO = '!llvm.module.flags = !{!0}\n!0 = !{i32 2, !"Debug Info Version", i
         ('@f = constant float f0x3DCCCCCD\n!0 = !{!"clang version 23.1.3"}', "use clang 22 or older"),
         (DOUBLE.encode("utf-16"), "UTF-8"),
         (binding.parse_assembly(DOUBLE).as_bitcode()[:100], "not valid LLVM IR"),
+        (b"define i64 @k() {\nret i64 and (i64 1, i64 3)\n}\n; clang version 14", "try its bitcode"),
     ],
-    ids=["empty", "c", "undefined", "invalid", "invalid with debug information", "too new", "utf-16", "cut bitcode"],
+    ids=[
+        "empty",
+        "c",
+        "undefined",
+        "invalid",
+        "invalid with debug information",
+        "too new",
+        "utf-16",
+        "cut bitcode",
+        "too old",
+    ],
 )
 def test_bad_files_are_named_with_the_cause(tmp_path, content, cause):
     with pytest.raises(BadInput, match=f"k.ll .*({cause})"):
         read_llvm(saved(tmp_path, content))
+
+
+def test_each_of_many_structs_has_its_own_layout():
+    lines = [
+        f"%p{n} = getelementptr {{[{n} x i8], i8}}, ptr null, i32 0, i32 1\n%n{n} = ptrtoint ptr %p{n} to i64\n"
+        f"%s{n} = add i64 %s{n - 1}, %n{n}\n"
+        for n in range(1, 60)
+    ]
+    function = read(f"define i64 @k(i64 %s0) {{\n{''.join(lines)}ret i64 %s59\n}}")
+    assert interpret(function, [0]) == sum(range(60))
 
 
 @pytest.mark.parametrize(

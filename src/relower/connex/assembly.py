@@ -12,7 +12,7 @@ _REGISTER = re.compile(r"r([0-9]{1,3})")
 
 def assemble(text: str) -> list[int]:
     words = []
-    for number, line in enumerate(text.splitlines(), start=1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1):
         if statement := line.partition(";")[0].strip():
             try:
                 words.append(_parse(statement).encode())

@@ -7,7 +7,7 @@ from typing import Any
 from relower.errors import Reason, Refused
 from relower.ir.ops import Op
 from relower.ir.types import Type
-from relower.ir.values import Parameter, Value
+from relower.ir.values import Parameter, Value, Variable
 
 
 @dataclass(eq=False)
@@ -125,3 +125,4 @@ class Function:
 @dataclass(eq=False)
 class Program:
     functions: list[Function] = field(default_factory=list)
+    variables: list[Variable] = field(default_factory=list)  # that a host may ask for by name

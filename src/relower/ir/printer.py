@@ -2,7 +2,7 @@
 
 from relower.ir.function import Block, Function, Instruction
 from relower.ir.types import Kind, signed
-from relower.ir.values import Constant, Register, Shared, Symbol, Table, Value
+from relower.ir.values import Constant, Register, Symbol, Table, Value, Variable
 
 
 def show(function: Function) -> str:
@@ -38,8 +38,8 @@ def _value(value: Value, names: dict[Value, str]) -> str:
             return f"{value.space}[{value.name or value.bank}][{value.offset}]"
         case Register():
             return f"r{value.number}:{value.type}"
-        case Shared():
-            return value.name
+        case Variable():
+            return f"@{value.name}"
         case Table():
             return f"table[{len(value.data)}]"
     return names.get(value, "%?")

@@ -73,12 +73,15 @@ class Table(Value):
 
 
 @dataclass(frozen=True)
-class Shared(Value):
-    """The address of a variable that a block of threads shares. Without a size, the launch gives it one."""
+class Variable(Value):
+    """The address of a CUDA module's variable. A shared one without a size gets that from the launch."""
 
     name: str
+    space: "Space"
     size: int
     alignment: int
+    data: bytes = b""  # empty if it starts as zeros
+    is_exported: bool = False
     type: Type = POINTER
 
 

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from relower.backends.nvidia.compiler import PASSES, compile_kernel
+from relower.backends.nvidia.storage import Module
 from relower.check import Fault, check_cubin
 from relower.containers.cubin import NewKernel, read_cubin, write_kernels
 from relower.errors import BadInput, Reason, Refused
-from relower.ir import Function, read_llvm
+from relower.ir import Function, Program, read_llvm
 from relower.sass.targets import Machine
 
 
@@ -32,10 +33,13 @@ def compile_cubin(
                 for line in (f"; {function.name} after {name}", *text().splitlines()):
                     printing.show(line)
 
-        return compile_kernel(function, machine, watch)
+        return compile_kernel(function, machine, watch, module=module)
 
-    functions = [source] if isinstance(source, Function) else read_llvm(source, kernel, cuda=True).functions
-    cubin = write_kernels(machine.sm, list(map(compiled, functions)))
+    program = Program([source]) if isinstance(source, Function) else read_llvm(source, kernel, cuda=True)
+    module = Module()
+    for variable in program.variables:
+        module.place(variable)
+    cubin = write_kernels(machine.sm, list(map(compiled, program.functions)), module.data)
     for verdict in check_cubin(read_cubin(cubin), known_forms=True):
         for finding in verdict.findings:
             is_form = finding.fault in (Fault.UNKNOWN_FORM, Fault.UNKNOWN_SIGNAL)

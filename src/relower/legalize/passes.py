@@ -20,6 +20,12 @@ def optimize(function: Function) -> None:
     hoist_invariants(function)
 
 
+def halve_past_widest(function: Function) -> None:
+    """Take scalar arithmetic on up to 128 bits down to 64. Loads, stores and conversions of that width stay."""
+    promote(function, Target(bits=8))
+    halve(function, 2 * WIDEST, Target(WIDEST))
+
+
 def legalize(function: Function, target: Target) -> None:
     """Leave only what the target can do, in place."""
 

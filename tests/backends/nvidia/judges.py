@@ -6,9 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from relower.containers.cubin import read_cubin
 from relower.emulate.sass import Emulator
 from relower.jobs.compiling_nvidia import compile_cubin
 from relower.jobs.devices import Call
+from relower.sass.codec import decode
+from relower.sass.targets import parse_target
+from relower.sass.text import show
 from tests.backends.connex.judges import Cpu
 
 HEADER = 'target triple = "nvptx64-nvidia-cuda"\n'
@@ -26,6 +30,30 @@ def run(cubin, *arguments, kernel="k", threads=32, seed=0, restless=True):
     """Divergent paths may interleave after every instruction."""
     emulator = Emulator(seed, restless=restless, patience=10**6)
     return Call(kernel, arguments, 1, threads).run(emulator, emulator.load(cubin)).buffers
+
+
+def assert_barriers_pair_up(blob):
+    """On every path, a thread is in a convergence barrier just from its BSSY to its BSYNC, BREAK or EXIT."""
+    cubin = read_cubin(blob)
+    for kernel in cubin.functions:
+        lines = [show(row, 16 * at) for at, row in enumerate(decode(kernel.code, parse_target(str(cubin.sm)).family))]
+        held, pending = {}, [(0, frozenset())]
+        while pending:
+            at, barriers = pending.pop()
+            if at in held:
+                assert held[at] == barriers or lines[at] == "EXIT", (kernel.name, at)
+                continue
+            held[at] = barriers
+            guard, name, rest = re.match(r"(@\S+ )?(\w+)(.*)", lines[at]).groups()
+            if name in ("BSSY", "BSYNC", "BREAK"):
+                barrier = rest.partition(",")[0]
+                assert (barrier in barriers) == (name != "BSSY"), (kernel.name, at)
+                assert not any(each != barrier and each.split()[-1] == barrier.split()[-1] for each in barriers)
+                barriers ^= {barrier}
+            if name == "BRA":
+                pending.append((int(rest, 16) // 16, barriers))
+            if guard or name not in ("BRA", "EXIT"):
+                pending.append((at + 1, barriers))
 
 
 def over_rows(body, width):

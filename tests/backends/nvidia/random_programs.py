@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 
 from relower.sass.targets import TARGETS
-from tests.backends.nvidia.judges import as_bits, build, on_cpu, on_gpu, over_rows
+from tests.backends.nvidia.judges import as_bits, assert_barriers_pair_up, build, on_cpu, on_gpu, over_rows
 
 I32 = "i32"
 INTEGERS = {"i8": 8, "i16": 16, "i32": 32, "i64": 64}
@@ -177,13 +177,17 @@ def check(seed):
     if seed % 4 == 0:
         kernel = kernel.replace("(ptr %rows)", '(ptr %rows) "nvvm.maxnreg"="24"')
     rows = inputs(program.variables, seed)
-    np.testing.assert_array_equal(
-        on_gpu(build(kernel, TARGETS[seed % 3]), rows, seed), on_cpu(loop, rows), f"seed {seed}"
-    )
+    cubin = build(kernel, TARGETS[seed % 3])
+    assert_barriers_pair_up(cubin)
+    np.testing.assert_array_equal(on_gpu(cubin, rows, seed), on_cpu(loop, rows))
 
 
 if __name__ == "__main__":
     seeds = range(int(sys.argv[1]), int(sys.argv[2]))
     for each in seeds:
-        check(each)
+        try:
+            check(each)
+        except Exception:
+            print(f"seed {each}", file=sys.stderr)
+            raise
     print(f"{len(seeds)} programs agree")

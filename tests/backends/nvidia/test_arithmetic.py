@@ -83,6 +83,53 @@ def test_float_compares_and_extremes(machine, type, size):
     assert_agrees(machine, type, operations, list(product(values, repeat=2)))
 
 
+@MACHINES
+@pytest.mark.parametrize(("type", "size"), [("half", 2), ("float", 4), ("double", 8)])
+def test_every_float_operation_takes_every_sign(machine, type, size):
+    """Only some instructions are known to take a sign as a modifier, and building refuses an unknown form."""
+    suffix, other = f"f{8 * size}", "fptrunc double {0} to half" if size == 8 else f"fpext {type} {{0}} to double"
+    operations = [(type, f"fneg {type} %a"), (type, f"call {type} @llvm.fabs.{suffix}({type} %b)")]
+    operations.append((type, f"fneg {type} %r3"))
+    for a, b in (("%r2", "%r3"), ("%r3", "%r4"), ("%r4", "-2.5"), ("-2.5", "%r2")):
+        operations += [(type, f"{op} {type} {a}, {b}") for op in ("fadd", "fsub", "fmul", "fdiv")]
+        operations += [("i1", f"fcmp ule {type} {a}, {b}"), (other.split()[-1], other.format(a))]
+        for name, count in {"minnum": 2, "maxnum": 2, "fma": 3, "sqrt": 1, "floor": 1, "round": 1}.items():
+            arguments = ", ".join(f"{type} {each}" for each in (a, b, a)[:count])
+            operations.append((type, f"call {type} @llvm.{name}.{suffix}({arguments})"))
+    values = np.array([0.25, 0.5, -1, 2.5, -7.5, np.inf, np.nan], f"f{size}").view(f"u{size}").tolist()
+    assert_agrees(machine, type, operations, list(product(values, repeat=2)))
+
+
+@pytest.mark.parametrize(("type", "size"), [("half", 2), ("float", 4), ("double", 8)])
+def test_float_classes(type, size):
+    real = np.finfo(f"f{size}")
+    edges = np.array([0, real.tiny, np.inf, np.nan], real.dtype).view(f"u{size}").tolist()
+    near = [
+        (each + step + sign) % (1 << 8 * size)
+        for each in edges
+        for step in (-1, 0, 1)
+        for sign in (0, 128 << 8 * size - 8)
+    ]
+    masks = [*(1 << bit for bit in range(10)), 0, 0x108, 0x207]
+    operations = [("i1", f"call i1 @llvm.is.fpclass.f{8 * size}({type} %a, i32 {mask})") for mask in masks]
+    assert_agrees(SM120, type, operations, [(each, 0) for each in near])
+
+
+@pytest.mark.parametrize("bits", [65, 128])
+def test_integers_past_64_bits(bits):
+    wide = f"i{bits}"
+    lines = [f"%{v}.wide = sext i64 %{v} to {wide}\n%{v}.big = mul {wide} %{v}.wide, -77777777777777777" for v in "ab"]
+    lines += [f"%count = and {wide} %b.wide, {63 if bits == 65 else 127}"]
+    texts = [f"{op} {wide} %a.big, %b.big" for op in ("add", "sub", "mul", "xor")] + [f"udiv {wide} %a.big, 10"]
+    texts += [f"{op} {wide} %a.big, %count" for op in ("shl", "lshr", "ashr")]
+    lines += [f"%w{at} = {text}\n%h{at} = lshr {wide} %w{at}, {bits - 64}" for at, text in enumerate(texts)]
+    operations = [("i64", f"trunc {wide} %{part}{at} to i64") for at in range(len(texts)) for part in "wh"]
+    operations += [("i1", f"icmp {test} {wide} %a.big, %b.big") for test in random_programs.INTEGER_TESTS]
+    *programs, rows = table("i64", operations, list(product(EDGES, [*EDGES[:8], *COUNTS, 64, 65])))
+    kernel, loop = (each.replace("%r2 = ", "\n".join([*lines, "%r2 = "])) for each in programs)
+    np.testing.assert_array_equal(on_gpu(build(kernel, SM120), rows), on_cpu(loop, rows))
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_random_programs(seed):
     random_programs.check(seed)

@@ -16,9 +16,12 @@ from tools.cuda_ir import peer_cubin
 GLOBALS = """
 @tile = internal addrspace(3) global [512 x i32] undef, align 16
 @primes = private constant [8 x i16] [i16 2, i16 3, i16 5, i16 7, i16 11, i16 13, i16 17, i16 -19]
-@counter = addrspace(1) global i32 0
-@bank = addrspace(4) externally_initialized constant i32 0
+@counter = external addrspace(1) global i32
+@bank = addrspace(4) externally_initialized constant {[9000 x i32], i32} {[9000 x i32] zeroinitializer, i32 77}
+@pointer = addrspace(1) global ptr @primes
 declare i32 @elsewhere(i32)
+declare i32 @vprintf(ptr, ptr)
+declare i32 @__nv_abs(i32)
 """
 # Each thread has `%own` and `%shared`, 32 bytes each, and `%x`, the first word of its own. `%r` replaces that word.
 KERNEL = """define ptx_kernel void @{name}(ptr %rows, ptr byval([4 x i32]) align 4 %structure, i8 %byte) {{
@@ -41,7 +44,11 @@ COPY = "call void @llvm.memcpy.p0.p0.i64(ptr align 16 {}, ptr align 16 {}, i64 3
 
 def atomics(pointer):
     """Every operation in turn on a thread's own words, so that the order of threads cannot matter."""
-    lines = [f"%wide = getelementptr i8, ptr {pointer}, i32 8", "%i32.0 = mul i32 %x, 77", "%i64.0 = sext i32 %x to i64"]
+    lines = [
+        f"%wide = getelementptr i8, ptr {pointer}, i32 8",
+        "%i32.0 = mul i32 %x, 77",
+        "%i64.0 = sext i32 %x to i64",
+    ]
     names = ["add", "sub", "and", "or", "xor", "min", "max", "umin", "umax", "xchg"]
     for type, place in (("i32", pointer), ("i64", "%wide")):
         for at, name in enumerate(names + ["uinc_wrap", "udec_wrap"] * (type == "i32")):
@@ -52,7 +59,9 @@ def atomics(pointer):
     for type, offset in (("float", 16), ("double", 24)):
         lines += [f"%{type} = getelementptr i8, ptr {pointer}, i32 {offset}", f"store {type} 1.5, ptr %{type}"]
         lines.append(f"%{type}.old = atomicrmw fadd ptr %{type}, {type} 2.25 monotonic")
-    return "\n".join([*lines, "%done = extractvalue {i64, i1} %i64.swap, 1", "%r = select i1 %done, i32 %i32.12, i32 0"])
+    return "\n".join(
+        [*lines, "%done = extractvalue {i64, i1} %i64.swap, 1", "%r = select i1 %done, i32 %i32.12, i32 0"]
+    )
 
 
 BODIES = {
@@ -91,6 +100,22 @@ BODIES = {
         %prime = load i16, ptr %entry
         %b = sext i16 %prime to i32
         %r = mul i32 %a, %b""",
+    "constant_expressions": """%n = ptrtoint ptr %shared to i64
+        %d = sub i64 %n, add (i64 ptrtoint (ptr addrspacecast (ptr addrspace(3) @tile to ptr) to i64), i64 4)
+        %r = trunc i64 %d to i32""",
+    "aggregates": """%whole = load volatile {i8, [2 x {i16, i32}]}, ptr %own
+        %changed = insertvalue {i8, [2 x {i16, i32}]} %whole, {i16, i32} {i16 5, i32 6}, 1, 0
+        %chosen = select i1 %odd, {i8, [2 x {i16, i32}]} %whole, {i8, [2 x {i16, i32}]} %changed
+        br label %round
+        round:
+        %last = phi {i8, [2 x {i16, i32}]} [zeroinitializer, %start], [%chosen, %round]
+        %count = phi i32 [0, %start], [%next, %round]
+        %next = add i32 %count, 1
+        store volatile {i8, [2 x {i16, i32}]} %last, ptr %own
+        %more = icmp ult i32 %count, %few
+        br i1 %more, label %round, label %end
+        end:
+        %r = extractvalue {i8, [2 x {i16, i32}]} %last, 1, 1, 1""",
     "written_structure": """%member = getelementptr i32, ptr %structure, i32 %few
         store i32 %x, ptr %member
         %r = load i32, ptr %structure""",
@@ -158,6 +183,17 @@ def test_equals_what_ptxas_builds(name, machine):
     assert (ours[0] != rows).any()
 
 
+def test_a_constant_beyond_the_reach_of_an_offset():
+    body = "%r = load i32, ptr addrspace(4) getelementptr (i32, ptr addrspace(4) @bank, i32 9000)"
+    found = run(build(module({"k": body}), SM90), np.zeros((32, 8), np.uint32), bytes(16), np.int8(0))
+    assert (found[0][:, 0] == 77).all()
+
+
+def test_too_many_constants_are_refused():
+    with pytest.raises(Refused, match=r"at most 65,536 constant bytes.*@more"):
+        build(module({"k": BODIES["constants"]}) + "@more = addrspace(4) global [8000 x i32] zeroinitializer", SM120)
+
+
 def test_vectors_are_loaded_whole():
     (kernel,) = read_cubin(build(module({"k": BODIES["shared_atomics"]}), SM120)).functions
     text = "\n".join(listing(decode(kernel.code, SM120.family)))
@@ -167,15 +203,21 @@ def test_vectors_are_loaded_whole():
 SHUFFLE = "call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 -1, i32 {}, i32 0, i32 31)"
 REFUSED = {
     "%r = call i32 @elsewhere(i32 %x)": "cannot be inlined",
-    '%r = call i32 asm "mov.u32 $0, %clock;", "=r"()': "only direct calls",
+    '%r = call i32 asm "mov.u32 $0, %clock;", "=r"()': "%clock is not supported in inline PTX",
+    '%r = call i32 asm "ld.u32 $0, [$1];", "=r,l"(ptr %own)': "`ld.u32 .*` is not supported in inline PTX",
+    '%r = call i32 asm "addc.u32 $0, $1, 1;", "=r,r"(i32 %x)': "`addc.u32 .*` is not supported in inline PTX",
+    "%r = call i32 %own()": "only direct calls",
+    "%r = call i32 @vprintf(ptr %own, ptr null)": "printf calls the driver",
+    "%r = call i32 @__nv_abs(i32 %x)": "is in libdevice",
     "%r = call i32 @llvm.nvvm.read.ptx.sreg.clock()": "the intrinsic llvm.nvvm.read.ptx.sreg.clock is not supported",
-    "%r = load i32, ptr addrspace(1) @counter": "pass it as an argument",
-    "%r = load i32, ptr addrspace(4) @bank": "pass it as an argument",
-    "%r = load atomic i32, ptr %own acquire, align 4": "atomic",
+    "%r = load i32, ptr addrspace(1) @counter": "not a variable defined in this file",
+    "%r = load i32, ptr addrspace(1) @pointer": "the address or constant expression @primes",
+    "store i32 1, ptr addrspace(4) @bank\n%r = add i32 %x, 1": "constant memory cannot be written",
     "%r = atomicrmw nand ptr %own, i32 1 monotonic": "an atomic nand",
     "%h = atomicrmw add ptr %own, i16 1 monotonic\n%r = zext i16 %h to i32": "32 or 64 bits",
-    "%w = zext i32 %x to i128\n%r = trunc i128 %w to i32": "at most 64 bits",
-    "call void @llvm.memset.p0.i32(ptr %own, i8 0, i32 %few, i1 0)\n%r = add i32 %x, 1": "constant size",
+    "%w = zext i32 %x to i256\n%r = trunc i256 %w to i32": "at most 128 bits",
+    "%room = alloca i32, i32 %few\n%r = load volatile i32, ptr %room": "constant size",
+    "%r = add i32 %x, ptrtoint (ptr addrspace(3) @tile to i32)": "only a generic or a global pointer",
     "%r = ptrtoint ptr addrspace(3) @tile to i32": "only a generic or a global pointer",
 }
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from relower.backends.nvidia.code import MOVE, MOVE_64, Code, Register, Step, Virtual, fresh
 from relower.backends.nvidia.liveness import Liveness
 from relower.backends.nvidia.natives import size_suffix
-from relower.backends.nvidia.pointers import round_up
+from relower.backends.nvidia.storage import round_up
 from relower.errors import Reason, Refused
 from relower.sass.columns import PT, STACK_POINTER
 

@@ -13,6 +13,7 @@ from relower.ir.values import Constant, Value, constant, uniform_bits
 from relower.sass.targets import Family, Machine
 
 _SUM = "IADD3 {0}, PT, PT, "
+# ptxas is not seen to give HMUL2 or FMNMX a negated source.
 _PLAIN = {
     (Op.MUL, I32): "IMAD {0}, {1}, {2:i}, RZ",
     (Op.SHL, I32): "SHF.L.U32 {0}, {1}, {2:i}, RZ",
@@ -21,11 +22,11 @@ _PLAIN = {
     (Op.ABS, I32): "IABS {0}, {1}",
     (Op.CTPOP, I32): "POPC {0}, {1}",
     (Op.FADD, F16): "HADD2 {0}, {1:m}.H0_H0, {2:m}.H0_H0",
-    (Op.FMUL, F16): "HMUL2 {0}, {1:m}.H0_H0, {2:m}.H0_H0",
+    (Op.FMUL, F16): "HMUL2 {0}, {1}.H0_H0, {2}.H0_H0",
     (Op.FADD, F32): "FADD {0}, {1:m}, {2:f}",
     (Op.FMUL, F32): "FMUL {0}, {1:m}, {2:f}",
-    (Op.FMIN, F32): "FMNMX {0}, {1:m}, {2:f}, PT",
-    (Op.FMAX, F32): "FMNMX {0}, {1:m}, {2:f}, !PT",
+    (Op.FMIN, F32): "FMNMX {0}, {1}, {2:k}, PT",
+    (Op.FMAX, F32): "FMNMX {0}, {1}, {2:k}, !PT",
     (Op.FADD, F64): "DADD {0}, {1:m}, {2:f}",
     (Op.FMUL, F64): "DMUL {0}, {1:m}, {2:f}",
 }

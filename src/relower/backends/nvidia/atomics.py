@@ -71,14 +71,20 @@ def _swap(build: Builder, place: Place, address: Value, expected: Value, new: Va
     return effect(build, text, [new.type], address, expected, new, adjacent=True, polls=True)[0]
 
 
+def _has_instruction(name: str, bits: int, place: Place) -> bool:
+    """Else it is a loop of compare-and-swap."""
+    if place is Place.GLOBAL:
+        return bits == 32 or not name.endswith("_wrap")
+    return (bits == 32 and name != "fadd") or (name, place) == ("xchg", Place.SHARED)
+
+
 def _update(build: Brancher, atomic: Instruction, place: Place, is_used: bool) -> Value:
     (address, value), name = atomic.operands, atomic.attributes["operation"]
     type = value.type
     if name in ("sub", "fsub"):
         name, value = name.replace("sub", "add"), build.negate(value)
     operation, op = _OPERATIONS.get(name, (None, None))
-    is_direct = place is Place.GLOBAL or (type.bits == 32 and name != "fadd") or (name, place) == ("xchg", Place.SHARED)
-    if operation and is_direct and (type.bits == 32 or operation not in ("INC", "DEC")):
+    if operation and _has_instruction(name, type.bits, place):
         kind = f".S{type.bits}" if name in ("min", "max") else size_suffix(type.size)
         kind = {F32: ".F32.FTZ.RN", F64: ".F64.RN"}[type] if name == "fadd" else kind
         if place is Place.GLOBAL and not is_used and name != "xchg":
@@ -87,11 +93,11 @@ def _update(build: Brancher, atomic: Instruction, place: Place, is_used: bool) -
         ending = " " if place is Place.SHARED else ".STRONG.GPU PT, "
         text = f"ATOM{LETTERS[place]}.{operation}{kind}{ending}{{0}}, {address_text(place, 1)}, {{2}}"
         return effect(build, text, [type], address, value, polls=is_used)[0]
-    if not op:
+    if not op and name != "xchg":
         raise atomic.refusal(f"an atomic {name} of {type} is not supported in {place} memory")
 
     def attempt(guess: Value) -> tuple[Value, Value]:
-        new = build.op(op, build.bitcast(guess, type), value)
+        new = build.op(op, build.bitcast(guess, type), value) if op else value
         old = _swap(build, place, address, guess, build.bitcast(new, guess.type))
         return old, Term(build, old).eq(Term(build, guess)).value
 

@@ -16,7 +16,8 @@ class Brancher(Builder):
         start, aside, after = self.block, self.function.add_block(), self.function.add_block()
         self.branch(predicate, aside, after)
         self.at_end(aside)
-        incoming = {start: usual, aside: make()}
+        made = make()
+        incoming = {start: usual, self.block: made}
         self.jump(after)
         self.at_end(after)
         return self.phi(usual.type, incoming).result

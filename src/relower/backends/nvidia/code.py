@@ -82,8 +82,8 @@ class Chunk:
     depth: int  # of loops
     steps: list[Step] = field(default_factory=list)
     successors: list["Chunk"] = field(default_factory=list, repr=False)
-    opens: list[tuple[int, "Chunk"]] = field(default_factory=list, repr=False)  # each barrier, and where it is closed
-    closes: int | None = None
+    opens: list[tuple[str, "Chunk"]] = field(default_factory=list, repr=False)  # each barrier, and where it is closed
+    closes: str | None = None
 
 
 @dataclass

@@ -13,18 +13,20 @@ from relower.backends.nvidia.convergence import plan_convergence
 from relower.backends.nvidia.division import lower_float_divisions
 from relower.backends.nvidia.emission import emit
 from relower.backends.nvidia.intrinsics import lower_intrinsic
-from relower.backends.nvidia.pointers import Storage, copy_changing_structures, lower_pointers, round_up
+from relower.backends.nvidia.pointers import copy_changing_structures, lower_pointers
 from relower.backends.nvidia.rules import adapt, combine, contract
 from relower.backends.nvidia.scalars import scalarize
 from relower.backends.nvidia.scheduling import schedule
 from relower.backends.nvidia.selection import select_instructions
 from relower.backends.nvidia.splitting import split_wide_steps
+from relower.backends.nvidia.storage import Module, Storage, round_up
+from relower.backends.nvidia.transfers import lower_transfers
 from relower.containers.cubin import NewKernel
 from relower.errors import Reason, Refused
-from relower.ir import Function, Op, show, verify
+from relower.ir import Function, Instruction, Op, show, verify
 from relower.legalize.cleanup import hoist_invariants
 from relower.legalize.guards import remove_guards
-from relower.legalize.passes import WIDEST, legalize
+from relower.legalize.passes import WIDEST, halve_past_widest, legalize
 from relower.legalize.rewriter import rewrite
 from relower.legalize.target import Target
 from relower.legalize.textures import fold_level_zero
@@ -50,13 +52,18 @@ Watcher = Callable[[str, Callable[[], str]], None]  # gets the name of each pass
 
 
 def compile_kernel(
-    source: Function, machine: Machine, watch: Watcher = lambda name, text: None, target: Target = NVIDIA
+    source: Function,
+    machine: Machine,
+    watch: Watcher = lambda name, text: None,
+    target: Target = NVIDIA,
+    module: Module | None = None,
 ) -> NewKernel:
+    """`module` gets the variables that the kernel uses."""
     verify(source)
     _refuse_what_is_no_kernel(source)
     function, most = source.copy(), _most_registers(source)
     watch("read", partial(show, function))
-    storage = _lower(function, machine)
+    storage = _lower(function, machine, module or Module())
     watch("lower", partial(show, function))
     rewrite(function, fold_level_zero)
     legalize(function, target)
@@ -64,7 +71,7 @@ def compile_kernel(
     hoist_invariants(function)
     watch("legalize", partial(show, function))
 
-    code = select_instructions(function, plan_convergence(function), machine, storage.frame_size)
+    code = select_instructions(function, plan_convergence(function, machine), machine, storage.frame_size)
     as_text = partial(machine_code.show, code)
     watch("select", as_text)
     coalesce(code)
@@ -80,13 +87,18 @@ def compile_kernel(
     return _describe(function, storage, code, rows, most)
 
 
-def _lower(function: Function, machine: Machine) -> Storage:
+def _lower(function: Function, machine: Machine, module: Module) -> Storage:
     """Leave no vectors, pointers, calls or divisions."""
     remove_guards(function)
     copy_changing_structures(function)
+    lower_transfers(function)
     scalarize(function)
     rewrite(function, partial(lower_intrinsic, machine=machine))
-    storage = lower_pointers(function, machine)
+    storage = lower_pointers(function, machine, module)
+    if _wider_than(function, WIDEST):
+        halve_past_widest(function)
+    if wide := _wider_than(function, WIDEST):
+        raise wide.refusal(f"this {wide.op} is supported on at most {WIDEST} bits")
     contract(function)
     lower_atomics(function)
     lower_float_divisions(function)
@@ -107,9 +119,13 @@ def _refuse_what_is_no_kernel(function: Function) -> None:
     for parameter in function.parameters:
         if parameter.type.lanes or parameter.type.bits not in (1, 8, 16, 32, 64):
             raise _refusal(function, f"a parameter of type {parameter.type} is not supported")
-    for instruction in function.instructions():
-        if any(value.type.bits > WIDEST for value in (*instruction.results, *instruction.operands)):
-            raise instruction.refusal(f"integers have at most {WIDEST} bits")
+    if wide := _wider_than(function, 2 * WIDEST):
+        raise wide.refusal(f"integers have at most {2 * WIDEST} bits")
+
+
+def _wider_than(function: Function, bits: int) -> Instruction | None:
+    instructions = (each for each in function.instructions() if each.op not in (Op.SPLIT, Op.MERGE))
+    return next((each for each in instructions for v in (*each.results, *each.operands) if v.type.bits > bits), None)
 
 
 def _bound(function: Function, name: str, count: int = 1) -> tuple[int, ...]:
@@ -146,7 +162,6 @@ def _describe(function: Function, storage: Storage, code: machine_code.Code, row
         shared_alignment=storage.shared_alignment,
         frame_size=code.frame_size,
         barriers=1 + max(each.attributes.get("barrier", -1) for each in function.instructions()),
-        literals=storage.tables,
         largest_block=_bound(function, "maxntid", 3),
         required_block=_bound(function, "reqntid", 3),
         has_textures=bool(code.handles),

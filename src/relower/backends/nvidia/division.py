@@ -135,12 +135,17 @@ def _scaled_quotient(build: Builder, a: Value, b: Value) -> Value:
     return build.bitcast((exponent.less(1).select(subnormal, normal) | sign).value, F64)
 
 
+def refine_inverse_root(build: Builder, x: Value, inverse: Value) -> Value:
+    """Of a double, from the hardware's estimate."""
+    error = fused(build, x, build.negate(build.op(Op.FMUL, inverse, inverse)), constant(F64, 1))
+    series = fused(build, error, constant(F64, 0.375), constant(F64, 0.5))
+    return fused(build, series, build.op(Op.FMUL, inverse, error), inverse)
+
+
 def _plain_root(build: Builder, x: Value) -> Value:
     inverse = _estimate(build, "RSQ", x)
     if x.type == F64:
-        error = fused(build, x, build.negate(build.op(Op.FMUL, inverse, inverse)), constant(F64, 1))
-        series = fused(build, error, constant(F64, 0.375), constant(F64, 0.5))
-        inverse = fused(build, series, build.op(Op.FMUL, inverse, error), inverse)
+        inverse = refine_inverse_root(build, x, inverse)
     root = build.op(Op.FMUL, x, inverse)
     return fused(build, fused(build, build.negate(root), root, x), _times(build, inverse, 0.5), root)
 

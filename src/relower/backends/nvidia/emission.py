@@ -22,7 +22,7 @@ from relower.sass.text import parse
 
 _LONGEST_GUARDED = 7  # steps; a divergent branch around them costs three of its own
 # The stalls that ptxas gives instructions whose effects are not in registers. All others get theirs later.
-_STALLS = dict.fromkeys(("BRA", "BSYNC", "EXIT", "BPT"), "5+") | {"ERRBAR": "0", "CCTL": "2+"}
+_STALLS = dict.fromkeys(("BRA", "BSYNC", "BREAK", "EXIT", "BPT"), "5+") | {"ERRBAR": "0", "CCTL": "2+"}
 _STALLS |= dict.fromkeys(("BAR", "MEMBAR", "CGAERRBAR", "WARPSYNC"), "6+")
 
 
@@ -83,10 +83,10 @@ def _lay_out(code: Code, machine: Machine) -> tuple[list[_Line], dict[Chunk, int
     for chunk, following in zip(chunks, [*chunks[1:], None], strict=True):
         starts[chunk] = len(lines)
         if chunk.closes is not None:
-            lines.append(_Line(f"BSYNC B{chunk.closes}"))
+            lines.append(_Line(f"BSYNC{chunk.closes}"))
         steps = chunk.steps[:-1] if len(chunk.successors) == 2 else chunk.steps
         lines += [_Line(spell(step), guarded.get(step, ""), source=step.line) for step in steps]
-        lines += [_Line(f"BSSY B{barrier}, 0x0", target=end, past=1) for barrier, end in chunk.opens]
+        lines += [_Line(f"BSSY{barrier}, 0x0", target=end, past=1) for barrier, end in chunk.opens]
         lines += _leave(chunk, following)
     return [*lines, _Line("BRA 0x0")], starts
 

@@ -1,7 +1,7 @@
 """Machine instructions inside the IR, and what is known about the memory that they touch.
 
 Their `text` is assembly with numbered fields: the results, then the operands. A field is a register, unless it says
-what else it takes: `i` an integer, `m` a float's sign and magnitude modifiers, `f` those or a float.
+what else it takes: `i` an integer, `k` a float, `m` a float's sign and magnitude as modifiers, `f` those or a float.
 """
 
 from collections.abc import Sequence
@@ -22,11 +22,11 @@ class Place(StrEnum):
     SHARED = auto()
     LOCAL = auto()
     PARAMETERS = auto()
-    TABLES = auto()
+    CONSTANT = auto()
     GENERIC = auto()
 
 
-BANKS = {Place.PARAMETERS: 0, Place.TABLES: 2}
+BANKS = {Place.PARAMETERS: 0, Place.CONSTANT: 3}
 WINDOWED = frozenset({Place.SHARED, Place.LOCAL, *BANKS})  # their addresses have 32 bits
 
 

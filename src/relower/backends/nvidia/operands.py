@@ -106,7 +106,7 @@ def _immediate(value: Value, kind: str) -> Operand | None:
         return None
     if kind == "i":
         return bits
-    if kind != "f" or value.type == F16 or not math.isfinite(float_of(bits, value.type.bits)):
+    if kind not in ("f", "k") or value.type == F16 or not math.isfinite(float_of(bits, value.type.bits)):
         return None
     if value.type == F32:
         return numerals.write(syntax.Kind.FLOAT, bits, 0)

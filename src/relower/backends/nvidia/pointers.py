@@ -1,35 +1,19 @@
-"""Lay out parameters and variables, find which memory each pointer reaches, and make it an integer."""
-
-from dataclasses import dataclass, field
+"""Find which memory each pointer reaches, and make it an integer."""
 
 from relower.backends.nvidia.natives import BANKS, WINDOWED, Access, Place, native, read_bank
-from relower.containers.cubin import parameter_base
+from relower.backends.nvidia.storage import Module, Storage
 from relower.ir.builder import Builder
 from relower.ir.function import Block, Function, Instruction, Result, defined_by
 from relower.ir.ops import Op
 from relower.ir.terms import Term
 from relower.ir.types import I32, I64, POINTER, Type
-from relower.ir.values import Constant, Parameter, Shared, Table, Value, constant
+from relower.ir.values import Constant, Parameter, Value, Variable, constant
 from relower.sass import bank0
 from relower.sass.targets import Machine
 
 _DERIVING = (Op.PTR_ADD, Op.PHI, Op.SELECT, Op.MOVE)
-_WIDEST_ACCESS = 16
-# In bytes. A constant's offset has 16 bits and a sign.
-_MOST_PARAMETERS, _MOST_SHARED, _MOST_TABLES, _MOST_LOCAL = 4096, 48 << 10, 32 << 10, 512 << 10
-
-
-@dataclass
-class Storage:
-    parameters: dict[Parameter, tuple[int, int]] = field(default_factory=dict)  # offset and size
-    shared_size: int | None = None
-    shared_alignment: int = _WIDEST_ACCESS
-    frame_size: int = 0
-    tables: bytes = b""
-
-
-def round_up(number: int, unit: int) -> int:
-    return number + -number % unit
+# Where bank 0 holds the generic address of each
+_WINDOWS = {Place.LOCAL: bank0.LOCAL_WINDOW, Place.CONSTANT: bank0.Item(0x0D0, 0x120)}
 
 
 def is_atomic(instruction: Instruction) -> bool:
@@ -42,7 +26,7 @@ def copy_changing_structures(function: Function) -> None:
     for parameter in function.parameters:
         if parameter.copy_alignment and any(
             parameter in roots.get(operand, {operand})
-            and (each.op, at) not in ((Op.LOAD, 0), (Op.PTR_ADD, 0), (Op.COPY, 1))
+            and ((each.op, at) not in ((Op.LOAD, 0), (Op.PTR_ADD, 0), (Op.COPY, 1)) or each.attributes.get("overlaps"))
             for each in function.instructions()
             for at, operand in enumerate(each.operands)
         ):
@@ -53,8 +37,8 @@ def copy_changing_structures(function: Function) -> None:
             build.produce(Op.COPY, [copy, parameter, constant(I64, parameter.extent)], [], manner | {"overlaps": False})
 
 
-def lower_pointers(function: Function, machine: Machine) -> Storage:
-    lowering = _Lowering(function, machine)
+def lower_pointers(function: Function, machine: Machine, module: Module) -> Storage:
+    lowering = _Lowering(function, machine, module)
     for block in function.blocks:
         for instruction in list(block.instructions):
             lowering.lower(instruction, block)
@@ -81,10 +65,8 @@ def _place_of(root: Value) -> Place:
             return Place.PARAMETERS if root.copy_alignment else Place.GLOBAL
         case Constant():
             return Place.GLOBAL
-        case Shared():
-            return Place.SHARED
-        case Table():
-            return Place.TABLES
+        case Variable():
+            return Place(root.space)
     return Place.LOCAL if defined_by(root, Op.ALLOCA) else Place.GENERIC
 
 
@@ -93,16 +75,11 @@ def _integer_type(place: Place) -> Type:
 
 
 class _Lowering:
-    def __init__(self, function: Function, machine: Machine) -> None:
-        self.machine, self.storage, self.build = machine, Storage(), Builder()
-        self.roots = _find_roots(function)
-        values = {v: each for each in function.instructions() for v in (*each.operands, *each.results)}
+    def __init__(self, function: Function, machine: Machine, module: Module) -> None:
+        self.machine, self.build, self.roots = machine, Builder(), _find_roots(function)
+        values = (value for each in function.instructions() for value in (*each.operands, *each.results))
         self.places = {value: self._place(value) for value in values if value.type == POINTER}
-        self.numbers: dict[Value, Value] = {}  # what stands for each parameter and variable
-        self.build.before(function.blocks[0].instructions[0], function.blocks[0])
-        self._lay_out_parameters(function)
-        self._lay_out_shared({value: user for value, user in values.items() if isinstance(value, Shared)})
-        self._lay_out_tables({value: user for value, user in values.items() if isinstance(value, Table)})
+        self.storage = Storage(function, machine, module)
         for value, place in self.places.items():
             if isinstance(value, Result):
                 value.type = _integer_type(place)
@@ -111,48 +88,13 @@ class _Lowering:
         places = set(map(_place_of, self.roots.get(pointer, {pointer})))
         return places.pop() if len(places) == 1 else Place.GENERIC
 
-    def _lay_out_parameters(self, function: Function) -> None:
-        base, end = parameter_base(self.machine.sm), 0
-        for parameter in function.parameters:
-            size = parameter.extent if parameter.copy_alignment else parameter.type.size
-            start = round_up(end, parameter.copy_alignment or size)
-            self.storage.parameters[parameter], end = (start, size), start + size
-            if end > _MOST_PARAMETERS or parameter.copy_alignment > _WIDEST_ACCESS:
-                why = f"parameters have at most {_MOST_PARAMETERS:,} bytes and an alignment of {_WIDEST_ACCESS}"
-                raise Instruction(Op.LOAD, line=f"{function.name}, %{parameter.name}").refusal(why)
-            if parameter.copy_alignment:
-                self.numbers[parameter] = constant(I32, base + start)
-            else:
-                word = read_bank(self.build, I64 if size == I64.size else I32, base + start, size=size)
-                value = self.build.convert(word, parameter.type.as_integer())
-                self.numbers[parameter] = (
-                    value if parameter.type == POINTER else self.build.bitcast(value, parameter.type)
-                )
-
-    def _lay_out_shared(self, users: dict[Shared, Instruction]) -> None:
-        storage, end = self.storage, 0
-        storage.shared_alignment = max([storage.shared_alignment, *(variable.alignment for variable in users)])
-        for variable in sorted(users, key=lambda each: not each.size):
-            start = round_up(end, storage.shared_alignment)
-            self.numbers[variable], end = constant(I32, self.machine.shared_base + start), start + variable.size
-            storage.shared_size = end
-            if end > _MOST_SHARED or variable.alignment > self.machine.shared_base:
-                raise users[variable].refusal(f"shared variables have at most {_MOST_SHARED:,} bytes, aligned to 1,024")
-
-    def _lay_out_tables(self, users: dict[Table, Instruction]) -> None:
-        for table, user in users.items():
-            self.numbers[table] = constant(I32, len(self.storage.tables))
-            self.storage.tables += table.data + bytes(-len(table.data) % _WIDEST_ACCESS)
-            if len(self.storage.tables) > _MOST_TABLES:
-                raise user.refusal(f"constant tables have at most {_MOST_TABLES:,} bytes")
-
     def lower(self, instruction: Instruction, block: Block) -> None:
         build, op, operands = self.build, instruction.op, instruction.operands
         build.line = instruction.line
         build.before(instruction, block)
         wanted = [Place.GENERIC] * len(operands)
         if op is Op.ALLOCA:
-            self._allocate(instruction)
+            self.storage.allocate(build, instruction)
             return
         if op in _DERIVING and instruction.result in self.places:
             wanted = [self.places[instruction.result]] * len(operands)
@@ -164,19 +106,11 @@ class _Lowering:
         for at, place in enumerate(wanted):
             if op is Op.PHI:
                 build.before(instruction.blocks[at].terminator, instruction.blocks[at])
-            operands[at] = self._as_integer(operands[at], place, instruction)
+            operands[at] = self._as_integer(operands[at], place)
         if op is Op.PTR_ADD:
             instruction.op, operands[1] = Op.ADD, build.convert(operands[1], operands[0].type)
         elif op is Op.BITCAST and operands[0].type == instruction.result.type:
             instruction.op = Op.MOVE
-
-    def _allocate(self, alloca: Instruction) -> None:
-        start = round_up(self.storage.frame_size, _WIDEST_ACCESS)
-        self.storage.frame_size = start + alloca.attributes["size"]
-        if self.storage.frame_size > _MOST_LOCAL or alloca.attributes.get("align", 0) > _WIDEST_ACCESS:
-            raise alloca.refusal(f"local variables have at most {_MOST_LOCAL:,} bytes, aligned to {_WIDEST_ACCESS}")
-        frame = native(self.build, "MOV {0}, R1", I32)
-        alloca.op, alloca.operands, alloca.attributes = Op.ADD, [frame, constant(I32, start)], {}
 
     def _access(self, instruction: Instruction) -> Access:
         pointer, writes = instruction.operands[0], instruction.op is not Op.LOAD
@@ -187,15 +121,14 @@ class _Lowering:
         only = root if isinstance(root, Parameter) and not others else None
         return Access(self.places[pointer], only, writes, is_ordered)
 
-    def _as_integer(self, value: Value, wanted: Place, user: Instruction) -> Value:
-        build, place = self.build, self.places.get(value)
-        number = Constant(I64, value.bits) if place and isinstance(value, Constant) else self.numbers.get(value, value)
+    def _as_integer(self, value: Value, wanted: Place) -> Value:
+        build, place, numbers = self.build, self.places.get(value), self.storage.numbers
+        number = Constant(I64, value.bits) if place and isinstance(value, Constant) else numbers.get(value, value)
         if place is wanted or place not in WINDOWED:
             return number
         if place is Place.SHARED:
             block = Term(build, native(build, "S2R {0}, SR_CgaCtaId", I32))
             return build.merge(((block << 24) + Term(build, number)).value, native(build, "S2R {0}, SR_SWINHI", I32))
-        if place is Place.LOCAL:
-            window = read_bank(build, I64, bank0.LOCAL_WINDOW.on(self.machine.family))
-            return build.op(Op.ADD, window, build.convert(number, I64))
-        raise user.refusal("the address of a constant table can only be read through")
+        return build.op(
+            Op.ADD, read_bank(build, I64, _WINDOWS[place].on(self.machine.family)), build.convert(number, I64)
+        )

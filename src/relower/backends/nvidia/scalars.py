@@ -1,17 +1,17 @@
-"""A thread computes on scalars: take vectors and block copies apart. Neighbouring accesses are joined again later."""
+"""A thread computes on scalars: take vectors and odd accesses apart. Neighbouring accesses are joined again later."""
 
 from functools import reduce
 
+from relower.backends.nvidia.transfers import load_piece, store_piece
 from relower.ir import ops
 from relower.ir.builder import Builder
 from relower.ir.flow import tidy
 from relower.ir.function import Function, Instruction
 from relower.ir.ops import Op
 from relower.ir.terms import Term
-from relower.ir.types import I32, Type
-from relower.ir.values import Constant, Value, constant, uniform_bits
+from relower.ir.types import I32, I64, Type
+from relower.ir.values import Constant, Value
 
-_LONGEST_COPY = 4096  # bytes
 _LANEWISE = ops.INTEGER_BINARY | ops.INTEGER_UNARY | ops.FLOAT_BINARY | ops.FLOAT_UNARY | ops.FLOAT_CONVERSIONS
 _LANEWISE |= ops.RESIZES | {Op.ICMP, Op.FCMP, Op.SELECT, Op.MOVE, Op.PTR_ADD, Op.CALL}
 
@@ -36,10 +36,6 @@ def scalarize(function: Function) -> None:
     function.substitute({value: parts[0] for value, parts in scalarizer.parts.items() if not value.type.lanes})
 
 
-def _alignment_at(alignment: int, offset: int) -> int:
-    return min(alignment, offset & -offset or alignment)
-
-
 class _Scalarizer:
     def __init__(self) -> None:
         self.build = Builder()
@@ -52,9 +48,7 @@ class _Scalarizer:
 
     def translate(self, instruction: Instruction) -> None:
         operands = [self.lanes(operand) for operand in instruction.operands]
-        if instruction.op in (Op.FILL, Op.COPY):
-            self._block_transfer(instruction, *(each[0] for each in operands))
-        elif instruction.op in (Op.LOAD, Op.STORE) and (instruction.is_vector or self._is_misaligned(instruction)):
+        if instruction.op in (Op.LOAD, Op.STORE) and self._needs_pieces(instruction):
             self._access(instruction, operands)
         elif not instruction.is_vector:
             self.build.insert(instruction)
@@ -103,46 +97,21 @@ class _Scalarizer:
             raise Instruction(Op.BITCAST, line=build.line).refusal("these widths do not divide each other")
         return [build.bitcast(term.value, element) for term in terms]
 
-    def _is_misaligned(self, instruction: Instruction) -> bool:
-        type = instruction.result.type if instruction.results else instruction.operands[1].type
-        return 0 < int(instruction.attributes.get("align", 0)) < type.size
+    def _needs_pieces(self, access: Instruction) -> bool:
+        type = access.result.type if access.results else access.operands[1].type
+        return access.is_vector or type.size not in (1, 2, 4, 8) or 0 < access.attributes.get("align", 0) < type.size
 
     def _access(self, instruction: Instruction, operands: list[list[Value]]) -> None:
         type = instruction.result.type if instruction.results else instruction.operands[1].type
         alignment = instruction.attributes.get("align") or type.element_size
-        unit = min(alignment, type.size & -type.size, max(type.element_size, I32.size))
+        unit = min(alignment, type.size & -type.size, max(type.element_size, I32.size), I64.size)
         piece = type.element if unit == type.element_size else I32.as_integer(8 * unit)
         if type.bits % 8:
             raise instruction.refusal(f"{type} is not supported in memory")
         pointer, manner = operands[0][0], instruction.attributes | {"align": alignment}
         if instruction.results:
-            pieces = [self._load(pointer, at, piece, manner) for at in range(0, type.size, unit)]
+            pieces = [load_piece(self.build, pointer, at, piece, manner) for at in range(0, type.size, unit)]
             self.parts[instruction.result] = pieces if piece == type.element else self._regroup(pieces, type.element)
         else:
             for number, value in enumerate(operands[1] if piece == type.element else self._regroup(operands[1], piece)):
-                self._store(pointer, number * unit, value, manner)
-
-    def _block_transfer(self, instruction: Instruction, to: Value, source: Value, size: Value) -> None:
-        length, manner = uniform_bits(size), {"align": 1} | instruction.attributes
-        if length is None or length > _LONGEST_COPY:
-            raise instruction.refusal(f"a block copy or fill needs a constant size of at most {_LONGEST_COPY:,} bytes")
-        unit = min(_alignment_at(manner["align"], length), I32.size)
-        piece = I32.as_integer(8 * unit)
-        batch = length if manner.pop("overlaps", True) else 64  # bytes read before any is written
-        for start in range(0, length, batch or 1):
-            offsets = range(start, min(start + batch, length), unit)
-            if instruction.op is Op.COPY:
-                values = [self._load(source, at, piece, manner) for at in offsets]
-            else:
-                spread = self.build.op(Op.MUL, self.build.convert(source, piece), constant(piece, 0x01010101))
-                values = [spread] * len(offsets)
-            for at, value in zip(offsets, values, strict=True):
-                self._store(to, at, value, manner)
-
-    def _load(self, pointer: Value, offset: int, type: Type, manner: dict[str, int]) -> Value:
-        manner = manner | {"align": _alignment_at(manner["align"], offset)}
-        return self.build.produce(Op.LOAD, [self.build.offset(pointer, offset)], [type], manner)[0]
-
-    def _store(self, pointer: Value, offset: int, value: Value, manner: dict[str, int]) -> None:
-        manner = manner | {"align": _alignment_at(manner["align"], offset)}
-        self.build.produce(Op.STORE, [self.build.offset(pointer, offset), value], [], manner)
+                store_piece(self.build, pointer, number * unit, value, manner)

@@ -1,19 +1,21 @@
 """A cubin of new kernels: describe them as a source cubin would, and write that one's twin."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from relower.containers import elf
 from relower.containers.cubin import attributes as at
 from relower.containers.cubin import layout as ly
-from relower.containers.cubin.layout import Layout, Parts, Section, Symbol
-from relower.containers.cubin.model import Body, Cubin, Function, Use
+from relower.containers.cubin.layout import Layout, Parts, Relocation, Section, Symbol
+from relower.containers.cubin.model import Body, Cubin, Data, DataRelocation, Function, Use
 from relower.containers.cubin.writer import write_twin
 
 _NULL = Section("", elf.SHT_NULL, 0, 0, 0, 0, 0, 0, b"")
-_GLOBAL_FUNCTION = elf.STB_GLOBAL << 4 | 2
+_GLOBAL = elf.STB_GLOBAL << 4
+_ADDRESS_BYTES = 8
+_CONSTANTS, _ADDRESSES, _INITIALISED, _ZEROED = ly.DATA_SECTIONS
 _IN_BANK = 0x1F000  # in a parameter's record, below its size
 
 
@@ -29,7 +31,6 @@ class NewKernel:
     shared_alignment: int
     frame_size: int
     barriers: int
-    literals: bytes  # constant bank 2
     largest_block: tuple[int, ...] = ()
     required_block: tuple[int, ...] = ()
     has_textures: bool = False
@@ -39,7 +40,32 @@ class NewKernel:
         return sum(self.parameters[-1]) if self.parameters else 0
 
 
-def write_kernels(sm: int, kernels: Sequence[NewKernel]) -> bytes:
+@dataclass
+class NewData:
+    """A module's variables. Code finds the constant ones in bank 3, and the addresses of the others in bank 4."""
+
+    sections: dict[str, Section] = field(default_factory=dict)
+    symbols: list[tuple[str, Symbol]] = field(default_factory=list)  # each with the name of its section
+
+    def add(self, name: str, size: int, alignment: int, content: bytes, *, is_constant: bool, is_exported: bool) -> int:
+        """Where in its bank the variable or its address is. Without content it starts as zeros."""
+        home = _CONSTANTS if is_constant else _INITIALISED if content else _ZEROED
+        offset = self._append(home, size, alignment, content)
+        self.symbols.append((home, Symbol(name, _GLOBAL * is_exported | elf.STT_OBJECT, 0, 0, offset, size)))
+        return offset if is_constant else self._append(_ADDRESSES, _ADDRESS_BYTES, _ADDRESS_BYTES, b"")
+
+    def _append(self, name: str, size: int, alignment: int, content: bytes) -> int:
+        kind = elf.SHT_NOBITS if name == _ZEROED else elf.SHT_PROGBITS
+        flags = elf.SHF_ALLOC | elf.SHF_WRITE * (name in (_INITIALISED, _ZEROED))
+        old = self.sections.get(name, _NULL._replace(name=name, type=kind, flags=flags, alignment=4))
+        offset = old.size + -old.size % alignment
+        content = b"" if name == _ZEROED else old.content.ljust(offset, b"\0") + content.ljust(size, b"\0")
+        self.sections[name] = old._replace(size=offset + size, alignment=max(old.alignment, alignment), content=content)
+        return offset
+
+
+def write_kernels(sm: int, kernels: Sequence[NewKernel], data: NewData | None = None) -> bytes:
+    data = data or NewData()
     sections, symbols = [_NULL], [Symbol("", 0, 0, 0, 0, 0)]
 
     def add(name: str, alignment: int) -> int:
@@ -53,19 +79,42 @@ def write_kernels(sm: int, kernels: Sequence[NewKernel]) -> bytes:
             text=add(f".text.{kernel.name}", 128),
             symbol=0,
             parameters=add(f".nv.constant0.{kernel.name}", 4),
-            literals=add(f".nv.constant2.{kernel.name}", 16) if kernel.literals else 0,
             shared=0 if kernel.shared_size is None else add(f".nv.shared.{kernel.name}", kernel.shared_alignment),
         )
         for kernel in kernels
     ]
+    homes = {name: add(name, 0) for name in data.sections}
+    for name, index in homes.items():
+        sections[index] = data.sections[name]
+    addresses = _add_variables(data, homes, symbols)
     for kernel, each in zip(kernels, parts, strict=True):
         each.symbol, each.attributes = len(symbols), _attributes(kernel, each.parameters)
-        symbols.append(Symbol(kernel.name, _GLOBAL_FUNCTION, ly.STO_KERNEL, each.text, 0, len(kernel.code)))
+        symbols.append(Symbol(kernel.name, _GLOBAL | elf.STT_FUNC, ly.STO_KERNEL, each.text, 0, len(kernel.code)))
     strings, offsets = elf.string_table([symbol.name for symbol in symbols])
     table = np.array([(offset, *symbol[1:]) for offset, symbol in zip(offsets, symbols, strict=True)], elf.SYMBOL)
-    layout = Layout(np.zeros(1, elf.HEADER)[0], sections, symbols, table, strings, {})
-    source = Cubin(sm, sm, tuple(map(_function, kernels)), {}, symbols, layout, parts, [])
+    layout = Layout(
+        np.zeros(1, elf.HEADER)[0], sections, symbols, table, strings, {homes.get(_ADDRESSES, 0): addresses}
+    )
+    described = {
+        index: _data(sections[index], addresses if name == _ADDRESSES else []) for name, index in homes.items()
+    }
+    source = Cubin(sm, sm, tuple(map(_function, kernels)), described, symbols, layout, parts, [])
     return write_twin(source, sm, list(map(_body, kernels)))
+
+
+def _add_variables(data: NewData, homes: dict[str, int], symbols: list[Symbol]) -> list[Relocation]:
+    """Local symbols must come first. Returns what fills bank 4."""
+    numbers = {}
+    for home, symbol in sorted(data.symbols, key=lambda each: each[1].info):
+        numbers[home, symbol] = len(symbols)
+        symbols.append(symbol._replace(section=homes[home]))
+    in_memory = [each for each in data.symbols if each[0] != _CONSTANTS]
+    return [Relocation(at * _ADDRESS_BYTES, ly.R_CUDA_64, numbers[each], 0) for at, each in enumerate(in_memory)]
+
+
+def _data(section: Section, addresses: list[Relocation]) -> Data:
+    patches = tuple(DataRelocation(offset, symbol, addend) for offset, _, symbol, addend in addresses)
+    return Data(section.name, ly.DATA_SECTIONS[section.name], section.size, section.alignment, section.content, patches)
 
 
 def _attributes(kernel: NewKernel, bank_symbol: int) -> list[at.Attribute]:
@@ -98,7 +147,7 @@ def _function(kernel: NewKernel) -> Function:
         stack_size=kernel.frame_size,
         barriers=kernel.barriers,
         callees=(),
-        literals=kernel.literals,
+        literals=b"",
         jump_targets={},
         relocations=(),
     )
@@ -107,4 +156,4 @@ def _function(kernel: NewKernel) -> Function:
 def _body(kernel: NewKernel) -> Body:
     in_place = np.arange(0, len(kernel.code) + 1, ly.INSTRUCTION_SIZE)
     uses = Use.TEXTURES if kernel.has_textures else Use.NOTHING
-    return Body(kernel.code, kernel.registers, in_place, in_place[:-1], kernel.literals, uses)
+    return Body(kernel.code, kernel.registers, in_place, in_place[:-1], b"", uses)

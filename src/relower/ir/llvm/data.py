@@ -1,27 +1,45 @@
-"""A module's types, constants and read-only globals."""
+"""A module's types, constants and globals."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 from llvmlite import binding
 
 from relower.ir.llvm.tokens import NAME, Tokens, Unsupported, unquote
 from relower.ir.types import F16, F32, F64, POINTER, Kind, Type
-from relower.ir.values import Constant, Shared, Table, float_bits, float_of, from_bits
+from relower.ir.values import Constant, Space, Table, Variable, float_bits, float_of, from_bits
 
 _SCALARS = {"half": F16, "float": F32, "double": F64, "ptr": POINTER}
-_ZEROS = ("zeroinitializer", "undef", "poison", "null", "false")  # any value will do for undef and poison
+_SPACES = {"3": Space.SHARED, "4": Space.CONSTANT}
+_ELSEWHERE = {"external", "extern_weak", "appending"}
+_MOST_MEMBERS = 1024
+ZEROS = ("zeroinitializer", "undef", "poison", "null", "false")  # any value will do for undef and poison
 starts_type = re.compile(r"i\d+|void|half|bfloat|float|double|\w*fp(80|128)|ptr|metadata|token|[<\[{]|%.*").fullmatch
 
 
 @dataclass(frozen=True)
 class Shape:
-    """An LLVM type. Only scalars and vectors are types of values; the others only describe memory."""
+    """An LLVM type. Only scalars and vectors have a `type` of ours."""
 
     text: str
     type: Type | None = None
     members: tuple["Shape", ...] = ()  # of a struct; or the one kind of element of an array or a vector
     is_struct: bool = False
+    length: int = 0  # of an array
+
+    @property
+    def parts(self) -> tuple["Shape", ...]:
+        if self.length > _MOST_MEMBERS:
+            raise Unsupported(f"a value has at most {_MOST_MEMBERS:,} members")
+        return self.members if self.is_struct else self.members * self.length
+
+    @property
+    def leaves(self) -> list[Type]:
+        """A struct or an array is read as its scalars and vectors, in order."""
+        if self.type is None and (self.is_struct or self.members):
+            return [leaf for part in self.parts for leaf in part.leaves]
+        return [self.of_value]
 
     @property
     def of_value(self) -> Type:
@@ -40,10 +58,12 @@ class Data:
         self._globals = dict(re.findall(rf"^(@{NAME}) = (.*)", module, re.MULTILINE))
         stated = re.search(r'^target datalayout = "(.*)"', module, re.MULTILINE)
         self._layout = binding.create_target_data(stated[1] if stated else "e-i64:64")
+        self._context = binding.create_context()  # the layout knows a struct by its address, so none may be freed
         self.is_big_endian = bool(stated and stated[1].startswith("E"))
         self.is_cuda = bool(re.search(r'^target triple = "nvptx64', module, re.MULTILINE))
         self._groups = dict(re.findall(r"^attributes (#\d+) = (.*)", module, re.MULTILINE))
         self._layouts: dict[str, tuple[int, list[int]]] = {}
+        self._variables: dict[str, Variable] = {}
 
     def shape(self, tokens: Tokens) -> Shape:
         start, token = tokens.position, tokens.take()
@@ -61,7 +81,7 @@ class Data:
             element = self.shape(tokens)
             tokens.take()
             vector = element.of_value.with_lanes(int(count)) if token == "<" else None
-            return Shape(tokens.since(start), vector, (element,))
+            return Shape(tokens.since(start), vector, (element,), length=int(count))
         if tokens.peek() == "addrspace":
             if not self.is_cuda:
                 raise Unsupported("address spaces are not supported")
@@ -77,10 +97,15 @@ class Data:
     def offset(self, shape: Shape, index: int) -> int:
         return self._measure(shape)[1][index] if shape.is_struct else index * self.size(shape.members[0])
 
+    def leaf_offsets(self, shape: Shape) -> list[int]:
+        if shape.type:
+            return [0]
+        return [self.offset(shape, n) + at for n, part in enumerate(shape.parts) for at in self.leaf_offsets(part)]
+
     def _measure(self, shape: Shape) -> tuple[int, list[int]]:
         if shape.text not in self._layouts:
             structs = "".join(f"{name} = type {body}\n" for name, body in self._structs.items())
-            probe = binding.parse_assembly(f"{structs}@probe = external global {shape.text}", binding.create_context())
+            probe = binding.parse_assembly(f"{structs}@probe = external global {shape.text}", self._context)
             type = probe.get_global_variable("probe").global_value_type
             offsets = [self._layout.get_element_offset(type, i) for i in range(len(shape.members) * shape.is_struct)]
             self._layouts[shape.text] = self._layout.get_abi_size(type), offsets
@@ -88,14 +113,14 @@ class Data:
 
     def constant(self, tokens: Tokens, type: Type) -> Constant:
         token = tokens.take()
-        if token in _ZEROS or token == "true":
+        if token in ZEROS or token == "true":
             return Constant(type, int(token == "true"))
         if token in ("<", "splat"):
             closing = ")" if tokens.accept("(") else ">"
             lanes = tokens.listed(closing, lambda: self.constant(tokens, self.shape(tokens).of_value).bits)
             return from_bits(type, tuple(bits for bits in lanes if isinstance(bits, int)))
         if not re.match(r"-?\d", token):
-            raise Unsupported(f"the constant expression {token} is not supported here")
+            raise Unsupported(f"the address or constant expression {token} is not supported here")
         if type.kind is not Kind.FLOAT:
             return Constant(type, int(token) & type.mask)
         if token.startswith("0xH"):
@@ -107,14 +132,39 @@ class Data:
         groups = " ".join(self._groups.get(group, "") for group in re.findall(r"#\d+", header))
         return dict(re.findall(r'"nvvm\.(\w+)"="([^"]*)"', groups))
 
-    def variable(self, name: str) -> Table | Shared:
-        shared = re.search(r"addrspace\(3\) global (.*)", self._globals.get(name, ""))
-        if not (shared and self.is_cuda):
-            return self.table(name)
-        size = 0 if self._globals[name].startswith("external ") else self.size(self.shape(Tokens(shared[1])))
-        return Shared(name, size, stated_alignment(shared[1]) or 16)
+    def variable(self, name: str) -> Table | Variable:
+        if not self.is_cuda:
+            return self._table(name)
+        if name not in self._variables:
+            self._variables[name] = self._cuda_variable(name)
+        return self._variables[name]
 
-    def table(self, name: str) -> Table:
+    def exported_variables(self) -> list[Variable]:
+        found = []
+        for name in self._globals if self.is_cuda else ():
+            with suppress(Unsupported):  # a kernel that uses it is refused there
+                found.append(self.variable(name))
+        return [each for each in found if isinstance(each, Variable) and each.is_exported]
+
+    def _cuda_variable(self, name: str) -> Variable:
+        tokens = Tokens(line := self._globals.get(name, "alias"))
+        linkage = tokens.attributes(until=lambda token: token in ("constant", "global", "alias", "ifunc"))
+        space, is_defined = _SPACES.get(linkage.get("addrspace", ""), Space.GLOBAL), not _ELSEWHERE & linkage.keys()
+        if tokens.take() not in ("constant", "global") or not (is_defined or space is Space.SHARED):
+            raise Unsupported(f"{name} is not a variable defined in this file")
+        start, shape = tokens.position, self.shape(tokens)
+        has_data, tokens.position = space is not Space.SHARED and tokens.peek() not in ZEROS, start
+        data = self._initialiser(tokens) if has_data else b""
+        return Variable(
+            name=unquote(name[1:]).decode(errors="replace"),
+            space=space,
+            size=self.size(shape) * is_defined,
+            alignment=stated_alignment(line.rpartition('"')[2]) or self.alignment(shape),
+            data=data if any(data) else b"",
+            is_exported=space is not Space.SHARED and not {"internal", "private"} & linkage.keys(),
+        )
+
+    def _table(self, name: str) -> Table:
         tokens = Tokens(self._globals.get(name, "global"))
         linkage = tokens.attributes(until=lambda token: token in ("constant", "global", "alias", "ifunc"))
         if not tokens.accept("constant") or {"external", "externally_initialized"} & linkage.keys():
@@ -132,7 +182,7 @@ class Data:
             data[: shape.type.size] = b"".join(bits.to_bytes(value.type.element_size, "little") for bits in lanes)
         elif (token := tokens.take()).startswith('c"'):
             data[:] = unquote(token[1:])
-        elif token not in _ZEROS:
+        elif token not in ZEROS:
             tokens.position += token == "<"
             for index, member in enumerate(
                 tokens.listed("]" if token == "[" else "}", lambda: self._initialiser(tokens))

@@ -37,11 +37,12 @@ def read_llvm(path: str | os.PathLike[str], kernel: str | None = None, *, cuda: 
     data = Data(module)
     if cuda and not data.is_cuda:
         raise BadInput(f"{path} is not IR for nvptx64: make it with clang -x cuda --cuda-device-only -S -emit-llvm")
-    return Program([
+    functions = [
         FunctionReader(data, partial(quote, name)).read(header, body.split("\n"))
         for header, name, body in _FUNCTION.findall(module)
         if name in names
-    ])  # fmt: skip
+    ]
+    return Program(functions, data.exported_variables())
 
 
 def _parse(path: Path) -> tuple[str, str]:
@@ -62,6 +63,8 @@ def _parse(path: Path) -> tuple[str, str]:
         cause = ": ".join([line[:240] for line in lines if line.strip("^~") and not line.endswith("parsing error")][:4])
         producer = int(found[1]) if (found := re.search(rb"clang version (\d+)", blob)) else 0
         hint = f" (clang {producer} wrote it: use clang {_LLVM} or older)" if producer > _LLVM else ""
+        if source and 0 < producer < _LLVM:  # LLVM upgrades all old bitcode, but only most old text
+            hint = f" (clang {producer} wrote it: try its bitcode, from -c in place of -S)"
         raise BadInput(f"{path} is not valid LLVM IR{hint}: {cause}") from None
 
 

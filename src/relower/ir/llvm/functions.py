@@ -1,16 +1,17 @@
 """Turn one printed function into ours."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from relower.errors import Reason, Refused
 from relower.ir import ops
-from relower.ir.builder import Builder
 from relower.ir.flow import reverse_postorder
 from relower.ir.function import Block, Function, Instruction
 from relower.ir.llvm.data import Data, Shape, starts_type, stated_alignment
 from relower.ir.llvm.intrinsics import HINTS, lower_call
+from relower.ir.llvm.operands import OperandReader
 from relower.ir.llvm.tokens import NAME, Tokens, Unsupported, unquote
 from relower.ir.ops import Condition, Op
 from relower.ir.types import I1, I64, POINTER, Kind, Type
@@ -19,20 +20,18 @@ from relower.ir.values import Constant, Parameter, Value, constant
 _BINARY = {op.value: op for op in ops.INTEGER_BINARY | ops.FLOAT_BINARY}
 _CASTS = {op.value: op for op in ops.RESIZES | ops.FLOAT_CONVERSIONS} | {"fpext": Op.FCONVERT, "fptrunc": Op.FCONVERT}
 _KEPT_FLAGS = ("nsw", "nuw", "disjoint", "nneg")  # promises that the analysis of addresses needs
-_WINDOWED = re.compile(r"addrspace\((?![01]\))")  # as a number, such a pointer is not its generic address
-_starts_value = re.compile(
-    r"[-\d%@<!].*|true|false|undef|poison|null|zeroinitializer|splat|getelementptr|\w+cast|\w+to(int|ptr)|add|sub|xor|trunc"
-).fullmatch
+_FENCE = {"callee": "fence", "ordering": "seq_cst"}
+# As a number, such a pointer is not its generic address.
+_WINDOWED = re.compile(r"(^define .*|ptrto\w+ \(?(<\d+ x )?ptr |inttoptr .* to (<\d+ x )?ptr )addrspace\((?![01]\))")
 
 
-class FunctionReader:
+class FunctionReader(OperandReader):
     def __init__(self, data: Data, quote: Callable[[str], str]) -> None:
-        self.data, self.quote = data, quote
-        self.build = Builder()
-        self.values: dict[str, list[Value]] = {}  # a struct has several
+        super().__init__(data)
+        self.quote = quote
         self.alignment = 0  # that the current line states
         self.blocks: dict[str, Block] = {}
-        self.phis: list[tuple[Instruction, str, Tokens]] = []
+        self.phis: list[tuple[list[Instruction], Shape, str, Tokens]] = []
 
     def read(self, header: str, body: list[str]) -> Function:
         with self._line(header) as tokens:
@@ -47,9 +46,9 @@ class FunctionReader:
             for line in lines[label]:
                 with self._line(line) as tokens:
                     self._statement(line, tokens)
-        for phi, line, rest in self.phis:
+        for phis, shape, line, rest in self.phis:
             with self._line(line):
-                self._incoming(phi, rest)
+                self._incoming(phis, shape, rest)
         return function
 
     @contextmanager
@@ -57,7 +56,7 @@ class FunctionReader:
         self.build.line = self.quote(line)
         self.alignment = stated_alignment(line)
         try:
-            if _WINDOWED.search(line) and re.match(r"define |\s*\S+ = (ptrto|inttoptr)", line):
+            if _WINDOWED.search(line):
                 raise Unsupported("only a generic or a global pointer can be a number or an argument")
             yield Tokens(line)
         except Unsupported as error:
@@ -101,25 +100,49 @@ class FunctionReader:
             if opcode in ("br", "unreachable", "fence")
             else set(tokens.attributes(until=lambda t: not t or starts_type(t)))
         )
-        if "atomic" in flags:
+        if "atomic" in flags and not self.data.is_cuda:
             raise Unsupported("atomic operations are not supported")
         if opcode == "phi":
-            self.phis.append((self.build.phi(self._type(tokens)), line, tokens))
-            self.values[name] = [self.phis[-1][0].result]
+            shape = self.data.shape(tokens)
+            self.phis.append(([self.build.phi(type) for type in shape.leaves], shape, line, tokens))
+            self.values[name] = [phi.result for phi in self.phis[-1][0]]
         elif opcode == "call":
             self.values[name] = self._call(tokens, flags)
-        elif opcode in ("br", "ret", "unreachable", "store"):
-            self._effect(opcode, tokens, flags)
+        elif opcode in ("br", "ret", "unreachable"):
+            self._terminator(opcode, tokens)
+        elif opcode in ("load", "store"):
+            self.values[name] = self._access(opcode, tokens, flags)
         elif opcode in ("atomicrmw", "cmpxchg", "fence") and self.data.is_cuda:
             self.values[name] = self._atomic(opcode, tokens, flags)
-        elif opcode == "insertvalue":
-            self.values[name] = self._with_member(tokens)
+        elif opcode in ("select", "freeze", "insertvalue", "extractvalue"):
+            self.values[name] = self._on_leaves(opcode, tokens)
         else:
             self.values[name] = [self._operation(opcode, tokens, flags)]
 
-    def _manner(self, flags: set[str]) -> dict[str, int]:
-        """Of a load or a store, where the machine cares."""
-        return {"align": self.alignment, "volatile": "volatile" in flags} if self.data.is_cuda else {}
+    def _manner(self, flags: set[str], offset: int = 0) -> dict[str, int]:
+        """Of an access, where the machine cares."""
+        manner = {"align": math.gcd(self.alignment, offset), "volatile": bool(flags & {"volatile", "atomic"})}
+        return manner if self.data.is_cuda else {}
+
+    def _access(self, opcode: str, tokens: Tokens, flags: set[str]) -> list[Value]:
+        """An atomic one is volatile, and between fences unless it is relaxed."""
+        build, shape = self.build, self.data.shape(tokens)
+        stored = self._leaves(tokens, shape) if opcode == "store" else []
+        tokens.expect(",")
+        pointer, loaded = self._typed(tokens), list[Value]()
+        ordering = tokens.attributes(until=lambda token: token in (",", "")).keys()
+        if ordering & {"release", "seq_cst"}:
+            build.produce(Op.CALL, [], [], _FENCE)
+        for leaf, (type, offset) in enumerate(zip(shape.leaves, self.data.leaf_offsets(shape), strict=True)):
+            self._check_stored(type)
+            place, manner = build.offset(pointer, offset) if offset else pointer, self._manner(flags, offset)
+            if stored:
+                build.produce(Op.STORE, [place, stored[leaf]], [], manner)
+            else:
+                loaded += build.produce(Op.LOAD, [place], [type], manner)
+        if ordering & {"acquire", "seq_cst"}:
+            build.produce(Op.CALL, [], [], _FENCE)
+        return loaded
 
     def _atomic(self, opcode: str, tokens: Tokens, flags: set[str]) -> list[Value]:
         operands = [] if opcode == "fence" else self._operands(tokens)
@@ -129,23 +152,20 @@ class FunctionReader:
         attributes = {"callee": opcode, "operation": "".join(flags - {"volatile", "weak"}), "ordering": ordering}
         return list(self.build.produce(Op.CALL, operands, results, attributes))
 
-    def _with_member(self, tokens: Tokens) -> list[Value]:
-        types = [member.of_value for member in self.data.shape(tokens).members]
-        if (whole := tokens.take()) == "{":
-            members = tokens.listed("}", lambda: self._typed(tokens))
-        else:
-            members = list(self.values.get(whole, [Constant(type, 0) for type in types]))
-        tokens.expect(",")
-        member = self._typed(tokens)
-        members[int(tokens.peek(1))] = member
-        return members
+    def _on_leaves(self, opcode: str, tokens: Tokens) -> list[Value]:
+        shape = self.data.shape(tokens)
+        leaves = self._leaves(tokens, shape)
+        if opcode == "select":
+            if_true, if_false = (self._typed_leaves(tokens) for _ in range(2) if tokens.accept(","))
+            return [self.build.select(leaves[0], *choices) for choices in zip(if_true, if_false, strict=True)]
+        if opcode == "insertvalue":
+            tokens.expect(",")
+            member = self._typed_leaves(tokens)
+            leaves[self._member(tokens, shape)] = member
+        return leaves[self._member(tokens, shape)] if opcode == "extractvalue" else leaves
 
-    def _effect(self, opcode: str, tokens: Tokens, flags: set[str]) -> None:
-        if opcode == "store":
-            value, pointer = self._operands(tokens)
-            self._check_stored(value.type)
-            self.build.produce(Op.STORE, [pointer, value], [], self._manner(flags))
-        elif opcode == "ret":
+    def _terminator(self, opcode: str, tokens: Tokens) -> None:
+        if opcode == "ret":
             self.build.ret(None if tokens.accept("void") else self._typed(tokens))
         elif opcode == "unreachable":
             self.build.instruction(Op.UNREACHABLE, None)
@@ -174,27 +194,19 @@ class FunctionReader:
             to = self._type(tokens)
             if opcode in _CASTS:
                 return build.produce(_CASTS[opcode], [value], [to], promises)[0]
-            if opcode != "bitcast":
-                value = build.convert(build.bitcast(value, value.type.as_integer()), to.as_integer())
-            return build.bitcast(value, to)
+            return build.bitcast(value, to) if opcode == "bitcast" else self._reinterpret(value, to)
         match opcode:
             case "getelementptr":
                 return self._element_pointer(tokens)
-            case "load":
-                type = self._check_stored(self._type(tokens))
-                tokens.expect(",")
-                return build.op(Op.LOAD, self._typed(tokens), type=type, **self._manner(flags))
             case "alloca":
                 size = self.data.size(self.data.shape(tokens))
                 count = self._typed(tokens) if tokens.more_operands() else constant(I64, 1)
                 if not isinstance(count, Constant) or not isinstance(count.bits, int):
                     raise Unsupported("local arrays need a constant size")
                 return build.op(Op.ALLOCA, type=POINTER, size=size * count.bits, **self._manner(flags))
-            case "select":
-                return build.select(*self._operands(tokens))
             case "fneg":
                 return build.negate(self._typed(tokens))
-            case "freeze" | "addrspacecast":
+            case "addrspacecast":
                 return self._typed(tokens)
             case "extractelement":
                 vector, lane = self._operands(tokens)
@@ -204,8 +216,6 @@ class FunctionReader:
                 return build.op(Op.INSERT, vector, scalar, lane, type=vector.type)
             case "shufflevector":
                 return self._shuffle(tokens)
-            case "extractvalue" if self.data.shape(tokens) and tokens.peek() in self.values:
-                return self.values[tokens.peek()][int(tokens.peek(2))]
         raise Unsupported(f"{opcode} is not supported")
 
     def _shuffle(self, tokens: Tokens) -> Value:
@@ -223,39 +233,20 @@ class FunctionReader:
         picks = tuple(int(word) if word.isdigit() else -1 for word in words)
         return self.build.op(Op.SHUFFLE, first, second, type=first.type.with_lanes(type.lanes), picks=picks)
 
-    def _element_pointer(self, tokens: Tokens) -> Value:
-        shape = Shape("", members=(self.data.shape(tokens),))
-        tokens.expect(",")
-        pointer, *indices = self._operands(tokens)
-        for index in indices:
-            if shape.is_struct:
-                assert isinstance(index, Constant) and isinstance(index.bits, int)
-                distance: Value = constant(index.type.as_integer(64), self.data.offset(shape, index.bits))
-                shape = shape.members[index.bits]
-            else:
-                wide = self.build.convert(index, I64, signed=True)
-                distance = self.build.op(Op.MUL, wide, constant(wide.type, self.data.offset(shape, 1)))
-                shape = shape.members[0]
-            lanes = max(pointer.type.lanes, distance.type.lanes)
-            pointer, distance = (
-                v if v.type.lanes == lanes else self.build.splat(v, lanes) for v in (pointer, distance)
-            )
-            pointer = self.build.offset(pointer, distance)
-        return pointer
-
     def _call(self, tokens: Tokens, flags: set[str]) -> list[Value]:
         result = self.data.shape(tokens)
+        if self.data.is_cuda and tokens.accept("asm"):
+            tokens.attributes(until=lambda token: token.startswith('"'))
+            text, _, constraints = (unquote(tokens.take()).decode(errors="replace") for _ in range(3))
+            return self._for_back_end(tokens, result, callee="asm", assembly=text, constraints=constraints)
         if not tokens.peek().startswith("@"):
             raise Unsupported("only direct calls with fixed arguments are supported")
         callee = unquote(tokens.take()[1:]).decode(errors="replace")
         if callee.startswith(HINTS):
             return []
-        tokens.expect("(")
-        start = tokens.position
-        arguments = tokens.listed(")", lambda: self._typed(tokens))
         if self.data.is_cuda and callee.startswith(("llvm.nvvm.", "llvm.fmuladd.")):
-            members = result.members if result.is_struct else [result] * (result.text != "void")
-            return list(self.build.produce(Op.CALL, arguments, [m.of_value for m in members], {"callee": callee}))
+            return self._for_back_end(tokens, result, callee=callee)
+        start, arguments = tokens.position, self._arguments(tokens)
         if self.data.is_cuda and callee.startswith(("llvm.memcpy.", "llvm.memmove.", "llvm.memset.")):
             op, stated = Op.FILL if "set" in callee else Op.COPY, re.findall(r"align (\d+)", tokens.since(start))
             align = min(map(int, stated)) if len(stated) == 1 + (op is Op.COPY) else 1
@@ -264,60 +255,34 @@ class FunctionReader:
         plain = result.text != "void" and not re.match(r"llvm\.\w+\.with\.overflow", callee)
         return lower_call(self.build, callee, arguments, result.of_value if plain else None, flags)
 
-    def _incoming(self, phi: Instruction, tokens: Tokens) -> None:
-        while tokens.accept("["):
+    def _arguments(self, tokens: Tokens) -> list[Value]:
+        tokens.expect("(")
+        return tokens.listed(")", lambda: self._typed(tokens))
+
+    def _for_back_end(self, tokens: Tokens, result: Shape, **attributes: str) -> list[Value]:
+        types = [] if result.text == "void" else result.leaves
+        return list(self.build.produce(Op.CALL, self._arguments(tokens), types, attributes))
+
+    def _incoming(self, phis: list[Instruction], shape: Shape, tokens: Tokens) -> None:
+        while phis and tokens.accept("["):
             start = tokens.position
             while tokens.peek(2) != "]" or tokens.peek() != ",":
                 tokens.take()
             block = self.blocks.get(tokens.peek(1))
-            if block and block not in phi.blocks:
+            if block and block not in phis[0].blocks:
                 tokens.position = start
                 self.build.before(block.terminator, block)  # a constant expression needs instructions
-                phi.operands.append(self._value(tokens, phi.result.type))
-                phi.blocks.append(block)
+                for phi, value in zip(phis, self._leaves(tokens, shape), strict=True):
+                    phi.operands.append(value)
+                    phi.blocks.append(block)
             tokens.position += 3
             tokens.accept(",")
 
-    def _check_stored(self, type: Type) -> Type:
+    def _check_stored(self, type: Type) -> None:
         if type.lanes and type.bits not in (8, 16, 32, 64):
             raise Unsupported(f"{type} is not supported in memory")
         if type.kind is Kind.POINTER and self.data.size(Shape("ptr")) != POINTER.size:
             raise Unsupported("pointers in memory must have 64 bits")
-        return type
-
-    def _type(self, tokens: Tokens) -> Type:
-        return self.data.shape(tokens).of_value
-
-    def _operands(self, tokens: Tokens) -> list[Value]:
-        operands = [self._typed(tokens)]
-        while tokens.more_operands():
-            operands.append(self._typed(tokens))
-        return operands
-
-    def _typed(self, tokens: Tokens) -> Value:
-        type = self._type(tokens)
-        tokens.attributes(until=_starts_value)
-        return self._value(tokens, type)
-
-    def _value(self, tokens: Tokens, type: Type) -> Value:
-        if tokens.peek().startswith("%"):
-            return self.values[tokens.take()][0]
-        if tokens.peek().startswith("@"):
-            return self.data.variable(tokens.take())
-        if tokens.peek() in ("addrspacecast", "bitcast") and type == POINTER:
-            tokens.position += 2
-            pointer = self._typed(tokens)
-            tokens.expect("to")
-            self._type(tokens)
-            tokens.expect(")")
-            return pointer
-        if tokens.accept("getelementptr"):
-            while not tokens.accept("("):
-                tokens.take()
-            pointer = self._element_pointer(tokens)
-            tokens.expect(")")
-            return pointer
-        return self.data.constant(tokens, type)
 
 
 def _by_block(body: list[str], entry: str) -> dict[str, list[str]]:

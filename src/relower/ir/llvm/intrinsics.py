@@ -1,8 +1,10 @@
 """LLVM's intrinsics, as operations or as short expansions. Any other call stays a call, for the back end to judge."""
 
+import math
 import re
 from collections.abc import Callable
 from functools import reduce
+from itertools import pairwise
 from operator import or_
 
 from relower.ir import ops
@@ -11,7 +13,7 @@ from relower.ir.llvm.tokens import Unsupported
 from relower.ir.ops import Condition, Op
 from relower.ir.terms import Term
 from relower.ir.types import I64, POINTER, Kind, Type
-from relower.ir.values import Value, constant
+from relower.ir.values import Value, constant, float_bits, uniform_bits
 
 HINTS = ("llvm.lifetime.", "llvm.dbg.", "llvm.assume", "llvm.experimental.noalias.", "llvm.prefetch", "llvm.invariant.")
 
@@ -42,6 +44,8 @@ def lower_call(
             return [(above.resize(result.bits) - below.resize(result.bits)).value]
         case ["llvm", "fmuladd", *_], [a, b, c]:  # LLVM lets it round twice
             return [build.op(Op.FADD, build.op(Op.FMUL, a, b), c)]
+        case ["llvm", "is", "fpclass", _], [value, classes]:
+            return [_is_of_class(build, value, uniform_bits(classes) or 0).value]
         case ["llvm", "expect", *_], [value, *_]:
             return [value]
         case ["llvm", "vector", "reduce", name, _], [*start, vector] if name in _REDUCTIONS:
@@ -77,6 +81,18 @@ def _each_lane(build: Builder, place: Value, of: Type) -> Value:
     if place.type.lanes:
         return place
     return build.offset(build.splat(place, of.lanes), constant(of.as_integer(64), range(0, of.size, of.element_size)))
+
+
+def _is_of_class(build: Builder, value: Value, classes: int) -> Term:
+    """The bits of `classes`: signalling and quiet NaN, then from negative infinity to positive infinity."""
+    width = value.type.bits
+    bits, infinity = Term(build, build.bitcast(value, value.type.as_integer())), float_bits(math.inf, width)
+    size, least_normal = bits & (1 << width - 1) - 1, infinity & -infinity
+    bounds = (0, 1, least_normal, infinity, infinity + 1, infinity + least_normal // 2, 1 << width - 1)
+    *numbers, signalling, quiet = ((size - low).below(high - low) for low, high in pairwise(bounds))
+    is_negative = bits.less(0)
+    tests = [signalling, quiet, *(t & is_negative for t in numbers[::-1]), *(t & ~is_negative for t in numbers)]
+    return reduce(or_, (test for bit, test in enumerate(tests) if classes >> bit & 1), quiet.like(0))
 
 
 def _with_overflow(name: str, a: Term, b: Term) -> tuple[Term, Term]:

@@ -1,0 +1,64 @@
+"""What instructions that need other lanes must have around them."""
+
+from itertools import product
+
+from relower.backends.nvidia.divergence import Graph, reached
+from relower.backends.nvidia.natives import ORDERED
+from relower.ir.flow import Flow
+from relower.ir.function import Block, Instruction
+from relower.ir.ops import Op
+from relower.ir.types import I32
+
+
+def refuse_exchanges_across_arms(graph: Graph, parting: list[Block]) -> None:
+    """PTX lets the lanes of one shuffle or vote sit at different instructions. The machine does not."""
+    for branch in parting:
+        end = graph.nearest(graph.later[branch])
+        first, second = (reached([arm], {end}) for arm in branch.successors)
+        sites = (
+            [
+                each
+                for block in graph.order
+                if block in arm
+                for each in block.instructions
+                if "exchange" in each.attributes
+            ]
+            for arm in (first - second, second - first)
+        )
+        for a, b in product(*sites):
+            masks = [each.attributes["gathers"] or I32.mask for each in (a, b)]
+            if a.attributes["exchange"] == b.attributes["exchange"] and masks[0] & masks[1]:
+                raise b.refusal("lanes on both sides of a branch may meet in this exchange: do it after the branch")
+
+
+def drop_needless_gathering(flow: Flow, parting: list[Block]) -> None:
+    apart: set[Block] = set()  # lanes may come to these separately
+    pending = [arm for block in parting for arm in block.successors]
+    while pending:
+        if (block := pending.pop()) not in apart:
+            apart.add(block)
+            if not any(each.attributes.get("gathers") == I32.mask for each in block.instructions):
+                pending += block.successors
+    for block in flow.order:
+        is_apart = block in apart
+        for each in [each for each in block.instructions if "gathers" in each.attributes]:
+            if is_apart:
+                is_apart = each.attributes["gathers"] != I32.mask
+            elif each.attributes.get("orders_memory"):
+                each.operands, each.attributes["text"] = [], "NOP"
+            else:
+                block.instructions.remove(each)
+
+
+def yield_while_polling(flow: Flow) -> None:
+    """A loop may wait for another lane of its own warp, which must then get its turn."""
+    for loop in flow.loops():
+        if any(_polls(each) for block in loop.blocks for each in block.instructions):
+            pause = Instruction(Op.CALL, attributes={"text": "YIELD", "access": ORDERED})
+            loop.header.instructions.insert(len(loop.header.phis), pause)
+
+
+def _polls(instruction: Instruction) -> bool:
+    attributes = instruction.attributes
+    is_volatile_load = attributes.get("packed") and instruction.results and attributes["access"].is_ordered
+    return bool(attributes.get("polls") or is_volatile_load)
