@@ -46,14 +46,15 @@ _SM12X = _table("""
     wide      5     6    4    4     6     6      6      7      10         29         29           27
     half      5     5    5    5     5     4      5      7      10         29         29           27
     aside     5     5    5    5     5     5      5      7      10         29         29           27
-    double    6     6    6    6     6     6      6      7       8         30         30           28
+    double    6     7    6    7     6     6      6      7       8         30         30           28
     mma       7     7    7    7     7     7      7      7      11         29         29           27
     other     5     5    5    5     5     5      5      7      10         29         29           27
 """)
 _PREDICATES = _table("""
-                p_alu  p_wide  p_double  p_to_uniform
-    p_operand    5      7       6         13
-    p_guard     13     13      14         13
+                p_alu  p_dual  p_half  p_wide  p_double  p_to_uniform
+    p_operand    5      5       5       7       6         15
+    p_carry      5      6       6       7       6         15
+    p_guard     13     13      13      13      14         15
 """)
 _UNIFORM = _table("""
                 u_alu  u_move  u_vote  u_to_uniform
@@ -64,6 +65,22 @@ _UNIFORM = _table("""
     u_branch    11      3       5      13
     u_index     12      5       5      15
 """)
+# Write after write, by first and second writer, where NAK keeps more than the order of the results asks for.
+_MMA_WRITERS = ("short_mma", "float_mma", "integer_mma")
+_OVERWRITES = {
+    **{("double", second): 3 for second in _MMA_WRITERS},
+    **{("u_to_uniform", second): 11 for second in ("u_alu", "u_move")},
+    ("u_move", "u_move"): 3,
+}
+_GUARDED_OVERWRITES = {
+    **{(first, "low"): 3 for first in ("alu", "dual")},
+    **{(first, "double"): 6 for first, _ in _SM90},
+    **{("double", second): 6 for second in ("clock", *_MMA_WRITERS)},
+    ("double", "high"): 8,
+    ("double", "double"): 10,
+    **{(first, second): 13 for first, _ in _PREDICATES for second in ("p_half", "p_double")},
+    **{(first, "variable"): 11 for first, _ in _UNIFORM},
+}
 
 _VARIABLE = {
     Unit.CONSTANT,
@@ -83,6 +100,14 @@ _VECTOR = {
     Unit.HALF: "half",
     Unit.DOUBLE: "double",
 }
+_PREDICATE_WRITERS = {
+    Unit.DUAL: "p_dual",
+    Unit.HALF: "p_half",
+    Unit.WIDE: "p_wide",
+    Unit.DOUBLE: "p_double",
+    Unit.TO_UNIFORM: "p_to_uniform",
+}
+_PREDICATE_READERS = {Unit.ALU: "p_operand", Unit.DUAL: "p_operand", Unit.FMA: "p_carry", Unit.WIDE: "p_carry"}
 
 
 @dataclass(frozen=True)
@@ -151,7 +176,9 @@ def _writer(form: Form, port: Port) -> str:
             return "short_mma" if is_short else "float_mma" if unit is Unit.FLOAT_MMA else "integer_mma"
         return "clock" if unit is Unit.CLOCK else _vector(form, "double")
     if kind in (Kind.PREDICATE, Kind.PREDICATE_SET):
-        return {Unit.WIDE: "p_wide", Unit.DOUBLE: "p_double", Unit.TO_UNIFORM: "p_to_uniform"}.get(unit, "p_alu")
+        return "p_dual" if kind is Kind.PREDICATE_SET else _PREDICATE_WRITERS.get(unit, "p_alu")
+    if kind is Kind.UNIFORM_PREDICATE_SET:
+        return "u_to_uniform"
     if form.mnemonic == "VOTEU":
         return "u_vote"
     return {Unit.UNIFORM: "u_alu", Unit.TO_UNIFORM: "u_to_uniform"}.get(unit, "u_move")
@@ -162,8 +189,8 @@ def _reader(form: Form, port: Port) -> str:
     if kind is Kind.REGISTER:
         return "mma" if unit in _MMA or unit is Unit.DOUBLE_MMA else _vector(form, "other")
     if kind in (Kind.PREDICATE, Kind.PREDICATE_SET):
-        is_early = unit in (Unit.ALU, Unit.DUAL, Unit.FMA, Unit.WIDE) and form.mnemonic != "VOTE"
-        return "p_operand" if is_early and kind is Kind.PREDICATE and not is_guard else "p_guard"
+        is_early = is_guard or kind is Kind.PREDICATE_SET or form.mnemonic == "VOTE"
+        return "p_guard" if is_early else _PREDICATE_READERS.get(unit, "p_guard")
     if is_guard or unit is Unit.CONTROL or kind is Kind.UNIFORM_PREDICATE_SET:
         return "u_branch"
     if unit in _VECTOR and not is_variable(form):
@@ -187,7 +214,7 @@ READERS = list(dict.fromkeys(reader for _, reader in _PAIRS))
 
 def _describe_ports(form: Form) -> list[tuple[int, int]]:
     """A writer's class and the least gap after any read of its register; or a reader's class and its hold."""
-    lag = 2 if is_variable(form) or form.unit in _MMA else 1
+    lag = 2 if is_variable(form) or form.unit in (*_MMA, Unit.DOUBLE) else 1
     described = [
         (WRITERS.index(_writer(form, port)), lag)
         if port.operand.writes
@@ -211,7 +238,7 @@ ISSUE_TIMING: PerForm[np.int32] = numbers(_describe_issue)
 
 @cache
 def distances(family: Family, *, safe: bool) -> tuple[Ints, Ints]:
-    """Read after write by [writer, reader], and write after write by [first, second]."""
+    """Read after write by [writer, reader], and write after write by [first is guarded, first, second]."""
     registers = TIMINGS[family].registers
     if safe:
         registers = {pair: max(timing.registers[pair] for timing in TIMINGS.values()) for pair in registers}
@@ -221,7 +248,16 @@ def distances(family: Family, *, safe: bool) -> tuple[Ints, Ints]:
 
     # The second write must land after the first for every reader, since it may be guarded and not happen at all.
     writes = np.maximum((reads[:, None, :] - reads[None, :, :]).max(axis=2) + 1, 2).astype(np.int32)
-    for writer in ("short_mma", "float_mma", "integer_mma"):
+    for writer in _MMA_WRITERS:
         writes[WRITERS.index(writer)] = reads[WRITERS.index(writer), READERS.index("mma")]
     writes[WRITERS.index("variable")] = 0
-    return reads, writes
+    writes = _raised(writes, _OVERWRITES)
+    return reads, np.stack([writes, _raised(writes, _GUARDED_OVERWRITES)])
+
+
+def _raised(writes: Ints, floors: Mapping[tuple[str, str], int]) -> Ints:
+    raised = writes.copy()
+    for (first, second), cycles in floors.items():
+        place = WRITERS.index(first), WRITERS.index(second)
+        raised[place] = max(raised[place], cycles)
+    return raised

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relower.sass.access import Accesses
-from relower.sass.columns import FORM, RZ, A, B, C, D, Indices, Ints, Rows, U
+from relower.sass.columns import FORM, RZ, A, B, C, D, Indices, Ints, Mask, Rows, U
 from relower.sass.forms import Form, flags, numbers
 from relower.sass.schedule.flow import Flow
 from relower.sass.schedule.origins_loops import COPY, RESTORE, SAVE, trace
@@ -50,12 +50,14 @@ def moved_columns(rows: Rows, at: Indices) -> Ints:
     return np.where((columns == C) & (rows[at, A] != RZ), 0, columns)
 
 
-def loads_immediate(rows: Rows, at: Indices) -> np.typing.NDArray[np.bool_]:
-    return _MOVES_IMMEDIATE()[rows[at, FORM]] & (moved_columns(rows, at) > 0)
+def loads_immediate(rows: Rows, at: Indices) -> Mask:
+    loads: Mask = _MOVES_IMMEDIATE()[rows[at, FORM]] & (moved_columns(rows, at) > 0)
+    return loads
 
 
-def loads_constant(rows: Rows, at: Indices) -> np.typing.NDArray[np.bool_]:
-    return _MOVES_CONSTANT()[rows[at, FORM]] & (moved_columns(rows, at) > 0)
+def loads_constant(rows: Rows, at: Indices) -> Mask:
+    loads: Mask = _MOVES_CONSTANT()[rows[at, FORM]] & (moved_columns(rows, at) > 0)
+    return loads
 
 
 class Tracer:

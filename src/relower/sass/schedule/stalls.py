@@ -26,7 +26,8 @@ def assign_stalls(rows: Rows, accesses: Accesses, family: Family, *, safe: bool)
     """The code with its stalls and with NOPs for longer gaps, and the new place of each instruction and of the end."""
     forms, stalls = rows[:, FORM].astype(np.intp), rows[:, STALL].copy()
     gaps: Ints = np.maximum(ISSUE_TIMING()[:, 2].take(forms), _KEEPS_ITS_STALL().take(forms) * stalls)
-    tables = (PORT_TIMING(), ISSUE_TIMING(), *distances(family, safe=safe))
+    reads, writes = distances(family, safe=safe)
+    tables = (PORT_TIMING(), ISSUE_TIMING(), reads, writes, np.maximum(reads.max(axis=1), writes.max(axis=2)))
     measure_gaps(rows, awaited(rows), *accesses, *tables, SIGNAL_TO_WAIT, gaps)
 
     is_drain = stalls == DRAIN

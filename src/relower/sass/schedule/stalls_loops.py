@@ -5,7 +5,19 @@ from typing import Final
 import numpy as np
 
 from relower.compiled import compiled
-from relower.sass.columns import FORM, NO_SIGNAL, READ_SIGNAL, REGISTERS, SCOREBOARDS, WRITE_SIGNAL, Ints, Mask, Rows
+from relower.sass.columns import (
+    FORM,
+    GUARD,
+    NO_SIGNAL,
+    PT,
+    READ_SIGNAL,
+    REGISTERS,
+    SCOREBOARDS,
+    WRITE_SIGNAL,
+    Ints,
+    Mask,
+    Rows,
+)
 
 _LONG_AGO: Final = -1 << 20
 _MOST_PIPES: Final = 32
@@ -23,6 +35,7 @@ def measure_gaps(
     issue: Ints,
     read_after_write: Ints,
     write_after_write: Ints,
+    longest: Ints,
     signal_to_wait: int,
     gaps: Ints,
 ) -> None:
@@ -30,12 +43,7 @@ def measure_gaps(
     written, writer = np.full(REGISTERS, _LONG_AGO, np.int64), np.zeros(REGISTERS, np.int64)
     read, held = np.full(REGISTERS, _LONG_AGO, np.int64), np.full(REGISTERS, _LONG_AGO, np.int64)
     signalled, pipe_free = np.full(NO_SIGNAL + 1, _LONG_AGO, np.int64), np.zeros(_MOST_PIPES, np.int64)
-    longest = np.zeros(len(write_after_write), np.int64)
-    for kind in range(len(longest)):
-        for reader in range(read_after_write.shape[1]):
-            longest[kind] = max(longest[kind], read_after_write[kind, reader])
-        for second in range(len(longest)):
-            longest[kind] = max(longest[kind], write_after_write[kind, second])
+    guarded = np.zeros(REGISTERS, np.int64)
 
     now = quiet = 0  # nothing issued so far holds anything up from the cycle `quiet` on
     for at in range(len(rows)):
@@ -44,7 +52,9 @@ def measure_gaps(
         for k in range(starts[at], starts[at + 1]):
             register, kind = registers[k], ports[form, places[k], 0]
             if writes[k]:
-                earliest = max(earliest, written[register] + write_after_write[writer[register], kind])
+                earliest = max(
+                    earliest, written[register] + write_after_write[guarded[register], writer[register], kind]
+                )
                 earliest = max(earliest, max(held[register], read[register] + ports[form, places[k], 1]))
             else:
                 earliest = max(earliest, written[register] + read_after_write[writer[register], kind])
@@ -62,7 +72,8 @@ def measure_gaps(
             register = registers[k]
             if writes[k]:
                 written[register], writer[register] = now, ports[form, places[k], 0]
-                quiet = max(quiet, now + longest[writer[register]])
+                guarded[register] = rows[at, GUARD] != PT
+                quiet = max(quiet, now + longest[guarded[register], writer[register]])
             else:
                 read[register], held[register] = now, max(held[register], now + ports[form, places[k], 1])
                 quiet = max(quiet, held[register])
