@@ -21,6 +21,7 @@ def build() -> dict[str, bytes]:
 
 
 if __name__ == "__main__":
+    members = build()  # first, so that a source that does not compile leaves the archive whole
     with zipfile.ZipFile(FOLDER / ARCHIVE, "w") as archive:
-        for name, content in build().items():
+        for name, content in members.items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 9)

@@ -39,7 +39,7 @@ def test_every_case_passes_in_the_emulator(tmp_path):
     [
         ("shared_access", "scaled-shared-addresses", "stray access"),
         ("generic_to_shared", "generic-pointers", "words of argument 1 differ"),
-        ("program_counter", "bank-4-addresses", "sm_80-abi8"),
+        ("program_counter", "bank-4-addresses", "GoneOnTarget: LEPC"),
     ],
 )
 def test_a_broken_rule_fails_and_names_its_case(monkeypatch, broken, case, symptom):

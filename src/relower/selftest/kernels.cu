@@ -89,7 +89,7 @@ KERNEL(halves) {
   out[ID] = sum;
 }
 
-// Elements of 4, 8 and 16 bytes, in static and dynamic shared memory.
+// Elements of 4, 8 and 16 bytes, in static and dynamic shared memory. ptxas scales only 32-bit addresses.
 KERNEL(shared_memory) {
   __shared__ u32 words[256];
   __shared__ uint4 quads[256];
@@ -98,9 +98,14 @@ KERNEL(shared_memory) {
   ROUNDS {
     words[T] = a; pairs[T] = (u64)a * a; quads[T] = make_uint4(a, round, a >> 3, T);
     __syncthreads();
-    uint4 quad = quads[last - T];
-    u64 pair = pairs[min(a >> 24, last)];
-    a = words[min(a & 255, last)] * 3 + (u32)(pair >> 32) + (u32)pair + (quad.x ^ quad.y ^ quad.z ^ quad.w) + words[7];
+    u32 word;
+    u64 pair;
+    uint4 quad;
+    asm volatile("ld.shared.u32 %0, [%1];" : "=r"(word) : "r"(SHARED(words) + 4 * min(a & 255, last)) : "memory");
+    asm volatile("ld.shared.u64 %0, [%1];" : "=l"(pair) : "r"(SHARED(pairs) + 8 * min(a >> 24, last)) : "memory");
+    asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(quad.x), "=r"(quad.y), "=r"(quad.z), "=r"(quad.w)
+                 : "r"(SHARED(quads) + 16 * min(a >> 8 & 255, last)) : "memory");
+    a = word * 3 + (u32)(pair >> 32) + (u32)pair + (quad.x ^ quad.y ^ quad.z ^ quad.w) + words[7];
     __syncthreads();
   }
   out[ID] = a;
