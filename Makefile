@@ -9,7 +9,7 @@ BIN := .venv/bin
 	touch $@
 
 test: .venv/installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 agreement: .venv/installed
 	$(BIN)/python -m tools.agreement cpm-kernels faiss-gpu-cu11

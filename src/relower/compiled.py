@@ -18,23 +18,15 @@ Loop = TypeVar("Loop", bound=Callable[..., object])
 
 _ROOT = Path(__file__).parent.parent
 _IMPORT = re.compile(r"^from (relower[\w.]*) import (?:\(([^)]*)\)|(.*))", re.MULTILINE)
-_directories: set[Path] = set()
 
 
 def compiled(loop: Loop) -> Loop:
     """Compile `loop` on first use. Pass tables to it as arguments."""
-    directory = _cache_directory(loop.__module__)
-    _directories.add(directory)
-    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(directory)
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_directory(loop.__module__))
     try:
         return cast(Loop, numba.njit(cache=True, error_model="numpy")(loop))
     finally:
         numba.config.CACHE_DIR = theirs
-
-
-def needs_compiling() -> bool:
-    """Whether some imported module's loops have never been compiled on this machine."""
-    return not all(any(directory.rglob("*.nbi")) for directory in _directories)
 
 
 @cache

@@ -3,8 +3,7 @@
 Its flow analysis is a deliberate second copy of the scheduler's, so that one mistake cannot hide itself.
 """
 
-from relower.check.faults import Fault
-from relower.check.findings import Finding
-from relower.check.verdicts import Verdict, check_cubin
-
-__all__ = ["Fault", "Finding", "Verdict", "check_cubin"]
+from relower.check.faults import Fault as Fault
+from relower.check.findings import Finding as Finding
+from relower.check.verdicts import Verdict as Verdict
+from relower.check.verdicts import check_cubin as check_cubin

@@ -16,8 +16,6 @@ import relower
 from relower.cli.exits import with_exit_codes
 from relower.cli.terminal import say
 
-__all__ = ["main"]
-
 COMMANDS: list[str] = [
     # In the order that --help lists them.
     "doctor",

@@ -1,6 +1,7 @@
 """The only code that touches a GPU."""
 
-from relower.driver.gpu import Card, DriverError, Gpu, find_card
-from relower.driver.runtime import OldRuntime
-
-__all__ = ["Card", "DriverError", "Gpu", "OldRuntime", "find_card"]
+from relower.driver.gpu import Card as Card
+from relower.driver.gpu import DriverError as DriverError
+from relower.driver.gpu import Gpu as Gpu
+from relower.driver.gpu import find_card as find_card
+from relower.driver.runtime import OldRuntime as OldRuntime

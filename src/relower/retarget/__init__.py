@@ -1,7 +1,8 @@
 """One cubin to one cubin."""
 
-from relower.retarget.explanation import Explanation, Step, explain
-from relower.retarget.outcome import Outcome, Ported
-from relower.retarget.pipeline import retarget
-
-__all__ = ["Explanation", "Outcome", "Ported", "Step", "explain", "retarget"]
+from relower.retarget.explanation import Explanation as Explanation
+from relower.retarget.explanation import Step as Step
+from relower.retarget.explanation import explain as explain
+from relower.retarget.outcome import Outcome as Outcome
+from relower.retarget.outcome import Ported as Ported
+from relower.retarget.pipeline import retarget as retarget

@@ -3,6 +3,4 @@
 This package judges the port, so it shares only the decoder with it and states each architecture for itself.
 """
 
-from relower.emulate.sass.emulator import Emulator
-
-__all__ = ["Emulator"]
+from relower.emulate.sass.emulator import Emulator as Emulator

@@ -1,7 +1,8 @@
 """What each mnemonic does. A uniform instruction shares the meaning of its vector twin."""
 
-from relower.emulate.sass.instruction import MEANINGS, TRANSFERS
-from relower.emulate.sass.meanings import (
+from relower.emulate.sass.instruction import MEANINGS as MEANINGS
+from relower.emulate.sass.instruction import TRANSFERS as TRANSFERS
+from relower.emulate.sass.meanings import (  # noqa: F401  (each fills those two)
     atomics,
     control,
     conversion,
@@ -12,17 +13,3 @@ from relower.emulate.sass.meanings import (
     textures,
     warp,
 )
-
-__all__ = [
-    "MEANINGS",
-    "TRANSFERS",
-    "atomics",
-    "control",
-    "conversion",
-    "floating",
-    "integer",
-    "memory",
-    "tensor",
-    "textures",
-    "warp",
-]
