@@ -5,7 +5,8 @@ import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
+from operator import itemgetter
 from typing import TypeAlias
 
 from relower.containers.cubin import Cubin, Function, read_cubin
@@ -84,6 +85,12 @@ class Subject:
     def inserted(self) -> Iterator[tuple[int, list[int]]]:
         taken = set(self.counterparts)
         return ((at, self.rows[at]) for at in range(self.counterparts[len(self.old) - 1]) if at not in taken)
+
+    def may_repeat(self, at: int) -> bool:
+        """Whether the last instruction to write its results computed the same, so that it may be needless."""
+        writers = (each for each in reversed(range(at)) if self.uses[each][1] & self.uses[at][1])
+        computation = itemgetter(FORM, D, A, B, C)
+        return any(computation(self.rows[each]) == computation(self.rows[at]) for each in islice(writers, 1))
 
     def line_after(self, at: int) -> Iterator[int]:
         """The rows that run next, up to a branch."""
@@ -228,7 +235,7 @@ for _name, _applies in {
 
 @kind("unchanged word: texture fetch")
 def _texture(subject: Subject) -> Iterator[Plan]:
-    # The port refuses kernels with textures, so the fetch takes a load's place.
+    # Few subjects have textures, so the fetch takes a load's place.
     return (_put(subject, at, _TEXTURE_FETCH) for _, _, at, row in subject.pairs() if form(row).mnemonic == "LDG")
 
 
@@ -371,7 +378,8 @@ _rebased("double rebase", 0x400)
 def _dropped(name: str, applies: Callable[[Form, list[int]], object]) -> None:
     @kind(f"dropped insertion: {name}")
     def find(subject: Subject) -> Iterator[Plan]:
-        return (_put(subject, at, _nop()) for at, row in subject.inserted() if applies(form(row), row))
+        sites = (at for at, row in subject.inserted() if applies(form(row), row) and not subject.may_repeat(at))
+        return (_put(subject, at, _nop()) for at in sites)
 
 
 _dropped("generic pointer's base", lambda each, row: each.mnemonic == "IADD3" and row[B] == -0x400)

@@ -89,6 +89,15 @@ RARE = (
     "sub.cc.u32 %w0, %w0, %w1; subc.cc.u32 %w2, %w2, %w0; subc.u32 %w0, %w1, %w2",
     "setp.lt.s32 %p0, %w0, %w1; setp.lt.or.s32 %p0, %w1, %w2, %p0; selp.b32 %w0, 1, %w2, %p0",
     "mma.sync.aligned.m16n8k128.row.col.s32.b1.b1.s32.xor.popc {%w0,%w1,%w2,%w3}, {%w0,%w1}, {%w2}, {%w0,%w1,%w2,%w1}",
+    "".join(  # a run of tests of single bits becomes R2P of each byte
+        f"and.b32 %w3, %w0, {1 << bit}; setp.ne.u32 %p0, %w3, 0; @%p0 ld.volatile.global.b32 %w1, [%at+{4 * bit}]; "
+        "xor.b32 %w2, %w2, %w1; "
+        for bit in range(32)
+    )
+    + "mov.b32 %w0, %w1",
+    "mul.lo.s64 %l0, %l1, %l1; mul.wide.u32 %l1, %w0, %w1; sub.s64 %l0, %l1, %l0; mov.b64 {%w0, %w2}, %l0",
+    "mov.b64 %l0, {%w0, %w1}; div.u64 %l0, %l1, %l0; mov.b64 {%w0, %w2}, %l0",
+    "rem.u64 %l0, %l1, 1000003; mov.b64 {%w0, %w2}, %l0",
     "ld.const.s8 %w0, [bytes]; add.s32 %w0, %w0, %w1",
     *(
         f"mma.sync.aligned.m16n8k32.row.col.f32.{a}.{b}.f32 {{%w0, %w1, %w2, %w3}}, "

@@ -16,8 +16,9 @@ from relower.jobs.devices import Argument, Call
 from relower.sass.targets import SM90, SM120
 from tools import wide_ptx
 
+SHARED_BYTES = 0x2000
 _WORDS = 0x2000
-# With the instructions issued, or with the architecture: the targets keep the end of reserved shared memory in envreg10.
+# With the instructions issued, or with the architecture: on the targets envreg10 is the end of reserved shared memory.
 _VARIES = re.compile(r"%(clock|globaltimer|total_smem|envreg10)|cvta")
 
 
@@ -40,8 +41,9 @@ class _Runner:
 
     def result(self, name: str) -> bytes | None:
         """None for a fault: many statements are given addresses, masks or barriers that make no sense."""
+        call = Call(name, arguments(int(name[1:])), shared=SHARED_BYTES)
         try:
-            return Call(name, arguments(int(name[1:]))).run(self._emulator, self._module).buffers[0].tobytes()
+            return call.run(self._emulator, self._module).buffers[0].tobytes()
         except Refused:
             return None
 

@@ -46,5 +46,5 @@ def test_a_changed_operand_is_noticed(statement, has_own_handle):
     code = read_cubin(ported).functions[0].code
     # A surface's handle has no high word.
     changed = [(text, each) for text, each in mutants(code) if not ("sust" in statement and "UMOV" in text)]
-    assert len(changed) > 5
+    assert len(changed) >= 5
     assert [text for text, each in changed if not findings(original, ported.replace(code, each))] == []

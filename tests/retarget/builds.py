@@ -14,16 +14,16 @@ HEADER = ".version 8.7\n.target sm_86\n.address_size 64\n"
 TARGETS = (SM90, SM120)
 
 
-def findings(original, ported):
-    verdicts = check_cubin(read_cubin(ported), read_cubin(original), known_forms=True)
+def findings(original, ported, *, known_forms=True):
+    verdicts = check_cubin(read_cubin(ported), read_cubin(original), known_forms=known_forms)
     return [(verdict.name, finding) for verdict in verdicts for finding in verdict.findings]
 
 
 @cache
-def ports(original):
+def ports(original, *, known_forms=True):
     results = [retarget(original, target, safe=safe) for target in TARGETS for safe in (False, True)]
     assert [each.refusal for result in results for each in result.outcomes if each.refusal] == []
-    assert [each for result in results for each in findings(original, result.cubin)] == []
+    assert [each for result in results for each in findings(original, result.cubin, known_forms=known_forms)] == []
     return [result.cubin for result in results]
 
 

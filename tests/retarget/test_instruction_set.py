@@ -22,6 +22,9 @@ STATEMENTS = {
     "cvt.pack.sat.s8.s32.b32 d32, a, b, c": ".H1",
     "cvt.pack.sat.u4.s32.b32 d32, a, b, c": ".24",
     "cvt.pack.sat.s2.s32.b32 d32, a, b, c": ".28",
+    "atom.shared.or.b32 d, [m], b": "ATOMS.OR",
+    "neg.f16x2 %x, a; mul.f16x2 d, %x, b": "HMUL2",
+    "setp.lt.ftz.f32 %p, a, b; selp.f32 d, 0f3F800000, 0f00000000, %p": "FSET.BF.LT.FTZ",
     "ld.mmio.relaxed.sys.b32 d, [m]": "LD.E.MMIO.SYS",
     "ld.mmio.relaxed.sys.global.b32 d, [m]": ".U32+UR",
     "st.mmio.relaxed.sys.b32 [m], a": "ST.E.MMIO.SYS",
@@ -42,7 +45,9 @@ MODULE = HEADER + "\n".join(wide_ptx.kernel(f"k{at}", text) for at, text in enum
 def test_ports_do_what_the_original_and_native_builds_do(at, statement):
     (function,) = (each for each in read_cubin(builds(MODULE)[0]).functions if each.name == f"k{at}")
     assert STATEMENTS[statement] in "\n".join(listing(decode(function.code, Family.SM8X)))
-    results = [bench(*sweep.arguments(at))[0].tobytes() for bench in benches(MODULE, f"k{at}")]
+    results = [
+        bench(*sweep.arguments(at), shared=sweep.SHARED_BYTES)[0].tobytes() for bench in benches(MODULE, f"k{at}")
+    ]
     assert results[1:] == results[:-1]
 
 

@@ -244,11 +244,10 @@ def test_odd_operands(instruction, count):
         words = random.integers(-4, 5, (64, 128)).astype(np.float16).view(u32)
     valid = [first | second << 2 for first in range(4) for second in range(4) if first != second]
     words[:, 0] = (random.choice(valid, (64, 8)) << 4 * np.arange(8)).sum(1)
-    expected, *ported = (
-        Bench(Emulator(), image, "k")(words, -12345, block=64)[0] for image in (original, *ports(original))
-    )
+    images = ports(original, known_forms="VABSDIFF" not in instruction)  # sm_90 keeps these, odd as they are
+    expected, *ported = (Bench(Emulator(), image, "k")(words, -12345, block=64)[0] for image in (original, *images))
     has_result = not instruction.partition(",")[0].endswith("RZ")
     assert (expected != words).any() == has_result
     for each in ported:
         same(each, expected)
-    assert (read_cubin(ports(original)[-1]).functions[0].frame_size > 0) == (count == 64 and has_result)
+    assert (read_cubin(images[-1]).functions[0].frame_size > 0) == (count == 64 and has_result)

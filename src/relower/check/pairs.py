@@ -135,7 +135,7 @@ def guard_of(operands: Ints, rows: Rows, at: int) -> int:
 @inner
 def is_zero(operands: Ints, rows: Rows, at: int, column: int) -> bool:
     kind = operands[rows[at, FORM], column, KIND]
-    return kind == ABSENT or (kind == NAMED and rows[at, column] == RZ)
+    return bool(kind == ABSENT or (kind == NAMED and rows[at, column] == RZ))
 
 
 @inner
@@ -167,7 +167,7 @@ def moves_constant(forms: Ints, operands: Ints, rows: Rows, at: int) -> bool:
 @inner
 def is_idle(forms: Ints, rows: Rows, at: int) -> bool:
     role = forms[rows[at, FORM], ROLE]
-    return role == NOTHING or (role == LOAD_CONSTANT and rows[at, D] == RZ)
+    return bool(role == NOTHING or (role == LOAD_CONSTANT and rows[at, D] == RZ))
 
 
 @inner
@@ -184,7 +184,7 @@ def meaning(meanings: Indices, function: Indices, bank: int, offset: int, is_ste
     if bank:
         return values.UNKNOWN if is_stepped else values.CONSTANT + bank * values.BANK_SIZE + offset
     if function[SOURCE_BASE] and offset >= function[BASE] and not is_stepped:
-        return values.CONSTANT + offset - function[BASE] + function[SOURCE_BASE]
+        return wide(values.CONSTANT + offset - function[BASE] + function[SOURCE_BASE])
     if offset >> 2 >= meanings.shape[1]:
         return values.UNKNOWN
     value = meanings[wide(is_stepped), offset >> 2]

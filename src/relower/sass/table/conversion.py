@@ -123,4 +123,6 @@ def _packing(t: Table) -> None:
         rest = (t.register(C, 64, reuse=4), choice(".c", bits(72, 2), kept))
         t.arithmetic("I2IP", 0x039, Unit.ALU, packed, d, a, integer, rest)
     bytes_ = (choice("to", bits(76), "U8 S8"), ".F32", choice("rounding", bits(78, 2), "- ? ? TRUNC"), flag("NTZ", 74))
-    t.arithmetic("F2IP", 0x043, Unit.ALU, bytes_, d, a, b, c, shapes=registers)
+    t.arithmetic(
+        "F2IP", 0x043, Unit.ALU, bytes_, d, a, b, Source(C, is_spaced=True), shapes=only(EITHER_VARIES, 1, 3, 5, 6, 7)
+    )

@@ -83,6 +83,7 @@ class Source:
     packed: bool = False  # a pair of halves: the third slot's signs lie elsewhere
     selector: str = ""  # spellings of the part that is read
     ending: str = ""  # text after it
+    is_spaced: bool = False  # nvdisasm spaces its constant like one with a selector
     is_addend: bool = False  # a second source that goes through the third one's operand cache
 
 
@@ -199,7 +200,7 @@ class Table:
             parts = (
                 "c[",
                 bank,
-                "] [" if source.selector or source.ending else "][",
+                "] [" if source.selector or source.ending or source.is_spaced else "][",
                 Operand(OFFSET, offset, Kind.SIGNED),
                 "]",
             )
