@@ -16,8 +16,9 @@ agreement: .venv/installed
 	$(BIN)/python -m tools.form_agreement
 
 bench: .venv/installed
-	$(BIN)/python -m benchmarks.cubins
-	$(BIN)/python -m benchmarks.wheels
+	$(BIN)/python -m benchmarks.cubins --torch
+	$(BIN)/python -m benchmarks.wheels --torch
+	$(BIN)/python -m benchmarks.ported_code --torch --chart docs/cycles.svg
 
 lint: .venv/installed
 	$(BIN)/ruff check .

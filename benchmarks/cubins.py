@@ -3,7 +3,9 @@
 usage: python -m benchmarks.cubins [--torch]
 """
 
+import cProfile
 import os
+import pstats
 import sys
 import time
 
@@ -48,6 +50,22 @@ def port_rate(cubins: list[bytes]) -> float:
     return instructions(cubins) / (time.process_time() - start)
 
 
+def shares(cubins: list[bytes]) -> str:
+    """Where the time goes. The profiler slows Python and not the compiled loops, so their share is a least."""
+    with cProfile.Profile() as profile:
+        port_rate(cubins)
+    stats = pstats.Stats(profile)
+    own = sum(row[2] for (file, _, _), row in stats.stats.items() if file.endswith("_loops.py"))
+    within = {name: row[3] for (_, _, name), row in stats.stats.items()}
+    parts = {
+        "lowering and scheduling": within["port_functions"],
+        "checks": within["check_cubin"],
+        "cubins": within["read_cubin"] + within["write_cubin"],
+        "compiled loops, across all": own,
+    }
+    return ", ".join(f"{name} {seconds / stats.total_tt:.0%}" for name, seconds in parts.items())
+
+
 def long_kernel(repeats: int, kernels: int) -> bytes:
     body = "s = s * o[t + N * n] + n; if (s & 4) o[t] = s;"
     steps = "".join(body.replace("N", str(step)) for step in range(repeats))
@@ -70,10 +88,11 @@ def main() -> None:
         print(f"{'ptxas, ' + name:28}{rate:10,.0f} instructions/s")
     for wheel, peer in [("faiss-gpu-cu11", "CUB"), ("spconv-cu118", "spconv"), ("torch", "spconv")]:
         if wheel != "torch" or "--torch" in sys.argv:
-            rate = port_rate(agreement.sources(wheel))
+            rate = port_rate(cubins := agreement.sources(wheel))
             print(
                 f"{'relower, ' + wheel:28}{rate:10,.0f} instructions/s, {rate / peers[peer]:.0f} times ptxas on {peer}"
             )
+            print(f"    {shares(cubins[::5])}")
     print(growth("instructions in a kernel", long_kernel(200, 1), long_kernel(2000, 1)))
     print(growth("kernels in a cubin", long_kernel(10, 40), long_kernel(10, 400)))
 

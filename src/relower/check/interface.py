@@ -1,8 +1,11 @@
 """What must agree outside the instructions: a launch's needs, the module's data, and every stored code offset."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from relower.check.faults import NONE, Fault
 from relower.check.program import Program, literal_loads, pointed_at, switch_targets, table_at
@@ -18,6 +21,12 @@ _ACCESSES_SHARED = flags(lambda form: form.has(Trait.SHARED_ACCESS))
 _CALLS_BY_POINTER = flags(lambda form: form.layout.traits & ~Trait.NO_READ_SIGNAL == Trait.CALLS | Trait.INDIRECT)
 
 
+class _Switch(NamedTuple):
+    offset: int
+    targets: tuple[int, ...]
+    tables: list[int]  # their places in the literals
+
+
 @dataclass(frozen=True)
 class Twin:
     """A function, its port, and the map between them."""
@@ -28,19 +37,19 @@ class Twin:
     counterparts: Ints  # by source instruction, through the whole cubin
     origins: Ints  # by row
 
-    @property
+    @cached_property
     def old(self) -> Function:
         return self.source.cubin.functions[self.number]
 
-    @property
+    @cached_property
     def new(self) -> Function:
         return self.ported.cubin.functions[self.number]
 
-    @property
+    @cached_property
     def old_span(self) -> tuple[int, int]:
         return self.source.starts.item(self.number), self.source.starts.item(self.number + 1)
 
-    @property
+    @cached_property
     def new_span(self) -> tuple[int, int]:
         return self.ported.starts.item(self.number), self.ported.starts.item(self.number + 1)
 
@@ -126,39 +135,45 @@ def _needs_shared(twin: Twin) -> bool:
 
 def _literals_agree(twin: Twin) -> bool:
     old, new = twin.old, twin.new
+    switches = _switches(twin)
+    tables = {(start, len(each.targets)) for each in switches for start in each.tables}
     expected = bytearray(old.literals)
-    for place in _table_entries(twin):
-        (before,), after = table_at(old, place, 1), table_at(new, place, 1)
-        if not twin.all_land((before,), after):
+    for start, count in tables | {(place, 1) for place in _function_pointers(twin)}:
+        moved = table_at(new, start, count)
+        if not twin.all_land(table_at(old, start, count), moved):
             return False
-        struct.pack_into("<I", expected, place, *after)
-    return new.literals.startswith(expected) and all(_switch_agrees(twin, offset) for offset in old.jump_targets)
+        struct.pack_into(f"<{count}I", expected, start, *moved)
+    return new.literals.startswith(expected) and all(_switch_agrees(twin, each) for each in switches)
 
 
-def _switch_agrees(twin: Twin, offset: int) -> bool:
+def _switches(twin: Twin) -> list[_Switch]:
+    """The source's, each with the tables that hold just its targets."""
+    listed = {
+        offset: switch_targets(twin.source, twin.old_span[0] + offset // INSTRUCTION_BYTES)
+        for offset in twin.old.jump_targets
+    }
+    tables = defaultdict(list)
+    for start in set(literal_loads(twin.source, *twin.old_span)) if listed else ():
+        for count in {len(targets) for targets in listed.values() if targets}:
+            if table := table_at(twin.old, start, count):
+                tables[tuple(sorted(table))].append(start)
+    return [_Switch(offset, targets, tables[tuple(sorted(targets))]) for offset, targets in listed.items()]
+
+
+def _switch_agrees(twin: Twin, old: _Switch) -> bool:
     """The flow graph that the values were followed on came from the listed targets, so they must be the table's."""
-    old_targets = switch_targets(twin.source, twin.old_span[0] + offset // INSTRUCTION_BYTES)
-    targets = switch_targets(twin.ported, twin.new_span[0] + twin.counterpart(offset) // INSTRUCTION_BYTES)
-    tables = _tables_of(twin, old_targets)
-    is_listed = all(set(table_at(twin.new, start, len(old_targets))) <= set(targets) for start in tables)
-    return bool(tables) and is_listed and twin.all_land(old_targets, targets)
+    targets = switch_targets(twin.ported, twin.new_span[0] + twin.counterpart(old.offset) // INSTRUCTION_BYTES)
+    is_listed = all(set(table_at(twin.new, start, len(old.targets))) <= set(targets) for start in old.tables)
+    return bool(old.tables) and is_listed and twin.all_land(old.targets, targets)
 
 
-def _tables_of(twin: Twin, targets: tuple[int, ...]) -> list[int]:
-    loads = set(literal_loads(twin.source, *twin.old_span))
-    return [start for start in loads if targets and sorted(table_at(twin.old, start, len(targets))) == sorted(targets)]
-
-
-def _table_entries(twin: Twin) -> set[int]:
-    """The places in the source's literals that hold a code offset."""
-    old, entries = twin.old, set[int]()
-    for offset in old.jump_targets:
-        targets = switch_targets(twin.source, twin.old_span[0] + offset // INSTRUCTION_BYTES)
-        entries.update(start + 4 * each for start in _tables_of(twin, targets) for each in range(len(targets)))
-    if old.callees and _CALLS_BY_POINTER()[twin.source.forms[slice(*twin.old_span)]].any():
-        pointers = [(each, 0) for each in pointed_at(old)]
-        entries.update(place for place in range(0, len(old.literals), 8) if table_at(old, place, 2) in pointers)
-    return entries
+def _function_pointers(twin: Twin) -> list[int]:
+    """The places in the source's literals that hold a subroutine's offset."""
+    old = twin.old
+    if not (old.callees and _CALLS_BY_POINTER()[twin.source.forms[slice(*twin.old_span)]].any()):
+        return []
+    pointers = [(each, 0) for each in pointed_at(old)]
+    return [place for place in range(0, len(old.literals), 8) if table_at(old, place, 2) in pointers]
 
 
 def _relocations_agree(twin: Twin) -> bool:

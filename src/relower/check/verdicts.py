@@ -1,6 +1,6 @@
 """Run the checks on a cubin, and say of each function what they found."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from relower.containers.cubin import Cubin
 from relower.errors import Reason, Refused
 from relower.sass.columns import FORM, GUARD, GUARD_NEGATED, PT, Mask
 from relower.sass.forms import UNKNOWN, flags
-from relower.sass.targets import SOURCES, TARGETS
+from relower.sass.targets import MACHINES, SOURCES, TARGETS
 
 _IS_TRAP = flags(lambda form: form.mnemonic == "BPT")
 
@@ -35,15 +35,37 @@ class Verdict:
 
 def check_cubin(cubin: Cubin, source: Cubin | None = None, *, known_forms: bool, most: int = 1) -> list[Verdict]:
     """Hazards, up to `most` for each function; known forms if asked; and equivalence if there is a source."""
-    if not cubin.functions:
-        return []
-    program = Program.of(cubin)
+    problems = _compare_wholes(source, cubin) if source and cubin.functions else []
+    verdicts = []
+    for batch in cubin.batches():
+        original = _part(source, batch) if source and not problems else None
+        verdicts += _check(Program.of(_part(cubin, batch)), original, known_forms, most)
+    for verdict in verdicts if problems else ():
+        verdict.findings.insert(0, Finding(Fault.WRONG_INTERFACE, None, problems[-1]))
+    return verdicts
+
+
+def _part(cubin: Cubin, batch: slice) -> Cubin:
+    return replace(cubin, functions=cubin.functions[batch], parts=cubin.parts[batch])
+
+
+def _compare_wholes(source: Cubin, ported: Cubin) -> list[str]:
+    if MACHINES.get(source.sm) not in SOURCES or MACHINES.get(ported.sm) not in TARGETS:
+        detail = f"code for sm_{ported.sm} is never ported from code for sm_{source.sm}"
+        raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, detail)
+    problems = list(compare_modules(source, ported))
+    if [each.name for each in source.functions] != [each.name for each in ported.functions]:
+        problems.append("the two cubins do not have the same functions")
+    return problems
+
+
+def _check(program: Program, source: Cubin | None, known_forms: bool, most: int) -> list[Verdict]:
     firsts = program.rows[program.starts[:-1]]
     traps = _IS_TRAP()[firsts[:, FORM]] & (firsts[:, GUARD] == PT) & (firsts[:, GUARD_NEGATED] == 0)
     sizes = np.diff(program.starts).tolist()
     verdicts = [
         Verdict(function.name, function.is_kernel, size, is_trap)
-        for function, size, is_trap in zip(cubin.functions, sizes, traps.tolist(), strict=True)
+        for function, size, is_trap in zip(program.cubin.functions, sizes, traps.tolist(), strict=True)
     ]
     for number in np.flatnonzero(~program.is_readable).tolist():
         verdicts[number].findings.append(_unreadable(program, number))
@@ -57,16 +79,6 @@ def check_cubin(cubin: Cubin, source: Cubin | None = None, *, known_forms: bool,
 
 
 def _compare(source: Program, ported: Program, chosen: Mask, verdicts: list[Verdict]) -> None:
-    if source.machine not in SOURCES or ported.machine not in TARGETS:
-        detail = f"code for {ported.machine.name} is never ported from code for {source.machine.name}"
-        raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, detail)
-    problems = list(compare_modules(source.cubin, ported.cubin))
-    if [each.name for each in source.cubin.functions] != [each.name for each in ported.cubin.functions]:
-        problems.append("the two cubins do not have the same functions")
-    if problems:
-        for verdict in verdicts:
-            verdict.findings.append(Finding(Fault.WRONG_INTERFACE, None, problems[-1]))
-        return
     for number in np.flatnonzero(chosen & ~source.is_readable).tolist():
         verdicts[number].findings.append(Finding(Fault.NO_COUNTERPART, None, _unreadable(source, number).detail))
     records, others = find_differences(source, ported, np.flatnonzero(chosen & source.is_readable))

@@ -32,7 +32,7 @@ def checked_port(blob: bytes, target: Machine, *, safe: bool) -> Ported:
     """Port a cubin, and refuse each function whose port fails a check."""
     source, refusals = read_cubin(blob), dict[str, Refused]()
     while True:  # what is handed back is what was checked, so a cubin with new traps is checked again
-        ported = retarget(blob, target, safe=safe, refusing=refusals)
+        ported = retarget(source, target, safe=safe, refusing=refusals)
         verdicts = check_cubin(read_cubin(ported.cubin), source, known_forms=True)
         failures = {each.name: _refusal(each.findings[0]) for each in verdicts if each.findings}
         if not failures:

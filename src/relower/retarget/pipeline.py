@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from relower.containers.cubin import Body, Function, Trap, Use, read_cubin, require_portable, write_cubin
+from relower.containers.cubin import Body, Cubin, Function, Trap, Use, read_cubin, require_portable, write_cubin
 from relower.errors import Reason, Refused
 from relower.retarget.addresses import find_addresses
 from relower.retarget.frames import Frames
@@ -27,7 +27,6 @@ from relower.sass.syntax import Trait
 from relower.sass.targets import Machine
 from relower.sass.text import assemble
 
-_BATCH_BYTES = 1 << 20  # of code: enough to spread NumPy's overhead, and little enough to bound memory
 _STUB_LENGTH = 3  # the stack pointer's load, EXIT, and the branch to itself that ends every function
 _USES = {
     Use.TEXTURES: flags(uses_object),
@@ -59,7 +58,7 @@ def _schedule(code: Code, lowering: Lowering, graph: flow.Flow) -> Code:
 
 
 def retarget(
-    blob: bytes,
+    cubin: bytes | Cubin,
     target: Machine,
     *,
     safe: bool = False,
@@ -67,12 +66,12 @@ def retarget(
     capsule_flag: bool = True,
 ) -> Ported:
     """Port a cubin. A refused function traps in the result, and so does each one named in `refusing`."""
-    source = read_cubin(blob)
+    source = cubin if isinstance(cubin, Cubin) else read_cubin(cubin)
     require_portable(source)
     results: list[Body | Refused] = []
     stubs: list[bool] = []
-    for batch in _batches(source.functions):
-        lowering, code, words = port_functions(batch, target, safe=safe)
+    for batch in source.batches():
+        lowering, code, words = port_functions(source.functions[batch], target, safe=safe)
         results += _bodies(lowering, code, words)
         stubs += (np.diff(lowering.program.bounds) <= _STUB_LENGTH).tolist()
 
@@ -83,15 +82,6 @@ def retarget(
     bodies = [result if isinstance(result, Body) else _trap(target) for result in results]
     outcomes = tuple(map(_outcome, source.functions, stubs, results, bodies))
     return Ported(write_cubin(source, target.sm, bodies, capsule_flag=capsule_flag), outcomes)
-
-
-def _batches(functions: Sequence[Function]) -> Iterator[Sequence[Function]]:
-    first = size = 0
-    for end, function in enumerate(functions, start=1):
-        size += len(function.code)
-        if size >= _BATCH_BYTES or end == len(functions):
-            yield functions[first:end]
-            first, size = end, 0
 
 
 def _bodies(lowering: Lowering, code: Code, words: Words) -> Iterator[Body | Refused]:

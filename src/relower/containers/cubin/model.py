@@ -1,6 +1,6 @@
 """What the rest of relower sees of a cubin, and what it hands back to have one written."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
 
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from relower.containers.cubin.attributes import Attribute
 from relower.containers.cubin.layout import Layout, Parts, Symbol
 from relower.errors import Refused
+
+_BATCH_BYTES = 1 << 20  # of code
 
 
 class Patch(Enum):
@@ -86,6 +88,15 @@ class Cubin:
     layout: Layout = field(repr=False)
     parts: Sequence[Parts] = field(repr=False)  # parallel to the functions
     attributes: Sequence[Attribute] = field(repr=False)  # of the whole module
+
+    def batches(self) -> Iterator[slice]:
+        """Runs of functions: long enough to spread NumPy's overhead, and short enough to bound memory."""
+        first = size = 0
+        for end, function in enumerate(self.functions, start=1):
+            size += len(function.code)
+            if size >= _BATCH_BYTES or end == len(self.functions):
+                yield slice(first, end)
+                first, size = end, 0
 
 
 class Use(Flag):
