@@ -2,6 +2,8 @@
 
 import pytest
 
+from relower.retarget.pipeline import port_functions
+from relower.sass.targets import SM90
 from tests.check.listings import codes, cubin_of
 
 SCALE = "FMUL R2, R3, c[0x0][0x160]"
@@ -167,3 +169,18 @@ def test_jump_table(literals, is_right):
 def test_a_launch_needs_the_same(change):
     assert differences("NOP", "NOP", new={"registers": 64}) == []
     assert differences("NOP", "NOP", new=change) == ["WrongInterface"]
+
+
+def test_one_callers_spent_shared_address_is_anothers_live_register():
+    """Both calls share the subroutine. R4 is a dead shared address at the first, and live data at the second."""
+    source = cubin_of(
+        f"""{MASK}; LDS R6, [R4]; ATOMS.CAST.SPIN R7, [R4], R6, R7
+        MOV R8, 0x60; CALL.REL.NOINC 0xb0; S2R R4, SR_TID.X; MOV R8, 0x90; CALL.REL.NOINC 0xb0
+        STS [RZ], R4; EXIT; RET.REL.NODEC R8 0x0""",
+        86,
+        callees=((0xB0, 16),),
+    )
+    lowering, _, words = port_functions(source.functions, SM90, safe=False)
+    assert not lowering.program.refusals
+    ported = cubin_of("EXIT", 90, code=words.tobytes(), callees=((0xC0, 16),))
+    assert codes(ported, source, check="equivalence") == []

@@ -101,6 +101,8 @@ def safe(family: Family, kind: int, first: Lane, second: Lane) -> int:
         return _write_after_read(first, second)
     if second.path == "uconstant" and family is not Family.SM12X and first.path != "r2ur":
         return 7 if first.path == "uniform" else 3  # ULDC has a fixed latency there, so a guard changes nothing
+    if (family, kind, second) == (Family.SM8X, WRITE_AFTER_GUARDED_WRITE, Lane("P", "half")):
+        return 10  # the longest in NAK's sm_80 table for this pair
     return _write_after_write(first, second, is_guarded=kind == WRITE_AFTER_GUARDED_WRITE)
 
 

@@ -412,9 +412,9 @@ def _move_stack(pair: Pair, state: Indices, origin: int, guard: int) -> None:
 def _transfer(pair: Pair, function: Indices, plan: Map, work: Work, origin: int, at: int) -> None:
     """Calls and returns."""
     kind, state = plan.nodes[at, graph.KIND], work.states[-2]
-    # All callers of a subroutine share one state, and one's spent code address may be in another's live register.
+    # All callers of a subroutine share one state, and one's spent address may be in another's live register.
     for register in range(FIRST_UNIFORM if kind & (graph.RETURNS | graph.LEAVES) else 0):
-        if state[register] - register in (values.MOVED, values.UNMOVED, values.COUNTER):
+        if state[register] - register in (values.MOVED, values.UNMOVED, values.COUNTER, values.UNMASKED):
             state[register] = register
     if not kind & graph.LEAVES:
         if kind & graph.WILD or plan.nodes[at, graph.FIRST_EDGE] == plan.nodes[at, graph.END_EDGE]:
