@@ -122,7 +122,8 @@ class Program:
             size = self.say(f"call {source} @llvm.fabs.f{FLOATS[source]}({source} {(x := self.value(source, depth))})")
             fits = self.say(f"fcmp olt {source} {size}, {'127.0' if bits < 32 else '60000.0'}")
             safe = self.say(f"select i1 {fits}, {source} {x if sign == 's' else size}, {source} 1.0")
-            return self.say(f"fpto{sign}i {source} {safe} to {type}")
+            # LLVM's x86 back end aborts on umin(fptoui x, 0), unless this hides the conversion.
+            return self.say(f"freeze {type} {self.say(f'fpto{sign}i {source} {safe} to {type}')}")
         if op == "array":
             return self.say(f"load {type}, ptr {self.element()}") if bits < 64 else self.value(type, depth)
         a, b = self.value(type, depth), self.value(type, depth)

@@ -5,8 +5,10 @@ import re
 import numpy as np
 import pytest
 
+import relower
 from relower.containers.cubin import read_cubin
 from relower.errors import Refused
+from relower.ir import I32, POINTER, Op, ShaderBuilder, constant
 from relower.sass.codec import decode
 from relower.sass.targets import SM90, SM120
 from relower.sass.text import listing
@@ -200,12 +202,43 @@ def test_vectors_are_loaded_whole():
     assert [text.count(each) for each in ("LDG.E.128", "STS.128", "LDS.128", "STG.E.128")] == [2] * 4
 
 
+def test_a_kernel_from_the_builder():
+    build = ShaderBuilder()
+    function = build.begin("k", [POINTER])
+    thread, threads = (build.load(build.system_value(name)) for name in ("thread_index", "block_size"))
+    build.store(function.parameters[0], build.op(Op.MUL, thread, threads), build.op(Op.MUL, thread, constant(I32, 4)))
+    build.ret()
+    found = run(relower.compile(function, to="sm_120"), np.zeros(32, np.int32))
+    np.testing.assert_array_equal(found[0], 32 * np.arange(32))
+    build.before(function.blocks[0].terminator)
+    build.move_to(3, thread)
+    with pytest.raises(Refused, match="physical registers"):
+        relower.compile(function, to="sm_120")
+
+
+def test_a_loop_with_two_entries_is_refused():
+    body = """br i1 %odd, label %left, label %right
+        left:
+        %r = load volatile i32, ptr %own
+        %is_done = icmp eq i32 %r, 0
+        br i1 %is_done, label %end, label %right
+        right:
+        %next = atomicrmw sub ptr %own, i32 1 monotonic
+        br label %left
+        end:"""
+    with pytest.raises(Refused, match=r"several entries.*br "):
+        build(module({"k": body}), SM120)
+
+
 SHUFFLE = "call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 -1, i32 {}, i32 0, i32 31)"
 REFUSED = {
     "%r = call i32 @elsewhere(i32 %x)": "cannot be inlined",
     '%r = call i32 asm "mov.u32 $0, %clock;", "=r"()': "%clock is not supported in inline PTX",
     '%r = call i32 asm "ld.u32 $0, [$1];", "=r,l"(ptr %own)': "`ld.u32 .*` is not supported in inline PTX",
     '%r = call i32 asm "addc.u32 $0, $1, 1;", "=r,r"(i32 %x)': "`addc.u32 .*` is not supported in inline PTX",
+    "%h = load bfloat, ptr %own\n%r = add i32 %x, 1": "bfloat are not supported",
+    "%v = frem float 1.0, 2.0\n%r = add i32 %x, 1": "frem is not supported",
+    "call void @llvm.masked.store(<2 x i32> splat (i32 1), ptr %own, <2 x i1> <i1 0, i1 1>)\n%r = add i32 %x, 1": "not",
     "%r = call i32 %own()": "only direct calls",
     "%r = call i32 @vprintf(ptr %own, ptr null)": "printf calls the driver",
     "%r = call i32 @__nv_abs(i32 %x)": "is in libdevice",

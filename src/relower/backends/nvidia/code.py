@@ -55,6 +55,7 @@ class Step:
     writes: int = 0
     access: Access | None = None
     line: str = ""
+    slot: int | None = None  # in the frame, of a spill or a reload
 
     @property
     def results(self) -> list[Register]:

@@ -24,6 +24,7 @@ from relower.backends.nvidia.transfers import lower_transfers
 from relower.containers.cubin import NewKernel
 from relower.errors import Reason, Refused
 from relower.ir import Function, Instruction, Op, show, verify
+from relower.ir.values import Register, Symbol
 from relower.legalize.cleanup import hoist_invariants
 from relower.legalize.guards import remove_guards
 from relower.legalize.passes import WIDEST, halve_past_widest, legalize
@@ -119,6 +120,9 @@ def _refuse_what_is_no_kernel(function: Function) -> None:
     for parameter in function.parameters:
         if parameter.type.lanes or parameter.type.bits not in (1, 8, 16, 32, 64):
             raise _refusal(function, f"a parameter of type {parameter.type} is not supported")
+    for each in function.instructions():
+        if any(isinstance(v, Register | Symbol) for v in each.operands[each.op in (Op.LOAD, Op.STORE) :]):
+            raise each.refusal("physical registers, and symbols as operands, are not supported")
     if wide := _wider_than(function, 2 * WIDEST):
         raise wide.refusal(f"integers have at most {2 * WIDEST} bits")
 
