@@ -21,6 +21,7 @@ def files(tmp_path, monkeypatch):
     Path("scalar.ll").write_text(
         ir("half %h, i8 %n", "%f = sitofp i8 %n to half | %r = fmul half %f, %h | ret half %r", "half")
     )
+    Path("empty.s").write_text("; nothing\n")
     np.save("a.npy", A)
     np.save("wide.npy", np.arange(64))
     np.savez("archive.npz", a=A)
@@ -87,6 +88,7 @@ def test_words_assemble_disassemble_and_run():
         ("compile add.ll --to connex -o out.cpp --lanes 100", 2, "cannot have 100 lanes"),
         ("compile missing.ll --to connex -o out.cpp", 2, "missing.ll: No such file"),
         ("compile a.npy --to connex -o out.cpp", 2, "a.npy is neither"),
+        ("compile empty.s --to connex -o out.bin", 2, "empty.s: it holds no instruction"),
         ("run two.ll -o out.npz", 2, "--kernel from k, square"),
         ("run add.ll -o out.npz a.npy", 2, "takes 4 arguments, but 1"),
         ("run add.ll -o out.npz a.npy a.npy 7 64", 2, "arg2 must be an array"),

@@ -123,11 +123,14 @@ def read_words(path: Path) -> list[int]:
     blob = path.read_bytes()
     with naming(str(path)):
         if path.suffix.lower() == ASSEMBLY:
-            return assemble(blob.decode("utf-8-sig", errors="replace"))
-        if len(blob) % 4:
+            words = assemble(blob.decode("utf-8-sig", errors="replace"))
+        elif len(blob) % 4:
             raise BadInput(f"{len(blob)} bytes are not a whole number of words")
-        words: list[int] = np.frombuffer(blob, "<u4").tolist()
-        disassemble(words)  # to refuse what is not code
+        else:
+            words = np.frombuffer(blob, "<u4").tolist()
+            disassemble(words)  # to refuse what is not code
+        if not words:
+            raise BadInput("it holds no instruction")
         return words
 
 

@@ -63,7 +63,7 @@ def _parse(path: Path) -> tuple[str, str]:
         cause = ": ".join([line[:240] for line in lines if line.strip("^~") and not line.endswith("parsing error")][:4])
         producer = int(found[1]) if (found := re.search(rb"clang version (\d+)", blob)) else 0
         hint = f" (clang {producer} wrote it: use clang {_LLVM} or older)" if producer > _LLVM else ""
-        if source and 0 < producer < _LLVM:  # LLVM upgrades all old bitcode, but only most old text
+        if source and producer and re.search("no longer supported|inrange", cause):  # but LLVM upgrades old bitcode
             hint = f" (clang {producer} wrote it: try its bitcode, from -c in place of -S)"
         raise BadInput(f"{path} is not valid LLVM IR{hint}: {cause}") from None
 
