@@ -89,3 +89,14 @@ def test_an_atomic_through_a_generic_pointer_in_uniform_registers():
         assert bench(np.zeros(2, np.uint64), 0)[0].tolist() == [160, 100]
     for target in (SM90, SM120):
         assert not checked_port(builds(UNIFORM_POINTER)[0], target, safe=False).outcomes[0].refusal
+
+
+HIGH_CONSTANT = f"""{HEADER} .const .u32 table[10000] = {{{", ".join(map(str, range(10000)))}}};
+    .visible .entry k(.param .u64 out) {{
+    .reg .b64 %out; .reg .b32 %t, %x; ld.param.u64 %out, [out]; mov.u32 %t, %ntid.x;
+    ld.const.u32 %x, [table+36000]; mul.lo.u32 %x, %x, %t; st.global.u32 [%out], %x; ret; }}"""
+
+
+def test_a_constant_in_the_upper_half_of_its_bank():
+    for bench in benches(HIGH_CONSTANT, "k"):
+        assert bench(np.zeros(1, np.uint32))[0].tolist() == [9000 * 32]

@@ -28,7 +28,7 @@ def test_the_archive_is_built_from_the_source():
     assert [shipped(f"{name}.cubin")[8] for name in BUILDS] == [7, 7, 8, 8]
 
 
-# The command's own test runs every case for sm_120, whose code sm_121 shares.
+# The test of an installation runs every case for sm_120, whose code sm_121 shares.
 @pytest.mark.parametrize(
     ("target", "case"),
     [(SM90, case) for case in CASES if 90 in case.targets] + [(SM121, case) for case in CASES if not case.tests_code],
@@ -65,7 +65,7 @@ def ported_text(name, *, safe):
     [
         ("scaled-shared-addresses", [".X4", ".X8", ".X16"]),
         ("divergent-warpsync", ["WARPSYNC R", "SHFL", "VOTE"]),
-        ("plain-bssy", ["BSSY B", "BSYNC B", "REDUX"]),
+        ("plain-bssy", ["BSSY B", "BSYNC B", "BREAK B", "REDUX"]),
         ("jump-table", ["BRX"]),
         ("calls", ["CALL.REL.NOINC R", "BMOV"]),
         ("generic-pointers", ["SR_SWINHI", "QSPC", "LD.E"]),

@@ -27,6 +27,8 @@ _EVIDENCE = {
     "Mesa's NAK emits it": [
         *product(("LDS", "STS", "ATOMS"), ("scale: X4", "scale: X8", "scale: X16")),
         *product(("ISETP", "UISETP"), ("ex: EX",)),
+        ("BAR", "defer_blocking: none"),
+        ("BREAK", "reliable: none"),
     ],
     "ptxas emits it for sm_8x, and its latency is variable on the targets too": [
         *product(("CCTL", "CCTLL", "FCHK", "MOVM", "QSPC"), (SIGNALS[READ_SIGNAL],)),
@@ -55,8 +57,10 @@ def features(form: Form) -> Iterator[str]:
     """The opcode says where the operands are. A sign or a selector is one feature, whichever source has it."""
     yield f"opcode {OPCODE.get(form.bits):03x}" + " uniform" * bool(form.bits & UNIFORM_FORM)
     for name, word in form.spellings.items():
-        if word and name[0] != "!":
-            yield f"source {word}" if name[0] in "-~|." else f"{name}: {word}"
+        if name[0] not in "!-~|.":
+            yield f"{name}: {word or 'none'}"
+        elif word and name[0] != "!":
+            yield f"source {word}"
 
 
 def unknown_features(form: Form) -> list[str]:

@@ -40,7 +40,7 @@ _ITEMS = (
     (0x02C, (_CLUSTER,), 0x02C, 0x2AC),  # dynamic shared size
     (0x030, (_PLAIN,) * 2, 0x030, 0x140),  # grid id
     (0x040, (Source.BANK_LOW, Source.BANK_HIGH), 0x198, 0x348),
-    (0x050, (_PLAIN,) * 2, 0x0D0, 0x120),  # generic address of bank 3
+    (0x050, (_PLAIN,) * 2, *bank0.DATA_WINDOW),
     (0x088, (_CLUSTER,) * 16, 0x040, 0x250),  # envreg0 to envreg15
     (0x0C8, (_PLAIN,) * 16, 0x080, 0x0D0),  # envreg16 to envreg31
     (0x10C, (_PLAIN,), 0x10C, 0x2D0),  # number of SMs

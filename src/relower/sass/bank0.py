@@ -16,5 +16,6 @@ class Item(NamedTuple):
 BLOCK_SIZE = Item(0x000, 0x360)
 GRID_SIZE = Item(0x00C, 0x370)
 LOCAL_WINDOW = Item(0x020, 0x2F8)  # the generic address of local memory
+DATA_WINDOW = Item(0x0D0, 0x120)  # and that of bank 3
 STACK_POINTER = Item(0x028, 0x37C)
 DESCRIPTOR = Item(0x208, 0x358)  # of global memory

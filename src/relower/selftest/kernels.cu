@@ -179,8 +179,11 @@ KERNEL(reconvergence) {
     if (a & 1) {
       _Pragma("unroll 1") for (u32 i = a >> 4 & 3; i; i--) {
         a += in[a & 1023];
-        if ((a & 7) == 0) goto joined;
-        if (a & 8) a ^= in[a >> 22];
+        if (a & 8) {
+          _Pragma("unroll 1") for (u32 j = a >> 9 & 3; j; j--) a ^= in[a >> 22];
+          if ((a & 7) == 0) goto joined;  // BREAK
+        }
+        a += in[a >> 5 & 1023] * in[a >> 15 & 1023];
       }
       a *= 3;
     }

@@ -13,7 +13,7 @@ from relower.sass.targets import Machine
 
 _DERIVING = (Op.PTR_ADD, Op.PHI, Op.SELECT, Op.MOVE)
 # Where bank 0 holds the generic address of each
-_WINDOWS = {Place.LOCAL: bank0.LOCAL_WINDOW, Place.CONSTANT: bank0.Item(0x0D0, 0x120)}
+_WINDOWS = {Place.LOCAL: bank0.LOCAL_WINDOW, Place.CONSTANT: bank0.DATA_WINDOW}
 
 
 def is_atomic(instruction: Instruction) -> bool:

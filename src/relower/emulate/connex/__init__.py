@@ -1,5 +1,3 @@
 """Run Connex-S words on the CPU."""
 
-from relower.emulate.connex.simulator import Simulator
-
-__all__ = ["Simulator"]
+from relower.emulate.connex.simulator import Simulator as Simulator

@@ -45,7 +45,8 @@ class Instruction:
         return self._spellings.get(modifier, "")
 
     def constant(self, size: int) -> bytes:
-        return self.bank().read(self.row[OFFSET], size)
+        # A negative offset stands for the bank's upper half. LDCU's field is wide enough to need none.
+        return self.bank().read(self.row[OFFSET] if self.form.mnemonic == "LDCU" else self.row[OFFSET] & 0xFFFF, size)
 
     def bank(self) -> Bank:
         if self.row[BANK] not in self.wave.launch.banks:
