@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: checks mine mutations native agreement bench test lint demo fuzz
+.PHONY: install-check checks mine mutations native agreement bench test lint demo fuzz
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -99,6 +99,9 @@ checks: .venv/installed
 mutations: .venv/installed
 	$(BIN)/python -m pip install --quiet basalt-sass==1.0.0
 	$(BIN)/python -m benchmarks.mutations --basalt $(BIN)/basalt
+
+install-check: .venv/installed
+	$(BIN)/python -m tools.install_check $(PYTHONS)
 
 mine: .venv/installed
 	$(BIN)/python -m tools.mine_native

@@ -9,7 +9,6 @@ from typer.testing import CliRunner
 from relower.cli import app
 from relower.retarget import lowering
 from relower.selftest import runner
-from relower.selftest.cases import CASES
 from tests.driver.support import with_standin
 
 
@@ -25,13 +24,13 @@ def on_standin(folder, sm, *cases, limit=runner.EMULATOR_SECONDS, **settings):
     return done, json.loads(report.read_text()) if report.exists() else None
 
 
-def test_every_case_passes_in_the_emulator(tmp_path):
-    done = selftest("--emulate", "12.0", "--report", tmp_path / "report.json")
+def test_an_emulated_run_and_its_report(tmp_path):
+    """tests/test_install.py runs every case."""
+    done = selftest("--emulate", "12.0", "--case", "calls", "--case", "atomics", "--report", tmp_path / "report.json")
     assert done.exit_code == 0, done.output
     report = json.loads((tmp_path / "report.json").read_text())
     assert (report["format"], report["target"], report["card"], report["passed"]) == (1, "sm_120", None, True)
-    expected = {case.name: "passed" for case in CASES if 120 in case.targets}
-    assert {case["name"]: case["status"] for case in report["cases"]} == expected
+    assert {case["name"]: case["status"] for case in report["cases"]} == {"atomics": "passed", "calls": "passed"}
 
 
 @pytest.mark.parametrize(
