@@ -12,21 +12,36 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 import numba
+import numpy as np
+from numba.extending import register_jitable
 from platformdirs import user_cache_path
 
 Loop = TypeVar("Loop", bound=Callable[..., object])
 
 _ROOT = Path(__file__).parent.parent
 _IMPORT = re.compile(r"^from (relower[\w.]*) import (?:\(([^)]*)\)|(.*))", re.MULTILINE)
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}  # the last two only save time
+
+# A helper is compiled once for each width of its arguments, so callers widen them all.
+wide = cast(Callable[[object], int], np.int64)
+
+
+def inner(helper: Loop) -> Loop:
+    """Compile `helper` only as part of its callers, with no entry from Python. It cannot make arrays."""
+    return cast(Loop, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(helper))
 
 
 def compiled(loop: Loop) -> Loop:
     """Compile `loop` on first use. Pass tables to it as arguments."""
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_directory(loop.__module__))
     try:
-        return cast(Loop, numba.njit(cache=True, error_model="numpy")(loop))
+        return cast(Loop, numba.njit(cache=True, **_OPTIONS)(loop))
     finally:
         numba.config.CACHE_DIR = theirs
+
+
+def is_cached(module: str) -> bool:
+    return any(_cache_directory(module).rglob("*.nbc"))
 
 
 @cache

@@ -7,9 +7,8 @@ from typing import Final
 
 from relower.check import pairs, values
 from relower.check.faults import ALLOWED, NONE, USED, Fault, Records, note
-from relower.check.inner import inner, wide
 from relower.check.pairs import COUNTERPART, KIND, ROLE, Map, Pair
-from relower.compiled import compiled
+from relower.compiled import compiled, inner, wide
 from relower.sass.columns import (
     BANK,
     FORM,

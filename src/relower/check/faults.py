@@ -5,7 +5,7 @@ from typing import Final, TypeAlias
 
 import numpy as np
 
-from relower.check.inner import inner
+from relower.compiled import inner
 from relower.sass.columns import Ints
 
 

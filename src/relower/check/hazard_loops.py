@@ -8,8 +8,7 @@ from typing import Final, NamedTuple
 
 from relower.check import graph
 from relower.check.faults import ALLOWED, NONE, USED, Fault, note
-from relower.check.inner import inner, wide
-from relower.compiled import compiled
+from relower.compiled import compiled, inner, wide
 from relower.sass.columns import (
     FIRST_PREDICATE,
     FIRST_UNIFORM,

@@ -152,9 +152,9 @@ def _switches(twin: Twin) -> list[_Switch]:
         offset: switch_targets(twin.source, twin.old_span[0] + offset // INSTRUCTION_BYTES)
         for offset in twin.old.jump_targets
     }
-    tables = defaultdict(list)
+    tables, counts = defaultdict(list), {len(targets) for targets in listed.values()}
     for start in set(literal_loads(twin.source, *twin.old_span)) if listed else ():
-        for count in {len(targets) for targets in listed.values() if targets}:
+        for count in counts:
             if table := table_at(twin.old, start, count):
                 tables[tuple(sorted(table))].append(start)
     return [_Switch(offset, targets, tables[tuple(sorted(targets))]) for offset, targets in listed.items()]

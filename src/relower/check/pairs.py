@@ -4,7 +4,7 @@ from typing import Final, NamedTuple
 
 from relower.check import values
 from relower.check.faults import NONE
-from relower.check.inner import inner, wide
+from relower.compiled import inner, wide
 from relower.sass.columns import (
     BANK,
     FORM,

@@ -8,11 +8,10 @@ from typing import Final, NamedTuple
 from relower.check import graph, pairs, values
 from relower.check.alignment_loops import lands_well
 from relower.check.faults import ALLOWED, NONE, USED, Fault, Records, note
-from relower.check.inner import inner, wide
 from relower.check.insertion_loops import result_of, slot_of, value_of
 from relower.check.pairs import COUNTERPART, DETAIL, IS_LINKED, KIND, ROLE, WORDS, Map, Pair
 from relower.check.values import KINDS, NUMBER, PAYLOAD, UNKNOWN, WORD
-from relower.compiled import compiled
+from relower.compiled import compiled, inner, wide
 from relower.sass.columns import (
     BANK,
     FIRST_PREDICATE,

@@ -7,7 +7,7 @@ from typing import Final
 
 import numpy as np
 
-from relower.check.inner import inner
+from relower.compiled import inner
 from relower.sass.columns import FIRST_PREDICATE, REGISTERS, Indices
 
 NEXT_KIND: Final = 1 << 40

@@ -99,7 +99,11 @@ class Translator(ExitStack):
 
     def _warm_up(self, pending: list[Task]) -> None:
         """Port one cubin of middling size here, so that the workers do not each compile the loops."""
+        from relower.jobs.first_run import compile_loops  # loads the port, which an executor's caller never needs
+
         task = pending.pop(len(pending) // 2)
+        if self._jobs > 1:
+            compile_loops(task.image.packed(), task.target)
         self._keep(task, self._call(task))
 
     def _start_pool(self) -> None:

@@ -7,7 +7,7 @@ from typing import Final
 
 import numpy as np
 
-from relower.compiled import compiled
+from relower.compiled import compiled, inner
 from relower.sass.columns import FORM, Ints, Mask, Rows, Words
 
 MORE: Final = 0  # another run holds the value's higher bits
@@ -15,7 +15,7 @@ UNSIGNED: Final = 1
 SIGNED: Final = 2
 
 
-@compiled
+@inner
 def _home(words: Words, at: int, keys: Words, size: int) -> int:
     opcode = words[at, 0] & np.uint64(len(keys) - 1)
     mixed = (words[at, 0] & keys[opcode, 0]) * np.uint64(0x9E3779B97F4A7C15)

@@ -4,13 +4,13 @@ from typing import Final
 
 import numpy as np
 
-from relower.compiled import compiled
+from relower.compiled import compiled, inner
 from relower.sass.columns import GUARD, GUARD_NEGATED, PT, REGISTERS, Indices, Ints, Mask, Rows
 
 SET_WORDS: Final = REGISTERS // 64
 
 
-@compiled
+@inner
 def _walk_back(
     rows: Rows, reads_all: Mask, starts: Ints, registers: Ints, writes: Mask, first: int, end: int, live: Indices
 ) -> None:

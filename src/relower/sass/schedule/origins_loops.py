@@ -4,7 +4,7 @@ from typing import Final
 
 import numpy as np
 
-from relower.compiled import compiled
+from relower.compiled import compiled, inner
 from relower.sass.columns import (
     FORM,
     GUARD,
@@ -33,7 +33,7 @@ _UNTOUCHED: Final = -1
 _MADE_HERE: Final = -2
 
 
-@compiled
+@inner
 def _place_before(rows: Rows, roles: Ints, starts: Ints, registers: Ints, writes: Mask, at: int, place: int) -> int:
     """Where the value that this instruction leaves in `place` was before it."""
     role, detail, slot = roles[rows[at, FORM], 0], roles[rows[at, FORM], 1], REGISTERS + (rows[at, OFFSET] >> 2)
@@ -104,7 +104,7 @@ def trace(
     return count
 
 
-@compiled
+@inner
 def _enqueue(pending: Indices, queued: int, block: int, end: int, place: int, may_repeat: bool) -> int:
     for k in range(queued - 1 if may_repeat else -1, -1, -1):
         if pending[k, 0] == block and pending[k, 1] == end and pending[k, 2] == place:

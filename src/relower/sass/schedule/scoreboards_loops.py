@@ -4,7 +4,7 @@ from typing import Final
 
 import numpy as np
 
-from relower.compiled import compiled
+from relower.compiled import compiled, inner
 from relower.sass.columns import (
     FIRST_PREDICATE,
     FIRST_UNIFORM,
@@ -46,7 +46,7 @@ _WRITTEN: Final = 0
 _READ: Final = 1
 
 
-@compiled
+@inner
 def _lowest(boards: int, otherwise: int) -> int:
     for board in range(SCOREBOARDS):
         if boards >> board & 1:
@@ -54,13 +54,13 @@ def _lowest(boards: int, otherwise: int) -> int:
     return otherwise
 
 
-@compiled
+@inner
 def _is_read_late(register: int, properties: int) -> bool:
     """ptxas overwrites a uniform register or a predicate one cycle after a load or store reads it, save an index."""
     return register < (FIRST_PREDICATE if properties & CONSTANT_LOAD else FIRST_UNIFORM)
 
 
-@compiled
+@inner
 def _survey(rows: Rows, behaviour: Ints, first: int, end: int) -> tuple[int, int]:
     """Return the scoreboards that are used and those that are counted, once fixed latencies have lost their signals."""
     used = counted = 0
@@ -172,7 +172,7 @@ def add_waits(
                     again |= successors[k] <= block
 
 
-@compiled
+@inner
 def _merge(source: Indices, into: Indices, replace: bool) -> bool:
     news = 0
     for side in range(2):
@@ -183,7 +183,7 @@ def _merge(source: Indices, into: Indices, replace: bool) -> bool:
     return news != 0
 
 
-@compiled
+@inner
 def _step(rows: Rows, properties: int, starts: Ints, registers: Ints, writes: Mask, at: int, flying: Indices) -> None:
     needed = 0
     for k in range(starts[at], starts[at + 1]):
