@@ -6,10 +6,11 @@ No liveness is needed: a register that an insertion overwrites just stops being 
 from typing import Final, NamedTuple
 
 from relower.check import graph, pairs, values
-from relower.check.alignment_loops import lands_well
 from relower.check.faults import ALLOWED, NONE, USED, Fault, Records, note
 from relower.check.insertion_loops import result_of, slot_of, value_of
+from relower.check.operand_loops import compare_sources, guard_holds
 from relower.check.pairs import COUNTERPART, DETAIL, IS_LINKED, KIND, ROLE, WORDS, Map, Pair
+from relower.check.survey_loops import survey
 from relower.check.values import KINDS, NUMBER, PAYLOAD, UNKNOWN, WORD
 from relower.compiled import compiled, inner, wide
 from relower.sass.columns import (
@@ -19,21 +20,15 @@ from relower.sass.columns import (
     FIRST_UNIFORM_PREDICATE,
     FORM,
     IMM,
-    INSTRUCTION_BYTES,
-    NO_SIGNAL,
     OFFSET,
-    READ_SIGNAL,
     REGISTERS,
     STACK_POINTER,
-    WAITS,
-    WRITE_SIGNAL,
     A,
     B,
     C,
     D,
     Indices,
     Mask,
-    U,
 )
 
 _KEPT_BY_CALLEES: Final = FIRST_UNIFORM + 36  # up to UR62
@@ -62,67 +57,8 @@ def compare(pair: Pair, functions: Indices, is_aligned: Mask, plan: Map, work: W
     for number in range(len(functions)):
         work.found[0, ALLOWED] = work.found[0, USED] + 1
         if is_aligned[number]:
-            has_pointers = _survey(pair, functions[number], plan, work.found)
+            has_pointers = survey(pair, functions[number], plan, work.found)
             _follow(pair, functions[number], plan, work, has_pointers)
-
-
-@inner
-def _survey(pair: Pair, function: Indices, plan: Map, found: Records) -> bool:
-    """Check what needs no values. Returns whether the source deals in generic pointers to shared memory."""
-    source, rows, forms = pair.source, pair.rows, pair.forms
-    has_pointers, counted = False, 0
-    for origin in range(function[pairs.SOURCE_START], function[pairs.SOURCE_END]):
-        form = source[origin, FORM]
-        has_pointers |= forms[form, ROLE] == pairs.ASK_IF_SHARED
-        if source[origin, OFFSET] & ~7 == pairs.WINDOW and source[origin, BANK] == 0:
-            has_pointers |= pair.operands[form, BANK, KIND] != pairs.ABSENT
-        counted |= (forms[form, ROLE] == pairs.COMMIT) << source[origin, WRITE_SIGNAL]
-        if _address_kind(pair, function, plan, origin) in (values.MOVED, values.SAME):
-            column = pairs.moved_column(forms, pair.operands, source, origin)
-            plan.mapped[function[pairs.SOURCE_START] + source[origin, column] // INSTRUCTION_BYTES - 1, IS_LINKED] = 1
-
-    owed, given, seen = 0, 0, function[pairs.SOURCE_START]
-    for at in range(function[pairs.START], function[pairs.END]):
-        origin = wide(plan.origins[at])
-        given = rows[at, WAITS] | (0 if plan.nodes[at, graph.KIND] & graph.JOIN else given)
-        owed &= ~given
-        is_counterpart = origin != NONE and plan.mapped[origin, COUNTERPART] == at
-        is_move = is_counterpart and pairs.moves_constant(forms, pair.operands, source, origin)
-        for side in range(WRITE_SIGNAL, READ_SIGNAL + 1):
-            old, new = source[origin, side] if is_counterpart else NO_SIGNAL, rows[at, side]
-            is_lost = old != NO_SIGNAL and forms[rows[at, FORM], pairs.MAY_SIGNAL] and not is_move
-            if origin != NONE and pair.is_replaced[source[origin, FORM]]:
-                old = source[origin, side] if plan.stand_ins[at] and new == source[origin, side] else NO_SIGNAL
-                is_lost = False
-            if old != new and (is_lost or (counted >> old | counted >> new) & 1):
-                note(found, Fault.LOST_ORDER, at, origin, NONE, 0, 0)
-        if is_counterpart:
-            for each in range(seen, origin + 1):
-                owed |= source[each, WAITS] & ~given
-            if owed and not is_move:
-                note(found, Fault.LOST_ORDER, at, origin, NONE, 1, 0)
-            given, seen = 0, origin + 1
-    return has_pointers
-
-
-@inner
-def _address_kind(pair: Pair, function: Indices, plan: Map, origin: int) -> int:
-    """What a move of an immediate leaves, if that may be a return address or the offset of a LEPC. Else UNKNOWN."""
-    column = pairs.moved_column(pair.forms, pair.operands, pair.source, origin)
-    if column == NONE or pair.operands[pair.source[origin, FORM], column, KIND] != pairs.NUMBER:
-        return UNKNOWN
-    old, new = pair.source[origin, column], pair.rows[plan.mapped[origin, COUNTERPART], column]
-    target = function[pairs.SOURCE_START] + old // INSTRUCTION_BYTES
-    if old <= 0 or old % INSTRUCTION_BYTES or target >= function[pairs.SOURCE_END]:
-        return UNKNOWN
-    is_counter = pair.forms[pair.source[target, FORM], ROLE] == pairs.READ_COUNTER
-    place = plan.mapped[target, COUNTERPART] if is_counter else plan.mapped[target - 1, COUNTERPART] + 1
-    is_address = is_counter or plan.nodes[min(place, function[pairs.END]) - 1, graph.KIND] & (
-        graph.CALLS | graph.LEAVES
-    )
-    if is_address and new == (place - function[pairs.START]) * INSTRUCTION_BYTES:
-        return values.SAME if new == old else values.MOVED
-    return values.UNMOVED if new == old else UNKNOWN
 
 
 @inner
@@ -184,8 +120,8 @@ def _step(
     is_itself = is_counterpart and not (is_move or pair.is_replaced[source[origin, FORM]])
     result, stand_in = values.SAME, at if is_itself else wide(plan.stand_ins[at])
     if is_itself or stand_in:
-        result = _compare_sources(
-            pair, function, plan, work, origin, stand_in, pairs.guard_of(operands, source, origin)
+        result = compare_sources(
+            pair, function, plan, state, work.found, origin, stand_in, pairs.guard_of(operands, source, origin)
         )
     if is_itself:
         if has_pointers and forms[source[origin, FORM], ROLE] == pairs.LOGIC and source[origin, IMM] == _A_AND_B:
@@ -208,18 +144,12 @@ def _step(
         for word in range(operands[source[origin, FORM], D, WORDS] * is_move):
             register = pairs.register_of(operands, source, origin, D, word)
             wanted = pairs.source_constant(source, origin, word, function[pairs.SHARED_BASE])
-            if values.read(state, register, guard) != wanted or not _guard_holds(state, guard):
+            if values.read(state, register, guard) != wanted or not guard_holds(state, guard):
                 note(work.found, Fault.WRONG_CONSTANT, at, origin, register, 0, 0)
         _assign_results(pair, work, origin, at, values.SAME, guard)
         is_top = is_move and source[origin, BANK] == 0 and source[origin, OFFSET] == pairs.STACK_TOP
         if is_top and pairs.register_of(operands, source, origin, D, 0) == STACK_POINTER and guard == values.UNGUARDED:
             state[values.DEPTH] = NUMBER
-
-
-@inner
-def _guard_holds(state: Indices, guard: int) -> bool:
-    predicate = FIRST_PREDICATE + (guard >> 1) - 1
-    return guard == values.UNGUARDED or state[predicate] == predicate
 
 
 @inner
@@ -255,127 +185,6 @@ def _insert(pair: Pair, function: Indices, work: Work, move: int, at: int, guard
                 work.uses[register] |= _IS_FILLED
                 if not is_converged:
                     note(work.found, Fault.UNSTEADY_UNIFORM, at, NONE, register, 0, 0)
-
-
-@inner
-def _compare_sources(pair: Pair, function: Indices, plan: Map, work: Work, origin: int, at: int, guard: int) -> int:
-    """Returns the kind of the results."""
-    source, rows, forms, operands = pair.source, pair.rows, pair.forms, pair.operands
-    state, form, result = work.states[-2], source[origin, FORM], values.SAME
-    if forms[form, pairs.OPERATION] != forms[rows[at, FORM], pairs.OPERATION]:  # only a stand-in's can differ
-        note(work.found, Fault.NO_COUNTERPART, at, origin, NONE, 0, 0)
-    if not _guard_holds(state, guard):
-        note(work.found, Fault.CLOBBERED, at, origin, FIRST_PREDICATE + (guard >> 1) - 1, 0, 0)
-    is_rescaled = forms[form, ROLE] == pairs.SHARED_ACCESS and forms[form, DETAIL] != forms[rows[at, FORM], DETAIL]
-    for place in range(pairs.FIRST_COLUMN, forms.shape[1]):
-        column = wide(forms[form, place])
-        if column == NONE or operands[form, column, pairs.WRITES]:
-            break
-        kind, new_kind = operands[form, column, KIND], operands[rows[at, FORM], column, KIND]
-        if kind == pairs.NAMED and new_kind == kind and source[origin, column] == rows[at, column] and not is_rescaled:
-            differences = 0
-            for word in range(operands[form, column, WORDS]):
-                register = pairs.register_of(operands, source, origin, column, word)
-                differences |= 0 if register == NONE else state[register] ^ register
-            if not differences and operands[form, column, pairs.FILE] == operands[rows[at, FORM], column, pairs.FILE]:
-                continue
-        if kind in (pairs.NAMED, pairs.SET, pairs.CONSTANT, pairs.LANES):
-            for word in range(operands[form, column, WORDS]):
-                result = max(result, _compare_word(pair, function, work, origin, at, column, word, guard))
-        else:
-            result = max(result, _compare_number(pair, function, plan, work.found, origin, at, column))
-    return values.COUNTER if forms[form, ROLE] == pairs.READ_COUNTER else result
-
-
-@inner
-def _compare_word(
-    pair: Pair, function: Indices, work: Work, origin: int, at: int, column: int, word: int, guard: int
-) -> int:
-    """Returns the kind that the word hands on to the result."""
-    source, rows, forms, operands, state = pair.source, pair.rows, pair.forms, pair.operands, work.states[-2]
-    form, register = source[origin, FORM], pairs.register_of(operands, source, origin, column, word)
-    kind, new_kind = operands[form, column, KIND], operands[rows[at, FORM], column, KIND]
-    held, role = value_of(operands, rows, state, at, column, word, guard), forms[form, ROLE]
-    if kind == pairs.CONSTANT:
-        if new_kind != pairs.NAMED or held != pairs.source_constant(source, origin, word, function[pairs.SHARED_BASE]):
-            note(work.found, Fault.WRONG_CONSTANT, at, origin, NONE, 0, 0)
-        return values.SAME
-    if register == NONE:
-        wanted = NUMBER + (source[origin, column] & WORD if kind == pairs.LANES else 0)
-        is_predicate = operands[form, column, pairs.FILE] >= FIRST_PREDICATE
-        if held != wanted or (is_predicate and source[origin, column] != rows[at, column]):
-            note(work.found, Fault.WRONG_OPERAND, at, origin, NONE, 0, 0)
-        return values.SAME
-
-    tag, fault = held & KINDS, Fault.CLOBBERED
-    if register != pairs.register_of(operands, rows, at, column, word):
-        fault = Fault.WRONG_OPERAND
-    is_right, addend = tag < values.MOVED, max(pairs.register_of(operands, rows, at, C, 0), 0)
-    is_copied = column == pairs.moved_column(forms, operands, source, origin)
-    if role == pairs.SHARED_ACCESS and column in (
-        operands[form, OFFSET, pairs.FILE],
-        operands[form, OFFSET, pairs.ZERO],
-    ):
-        old_shift, shift = forms[form, DETAIL] * (column != U), forms[rows[at, FORM], DETAIL] * (column != U)
-        shift += (tag - values.SHIFTED) // values.NEXT_KIND if tag >= values.SHIFTED else 0
-        is_right = shift == old_shift and tag not in (values.MASKED, values.MOVED, values.COUNTER)
-        fault = Fault.WRONG_SHARED_ADDRESS
-    elif role == pairs.COMPUTED_JUMP and word == 0:
-        is_right, fault = tag in (values.SAME, values.MOVED), Fault.WRONG_RETURN_ADDRESS
-    elif role == pairs.SPILL and column == B:  # a subroutine that makes calls saves its return address
-        is_right = tag <= values.MOVED
-    elif is_copied:
-        is_right = tag <= values.COUNTER
-    elif role in (pairs.ADD, pairs.ADD_CARRY) and state[addend] & KINDS == values.COUNTER:
-        # A call out is given its return address as LEPC's result, less LEPC's offset, plus that of the return.
-        is_right, fault = tag in (values.SAME, values.MOVED, values.COUNTER), Fault.WRONG_RETURN_ADDRESS
-    if not is_right or tag >= UNKNOWN or held & PAYLOAD != register:
-        note(work.found, fault, at, origin, register, 0, 0)
-    return tag if is_copied else values.SAME
-
-
-@inner
-def _compare_number(pair: Pair, function: Indices, plan: Map, found: Records, origin: int, at: int, column: int) -> int:
-    """Returns the kind that the number hands on to the result."""
-    source, rows, operands = pair.source, pair.rows, pair.operands
-    kind, old, new = operands[source[origin, FORM], column, KIND], source[origin, column], rows[at, column]
-    role, result = pair.forms[source[origin, FORM], ROLE], values.SAME
-    is_right, fault = old == new, Fault.WRONG_OPERAND
-    if kind == pairs.TARGET:
-        old_target = (origin + 1 - function[pairs.SOURCE_START]) * INSTRUCTION_BYTES + old
-        target = (at + 1 - function[pairs.START]) * INSTRUCTION_BYTES + new
-        is_right, fault = lands_well(function, plan.mapped, plan.origins, old_target, target), Fault.WRONG_TARGET
-        if role == pairs.COMPUTED_JUMP:  # code addresses count from the start of the function
-            is_right = old_target == 0 and target == 0
-    elif kind == pairs.SHARED_OFFSET:
-        is_right, fault = new == old + function[pairs.SHARED_BASE], Fault.WRONG_SHARED_ADDRESS
-    elif kind == pairs.PLACE:
-        is_right, fault = _is_same_place(pair, function, origin, at), Fault.WRONG_CONSTANT
-    elif role in (pairs.MOVE, pairs.MULTIPLY_ADD):
-        result = _address_kind(pair, function, plan, origin)
-        is_right, result = is_right or result == values.MOVED, values.SAME if result == UNKNOWN else result
-    if role == pairs.READ_COUNTER:
-        is_right, fault = new == -INSTRUCTION_BYTES, Fault.WRONG_RETURN_ADDRESS
-    elif kind != operands[rows[at, FORM], column, KIND]:
-        is_right = kind == pairs.ABSENT and pairs.is_zero(operands, rows, at, column)
-    if not is_right:
-        note(found, fault, at, origin, NONE, 0, 0)
-    return result
-
-
-@inner
-def _is_same_place(pair: Pair, function: Indices, origin: int, at: int) -> bool:
-    """For a load of less than a word, or one with an index. Code can index nothing in bank 0 but parameters."""
-    source, operands = pair.source, pair.operands
-    bank, offset = wide(source[origin, BANK]), pairs.constant_offset(operands, pair.rows, at)
-    old = pairs.constant_offset(operands, source, origin)
-    if pairs.is_zero(operands, source, origin, A):
-        found = pairs.meaning(pair.meanings, function, bank, offset & ~3, False)
-        return found == values.CONSTANT + bank * values.BANK_SIZE + (old & ~3) and offset & 3 == old & 3
-    wanted = source[origin, OFFSET] + (0 if bank else function[pairs.BASE] - function[pairs.SOURCE_BASE])
-    wraps = operands[pair.rows[at, FORM], OFFSET, pairs.ZERO] != 0
-    is_known = bank != 0 or function[pairs.SOURCE_BASE] != 0
-    return bool(is_known and (offset == wanted & values.BANK_SIZE - 1 if wraps else offset == wanted >= 0))
 
 
 @inner

@@ -1,0 +1,159 @@
+"""Whether the operands of one counterpart hold the source's values, in a given state."""
+
+from relower.check import pairs, values
+from relower.check.alignment_loops import lands_well
+from relower.check.faults import NONE, Fault, Records, note
+from relower.check.insertion_loops import value_of
+from relower.check.pairs import DETAIL, KIND, ROLE, WORDS, Map, Pair
+from relower.check.survey_loops import address_kind
+from relower.check.values import KINDS, NUMBER, PAYLOAD, UNKNOWN, WORD
+from relower.compiled import inner, wide
+from relower.sass.columns import (
+    BANK,
+    FIRST_PREDICATE,
+    FORM,
+    INSTRUCTION_BYTES,
+    OFFSET,
+    A,
+    B,
+    C,
+    Indices,
+    U,
+)
+
+
+@inner
+def guard_holds(state: Indices, guard: int) -> bool:
+    predicate = FIRST_PREDICATE + (guard >> 1) - 1
+    return guard == values.UNGUARDED or state[predicate] == predicate
+
+
+@inner
+def compare_sources(
+    pair: Pair, function: Indices, plan: Map, state: Indices, found: Records, origin: int, at: int, guard: int
+) -> int:
+    """Returns the kind of the results."""
+    source, rows, forms, operands = pair.source, pair.rows, pair.forms, pair.operands
+    form, result = source[origin, FORM], values.SAME
+    if forms[form, pairs.OPERATION] != forms[rows[at, FORM], pairs.OPERATION]:  # only a stand-in's can differ
+        note(found, Fault.NO_COUNTERPART, at, origin, NONE, 0, 0)
+    if not guard_holds(state, guard):
+        note(found, Fault.CLOBBERED, at, origin, FIRST_PREDICATE + (guard >> 1) - 1, 0, 0)
+    is_rescaled = forms[form, ROLE] == pairs.SHARED_ACCESS and forms[form, DETAIL] != forms[rows[at, FORM], DETAIL]
+    for place in range(pairs.FIRST_COLUMN, forms.shape[1]):
+        column = wide(forms[form, place])
+        if column == NONE or operands[form, column, pairs.WRITES]:
+            break
+        kind, new_kind = operands[form, column, KIND], operands[rows[at, FORM], column, KIND]
+        if kind == pairs.NAMED and new_kind == kind and source[origin, column] == rows[at, column] and not is_rescaled:
+            differences = 0
+            for word in range(operands[form, column, WORDS]):
+                register = pairs.register_of(operands, source, origin, column, word)
+                differences |= 0 if register == NONE else state[register] ^ register
+            if not differences and operands[form, column, pairs.FILE] == operands[rows[at, FORM], column, pairs.FILE]:
+                continue
+        if kind in (pairs.NAMED, pairs.SET, pairs.CONSTANT, pairs.LANES):
+            for word in range(operands[form, column, WORDS]):
+                result = max(result, _compare_word(pair, function, state, found, origin, at, column, word, guard))
+        else:
+            result = max(result, _compare_number(pair, function, plan, found, origin, at, column))
+    return values.COUNTER if forms[form, ROLE] == pairs.READ_COUNTER else result
+
+
+@inner
+def _compare_word(
+    pair: Pair,
+    function: Indices,
+    state: Indices,
+    found: Records,
+    origin: int,
+    at: int,
+    column: int,
+    word: int,
+    guard: int,
+) -> int:
+    """Returns the kind that the word hands on to the result."""
+    source, rows, forms, operands = pair.source, pair.rows, pair.forms, pair.operands
+    form, register = source[origin, FORM], pairs.register_of(operands, source, origin, column, word)
+    kind, new_kind = operands[form, column, KIND], operands[rows[at, FORM], column, KIND]
+    held, role = value_of(operands, rows, state, at, column, word, guard), forms[form, ROLE]
+    if kind == pairs.CONSTANT:
+        if new_kind != pairs.NAMED or held != pairs.source_constant(source, origin, word, function[pairs.SHARED_BASE]):
+            note(found, Fault.WRONG_CONSTANT, at, origin, NONE, 0, 0)
+        return values.SAME
+    if register == NONE:
+        wanted = NUMBER + (source[origin, column] & WORD if kind == pairs.LANES else 0)
+        is_predicate = operands[form, column, pairs.FILE] >= FIRST_PREDICATE
+        if held != wanted or (is_predicate and source[origin, column] != rows[at, column]):
+            note(found, Fault.WRONG_OPERAND, at, origin, NONE, 0, 0)
+        return values.SAME
+
+    tag, fault = held & KINDS, Fault.CLOBBERED
+    if register != pairs.register_of(operands, rows, at, column, word):
+        fault = Fault.WRONG_OPERAND
+    is_right, addend = tag < values.MOVED, max(pairs.register_of(operands, rows, at, C, 0), 0)
+    is_copied = column == pairs.moved_column(forms, operands, source, origin)
+    if role == pairs.SHARED_ACCESS and column in (
+        operands[form, OFFSET, pairs.FILE],
+        operands[form, OFFSET, pairs.ZERO],
+    ):
+        old_shift, shift = forms[form, DETAIL] * (column != U), forms[rows[at, FORM], DETAIL] * (column != U)
+        shift += (tag - values.SHIFTED) // values.NEXT_KIND if tag >= values.SHIFTED else 0
+        is_right = shift == old_shift and tag not in (values.MASKED, values.MOVED, values.COUNTER)
+        fault = Fault.WRONG_SHARED_ADDRESS
+    elif role == pairs.COMPUTED_JUMP and word == 0:
+        is_right, fault = tag in (values.SAME, values.MOVED), Fault.WRONG_RETURN_ADDRESS
+    elif role == pairs.SPILL and column == B:  # a subroutine that makes calls saves its return address
+        is_right = tag <= values.MOVED
+    elif is_copied:
+        is_right = tag <= values.COUNTER
+    elif role in (pairs.ADD, pairs.ADD_CARRY) and state[addend] & KINDS == values.COUNTER:
+        # A call out is given its return address as LEPC's result, less LEPC's offset, plus that of the return.
+        is_right, fault = tag in (values.SAME, values.MOVED, values.COUNTER), Fault.WRONG_RETURN_ADDRESS
+    if not is_right or tag >= UNKNOWN or held & PAYLOAD != register:
+        note(found, fault, at, origin, register, 0, 0)
+    return tag if is_copied else values.SAME
+
+
+@inner
+def _compare_number(pair: Pair, function: Indices, plan: Map, found: Records, origin: int, at: int, column: int) -> int:
+    """Returns the kind that the number hands on to the result."""
+    source, rows, operands = pair.source, pair.rows, pair.operands
+    kind, old, new = operands[source[origin, FORM], column, KIND], source[origin, column], rows[at, column]
+    role, result = pair.forms[source[origin, FORM], ROLE], values.SAME
+    is_right, fault = old == new, Fault.WRONG_OPERAND
+    if kind == pairs.TARGET:
+        old_target = (origin + 1 - function[pairs.SOURCE_START]) * INSTRUCTION_BYTES + old
+        target = (at + 1 - function[pairs.START]) * INSTRUCTION_BYTES + new
+        is_right, fault = lands_well(function, plan.mapped, plan.origins, old_target, target), Fault.WRONG_TARGET
+        if role == pairs.COMPUTED_JUMP:  # code addresses count from the start of the function
+            is_right = old_target == 0 and target == 0
+    elif kind == pairs.SHARED_OFFSET:
+        is_right, fault = new == old + function[pairs.SHARED_BASE], Fault.WRONG_SHARED_ADDRESS
+    elif kind == pairs.PLACE:
+        is_right, fault = _is_same_place(pair, function, origin, at), Fault.WRONG_CONSTANT
+    elif role in (pairs.MOVE, pairs.MULTIPLY_ADD):
+        result = address_kind(pair, function, plan, origin)
+        is_right, result = is_right or result == values.MOVED, values.SAME if result == UNKNOWN else result
+    if role == pairs.READ_COUNTER:
+        is_right, fault = new == -INSTRUCTION_BYTES, Fault.WRONG_RETURN_ADDRESS
+    elif kind != operands[rows[at, FORM], column, KIND]:
+        is_right = kind == pairs.ABSENT and pairs.is_zero(operands, rows, at, column)
+    if not is_right:
+        note(found, fault, at, origin, NONE, 0, 0)
+    return result
+
+
+@inner
+def _is_same_place(pair: Pair, function: Indices, origin: int, at: int) -> bool:
+    """For a load of less than a word, or one with an index. Code can index nothing in bank 0 but parameters."""
+    source, operands = pair.source, pair.operands
+    bank, offset = wide(source[origin, BANK]), pairs.constant_offset(operands, pair.rows, at)
+    old = pairs.constant_offset(operands, source, origin)
+    if pairs.is_zero(operands, source, origin, A):
+        found = pairs.meaning(pair.meanings, function, bank, offset & ~3, False)
+        return found == values.CONSTANT + bank * values.BANK_SIZE + (old & ~3) and offset & 3 == old & 3
+    wanted = source[origin, OFFSET] + (0 if bank else function[pairs.BASE] - function[pairs.SOURCE_BASE])
+    wraps = operands[pair.rows[at, FORM], OFFSET, pairs.ZERO] != 0
+    is_known = bank != 0 or function[pairs.SOURCE_BASE] != 0
+    return bool(is_known and (offset == wanted & values.BANK_SIZE - 1 if wraps else offset == wanted >= 0))

@@ -1,0 +1,77 @@
+"""What the equivalence check can tell without values: the order of scoreboards, and which numbers are addresses."""
+
+from relower.check import graph, pairs, values
+from relower.check.faults import NONE, Fault, Records, note
+from relower.check.pairs import COUNTERPART, IS_LINKED, KIND, ROLE, Map, Pair
+from relower.check.values import UNKNOWN
+from relower.compiled import inner, wide
+from relower.sass.columns import (
+    BANK,
+    FORM,
+    INSTRUCTION_BYTES,
+    NO_SIGNAL,
+    OFFSET,
+    READ_SIGNAL,
+    WAITS,
+    WRITE_SIGNAL,
+    Indices,
+)
+
+
+@inner
+def survey(pair: Pair, function: Indices, plan: Map, found: Records) -> bool:
+    """Check what needs no values. Returns whether the source deals in generic pointers to shared memory."""
+    source, rows, forms = pair.source, pair.rows, pair.forms
+    has_pointers, counted = False, 0
+    for origin in range(function[pairs.SOURCE_START], function[pairs.SOURCE_END]):
+        form = source[origin, FORM]
+        has_pointers |= forms[form, ROLE] == pairs.ASK_IF_SHARED
+        if source[origin, OFFSET] & ~7 == pairs.WINDOW and source[origin, BANK] == 0:
+            has_pointers |= pair.operands[form, BANK, KIND] != pairs.ABSENT
+        counted |= (forms[form, ROLE] == pairs.COMMIT) << source[origin, WRITE_SIGNAL]
+        if address_kind(pair, function, plan, origin) in (values.MOVED, values.SAME):
+            column = pairs.moved_column(forms, pair.operands, source, origin)
+            plan.mapped[function[pairs.SOURCE_START] + source[origin, column] // INSTRUCTION_BYTES - 1, IS_LINKED] = 1
+
+    owed, given, seen = 0, 0, function[pairs.SOURCE_START]
+    for at in range(function[pairs.START], function[pairs.END]):
+        origin = wide(plan.origins[at])
+        given = rows[at, WAITS] | (0 if plan.nodes[at, graph.KIND] & graph.JOIN else given)
+        owed &= ~given
+        is_counterpart = origin != NONE and plan.mapped[origin, COUNTERPART] == at
+        is_move = is_counterpart and pairs.moves_constant(forms, pair.operands, source, origin)
+        for side in range(WRITE_SIGNAL, READ_SIGNAL + 1):
+            old, new = source[origin, side] if is_counterpart else NO_SIGNAL, rows[at, side]
+            is_lost = old != NO_SIGNAL and forms[rows[at, FORM], pairs.MAY_SIGNAL] and not is_move
+            if origin != NONE and pair.is_replaced[source[origin, FORM]]:
+                old = source[origin, side] if plan.stand_ins[at] and new == source[origin, side] else NO_SIGNAL
+                is_lost = False
+            if old != new and (is_lost or (counted >> old | counted >> new) & 1):
+                note(found, Fault.LOST_ORDER, at, origin, NONE, 0, 0)
+        if is_counterpart:
+            for each in range(seen, origin + 1):
+                owed |= source[each, WAITS] & ~given
+            if owed and not is_move:
+                note(found, Fault.LOST_ORDER, at, origin, NONE, 1, 0)
+            given, seen = 0, origin + 1
+    return has_pointers
+
+
+@inner
+def address_kind(pair: Pair, function: Indices, plan: Map, origin: int) -> int:
+    """What a move of an immediate leaves, if that may be a return address or the offset of a LEPC. Else UNKNOWN."""
+    column = pairs.moved_column(pair.forms, pair.operands, pair.source, origin)
+    if column == NONE or pair.operands[pair.source[origin, FORM], column, KIND] != pairs.NUMBER:
+        return UNKNOWN
+    old, new = pair.source[origin, column], pair.rows[plan.mapped[origin, COUNTERPART], column]
+    target = function[pairs.SOURCE_START] + old // INSTRUCTION_BYTES
+    if old <= 0 or old % INSTRUCTION_BYTES or target >= function[pairs.SOURCE_END]:
+        return UNKNOWN
+    is_counter = pair.forms[pair.source[target, FORM], ROLE] == pairs.READ_COUNTER
+    place = plan.mapped[target, COUNTERPART] if is_counter else plan.mapped[target - 1, COUNTERPART] + 1
+    is_address = is_counter or plan.nodes[min(place, function[pairs.END]) - 1, graph.KIND] & (
+        graph.CALLS | graph.LEAVES
+    )
+    if is_address and new == (place - function[pairs.START]) * INSTRUCTION_BYTES:
+        return values.SAME if new == old else values.MOVED
+    return values.UNMOVED if new == old else UNKNOWN
