@@ -8,7 +8,7 @@ from relower.check import check_cubin
 from relower.containers.cubin import read_cubin
 from relower.retarget import retarget
 from relower.sass.targets import SM90, SM120
-from tools import mutants, native_code
+from tools import mutants, native_code, toolchain
 
 
 @pytest.mark.parametrize("safe", [False, True], ids=["tuned", "safe"])
@@ -50,3 +50,13 @@ def test_a_fault_is_found_in_a_later_batch(monkeypatch):
     (planted,) = mutants.sample("wrong constant", [each for each in subjects() if each.number > 1], 1)
     verdicts = check_cubin(planted.cubin(), planted.subject.source, known_forms=True)
     assert [number for number, verdict in enumerate(verdicts) if verdict.findings] == [planted.subject.number]
+
+
+def test_changed_module_data_is_found():
+    source = "__constant__ int table[2] = {0x12345678, 7}; __global__ void k(int* a) { *a = table[*a]; }"
+    original = toolchain.cubin(source, 86)
+    ported = retarget(original, SM120).cubin.replace(bytes.fromhex("78563412"), bytes(4))
+    (verdict,) = check_cubin(read_cubin(ported), read_cubin(original), known_forms=True)
+    assert [(each.code, each.detail) for each in verdict.findings] == [
+        ("WrongInterface", "the data in .nv.constant3 differs")
+    ]

@@ -104,3 +104,8 @@ def test_the_windows_wheel_of_ctranslate2():
         pe.parse_data_directories([0, 1, 5])  # exports, imports and base relocations
     assert new.get_warnings() == old.get_warnings()
     assert len(new.DIRECTORY_ENTRY_EXPORT.symbols) == len(old.DIRECTORY_ENTRY_EXPORT.symbols)
+
+
+def test_autoawq_ports_whole_with_its_spills_and_uniform_predicates():
+    report = relower.port(corpus.wheel("autoawq-kernels"), to="sm_120")
+    assert report.totals == {"kernels": 277, "ported": 277, "refused": 0}

@@ -38,6 +38,7 @@ _EVIDENCE = {
         ("ST", "opcode 385"),
         ("STG", "opcode 386"),
         ("UISETP", "join: OR"),
+        ("UP2UR", "byte: none"),
     ],
     "ptxas emits it for sm_8x, and nvdisasm reads the port's word the same way": [
         ("BRA", "source ~"),
