@@ -67,7 +67,7 @@ def try_compiling(folder: Path, programs: Path) -> None:
 
 def main(pythons: list[str]) -> None:
     with tempfile.TemporaryDirectory() as shared:
-        urls = (build(Path(shared)).as_uri(), f"git+{ROOT.as_uri()}")
+        urls = (build(Path(shared)).as_uri(), f"git+file://localhost{ROOT}")  # older pips want a host
         for python, installer, url in product(pythons, INSTALLERS, urls):
             with tempfile.TemporaryDirectory() as name:
                 programs = install(Path(name), python, installer, url)
