@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import locale
 import os
 import subprocess
 import sysconfig
@@ -77,7 +78,9 @@ def _nvrtc_11(source: str, sm: int, product: str = "CUBIN") -> bytes:
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"k.cu", 0, None, None)
     options = [f"-arch=sm_{sm}".encode(), f"-I{NVIDIA / 'cuda_runtime' / 'include'}".encode()]
+    ours = locale.setlocale(locale.LC_ALL)
     failed = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
+    locale.setlocale(locale.LC_ALL, ours)  # NVRTC leaves it at C, and text would then be read as ASCII
     part = "ProgramLog" if failed else product
     getattr(nvrtc, f"nvrtcGet{part}Size")(program, ctypes.byref(size))
     result = ctypes.create_string_buffer(size.value)

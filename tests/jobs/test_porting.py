@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -170,7 +171,8 @@ def children(pid):
 def test_an_interrupted_port_leaves_no_file_and_no_worker(victim, sent, code):
     relower.port_bytes(fatbin(), "sm_120")
     command = [*PROGRAM, "port", save("k.fatbin", many(300)), "--to", "120", "--jobs", "2"]
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # tests that run in the background ignore it
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=heed)
     while len(workers := children(process.pid)) < 2:
         assert process.poll() is None
         time.sleep(0.002)
