@@ -72,20 +72,19 @@ def kernel_source(name: str) -> str:
 
 def _nvrtc_11(source: str, sm: int, product: str = "CUBIN") -> bytes:
     """CUDA 11.8 writes what old wheels hold: ABI 7, with relocations in code. It has no host or CUB headers."""
-    folder = NVIDIA / "cuda_nvrtc" / "lib"
+    folder, ours = NVIDIA / "cuda_nvrtc" / "lib", locale.setlocale(locale.LC_ALL)
     ctypes.CDLL(str(folder / "libnvrtc-builtins.so.11.8"))
     nvrtc = ctypes.CDLL(str(folder / "libnvrtc.so.11.2"))
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"k.cu", 0, None, None)
     options = [f"-arch=sm_{sm}".encode(), f"-I{NVIDIA / 'cuda_runtime' / 'include'}".encode()]
-    ours = locale.setlocale(locale.LC_ALL)
     failed = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
-    locale.setlocale(locale.LC_ALL, ours)  # NVRTC leaves it at C, and text would then be read as ASCII
     part = "ProgramLog" if failed else product
     getattr(nvrtc, f"nvrtcGet{part}Size")(program, ctypes.byref(size))
     result = ctypes.create_string_buffer(size.value)
     getattr(nvrtc, f"nvrtcGet{part}")(program, result)
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    locale.setlocale(locale.LC_ALL, ours)  # NVRTC leaves it at C, and text would then be read as ASCII
     if failed:
         raise RuntimeError(f"NVRTC failed: {result.value.decode()}")
     return result.raw
