@@ -2,7 +2,6 @@
 
 import ctypes
 import hashlib
-import locale
 import os
 import subprocess
 import sysconfig
@@ -72,7 +71,7 @@ def kernel_source(name: str) -> str:
 
 def _nvrtc_11(source: str, sm: int, product: str = "CUBIN") -> bytes:
     """CUDA 11.8 writes what old wheels hold: ABI 7, with relocations in code. It has no host or CUB headers."""
-    folder, ours = NVIDIA / "cuda_nvrtc" / "lib", locale.setlocale(locale.LC_ALL)
+    folder = NVIDIA / "cuda_nvrtc" / "lib"
     ctypes.CDLL(str(folder / "libnvrtc-builtins.so.11.8"))
     nvrtc = ctypes.CDLL(str(folder / "libnvrtc.so.11.2"))
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
@@ -84,7 +83,8 @@ def _nvrtc_11(source: str, sm: int, product: str = "CUBIN") -> bytes:
     result = ctypes.create_string_buffer(size.value)
     getattr(nvrtc, f"nvrtcGet{part}")(program, result)
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    locale.setlocale(locale.LC_ALL, ours)  # NVRTC leaves it at C, and text would then be read as ASCII
+    # NVRTC leaves this thread in the C locale, where text would be read as ASCII. -1 stands for the process's own.
+    ctypes.CDLL(None).uselocale(ctypes.c_void_p(-1))
     if failed:
         raise RuntimeError(f"NVRTC failed: {result.value.decode()}")
     return result.raw
