@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install-check checks mine mutations native agreement bench test lint demo fuzz
+.PHONY: test agreement bench lint demo fuzz half-sweep connex-fuzz connex-bench emulator-bench random-kernels \
+	selftest-kernels test-gpu corpus twins sweep nvidia-fuzz nvidia-bench native checks mutations install-check \
+	mine
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -38,8 +40,6 @@ demo: .venv/runnable
 fuzz: .venv/installed
 	$(BIN)/python -m tools.fuzz_containers
 
-.PHONY: half-sweep connex-fuzz connex-bench
-
 # Half precision on the simulated Connex-S beside NumPy, for 2^28 pairs.
 half-sweep: .venv/installed
 	$(BIN)/python -m tests.legalize.half_sweep
@@ -51,8 +51,6 @@ connex-fuzz: .venv/installed
 
 connex-bench: .venv/installed
 	$(BIN)/python -m benchmarks.connex
-
-.PHONY: emulator-bench random-kernels selftest-kernels test-gpu
 
 emulator-bench: .venv/installed
 	$(BIN)/python -m benchmarks.emulator
@@ -68,8 +66,6 @@ selftest-kernels: .venv/installed
 test-gpu: .venv/installed
 	$(BIN)/python -m pytest --exitfirst tests/emulate/sass/test_cpm_kernels.py -k on_the_gpu
 
-.PHONY: corpus sweep twins
-
 corpus: .venv/installed
 	$(BIN)/python -m tools.coverage
 
@@ -80,8 +76,6 @@ twins: .venv/installed
 # Every PTX instruction, type and modifier: ported, checked and emulated.
 sweep: .venv/installed
 	$(BIN)/python -m tools.sweep
-
-.PHONY: nvidia-fuzz nvidia-bench
 
 # Seeded scalar programs, compiled for a GPU and emulated, beside LLVM's own run on the CPU.
 nvidia-fuzz: .venv/installed
