@@ -46,7 +46,7 @@ def command(
 ) -> None:
     """Add code for a newer GPU to wheels, libraries and cubins.
 
-    They need sm_80, sm_86, sm_87 or sm_89 code to port from. Inputs are never changed, except with --installed.
+    They need sm_80, sm_86 or sm_89 code to port from. Inputs are never changed, except with --installed.
 
     Examples:
 
