@@ -13,6 +13,7 @@ import tempfile
 from itertools import product
 from pathlib import Path
 
+from relower.selftest.cases import CASES
 from tools import corpus
 
 ROOT = Path(__file__).parent.parent
@@ -54,7 +55,8 @@ def try_porting(folder: Path, programs: Path) -> None:
     printed = run(folder, "relower", "port", corpus.wheel("cpm-kernels"), "--to", "sm_120", programs=programs)
     assert "ported 59 of 59 kernels" in printed
     printed = run(folder, "relower", "selftest", "--emulate", "sm_120", programs=programs)
-    assert {line.split()[0] for line in printed.splitlines()[1:-1]} == {"passed"}, printed
+    expected = [["passed", case.name] for case in CASES if 120 in case.targets]
+    assert [line.split() for line in printed.splitlines()[1:-1]] == expected, printed
 
 
 def try_compiling(folder: Path, programs: Path) -> None:

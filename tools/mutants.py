@@ -375,17 +375,17 @@ _rebased("missed rebase", -0x400)
 _rebased("double rebase", 0x400)
 
 
-def _dropped(name: str, applies: Callable[[Form, list[int]], object]) -> None:
+def _dropped(name: str, applies: Callable[[Form, list[int]], object], *, repeats: bool = False) -> None:
     @kind(f"dropped insertion: {name}")
     def find(subject: Subject) -> Iterator[Plan]:
-        sites = (at for at, row in subject.inserted() if applies(form(row), row) and not subject.may_repeat(at))
-        return (_put(subject, at, _nop()) for at in sites)
+        sites = (at for at, row in subject.inserted() if applies(form(row), row))
+        return (_put(subject, at, _nop()) for at in sites if not (repeats and subject.may_repeat(at)))
 
 
 _dropped("generic pointer's base", lambda each, row: each.mnemonic == "IADD3" and row[B] == -0x400)
 _dropped("CGAERRBAR", lambda each, _: each.mnemonic == "CGAERRBAR")
 _dropped("spill or reload", lambda each, _: each.mnemonic in ("STL", "LDL"))
-_dropped("address scale", lambda each, _: each.mnemonic == "SHF" and each["direction"] == "L")
+_dropped("address scale", lambda each, _: each.mnemonic == "SHF" and each["direction"] == "L", repeats=True)
 _dropped("step of a replacement", lambda each, _: each.mnemonic in ("LOP3", "VIMNMX", "SEL", "PRMT", "IMMA"))
 
 

@@ -14,16 +14,21 @@ HEADER = ".version 8.7\n.target sm_86\n.address_size 64\n"
 TARGETS = (SM90, SM120)
 
 
-def findings(original, ported, *, known_forms=True):
-    verdicts = check_cubin(read_cubin(ported), read_cubin(original), known_forms=known_forms)
+def findings(original, ported):
+    verdicts = check_cubin(read_cubin(ported), read_cubin(original), known_forms=True)
     return [(verdict.name, finding) for verdict in verdicts for finding in verdict.findings]
 
 
 @cache
-def ports(original, *, known_forms=True):
+def ports(original, unproven_on_sm90=None):
+    """`unproven_on_sm90` is a mnemonic that is kept there in forms which ptxas does not emit."""
     results = [retarget(original, target, safe=safe) for target in TARGETS for safe in (False, True)]
     assert [each.refusal for result in results for each in result.outcomes if each.refusal] == []
-    assert [each for result in results for each in findings(original, result.cubin, known_forms=known_forms)] == []
+    for result in results:
+        found = [finding for _, finding in findings(original, result.cubin)]
+        if unproven_on_sm90 and read_cubin(result.cubin).sm == 90:
+            found = [each for each in found if not (each.code == "UnknownForm" and unproven_on_sm90 in each.detail)]
+        assert found == []
     return [result.cubin for result in results]
 
 
