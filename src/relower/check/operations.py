@@ -6,12 +6,10 @@ from relower.check import pairs, values
 from relower.check.faults import NONE
 from relower.check.lanes import queue_of
 from relower.check.lookups import is_lookup
+from relower.sass.access import FILES, SET_FILES
 from relower.sass.columns import (
     BANK,
     COLUMNS,
-    FIRST_PREDICATE,
-    FIRST_UNIFORM,
-    FIRST_UNIFORM_PREDICATE,
     GUARD,
     GUARD_NEGATED,
     OFFSET,
@@ -25,13 +23,6 @@ from relower.sass.syntax import ZERO, Kind, Trait, Unit
 
 _MOST_OPERANDS = 12
 _RENAMED = {"VIMNMX": "IMNMX", "REDG": "RED", "HFMA2.MMA": "HFMA2", "LDCU": "ULDC"}
-_FILES = {
-    Kind.REGISTER: 0,
-    Kind.UNIFORM: FIRST_UNIFORM,
-    Kind.PREDICATE: FIRST_PREDICATE,
-    Kind.UNIFORM_PREDICATE: FIRST_UNIFORM_PREDICATE,
-}
-_SETS = {Kind.PREDICATE_SET: FIRST_PREDICATE, Kind.UNIFORM_PREDICATE_SET: FIRST_UNIFORM_PREDICATE}
 _CONSTANT_LOADS = ("LDC", "ULDC", "LDCU")
 # The scale is compared with the address, a reuse flag is timing, and the targets always honour a descriptor.
 # `lookups` compares a texture's modifiers and the packing of its arguments.
@@ -65,11 +56,11 @@ def _operands(form: Form) -> dict[int, _Operand]:
         return {}
     described: dict[int, _Operand] = {}
     for column, operand in form.operands.items():
-        if operand.kind in _FILES:
-            file = _FILES[operand.kind]
+        if operand.kind in FILES:
+            file = FILES[operand.kind]
             described[column] = (pairs.NAMED, file, ZERO[operand.kind], form.count(operand), operand.writes)
-        elif operand.kind in _SETS:
-            described[column] = (pairs.SET, _SETS[operand.kind], 0, PT, operand.writes)
+        elif operand.kind in SET_FILES:
+            described[column] = (pairs.SET, SET_FILES[operand.kind], 0, PT, operand.writes)
         else:
             described[column] = (pairs.TARGET if operand.kind is Kind.TARGET else pairs.NUMBER, 0, 0, 1, 0)
 

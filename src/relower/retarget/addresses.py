@@ -28,7 +28,7 @@ _CALLS_BY_POINTER = flags(
     lambda form: form.has(Trait.CALLS) and form.has(Trait.INDIRECT) and not form.has(Trait.ABSOLUTE)
 )
 CALLS_OUT = flags(lambda form: form.has(Trait.CALLS) and form.has(Trait.ABSOLUTE))
-_READS_CONSTANT = flags(lambda form: form.has(Trait.CONSTANT_OPERAND))
+READS_CONSTANT = flags(lambda form: form.has(Trait.CONSTANT_OPERAND))
 _IS_INDEXED_LOAD = flags(lambda form: form.mnemonic in ("LDC", "ULDC") and A in form.operands)
 _LOADED_BYTES = numbers(lambda form: {"32": 4, "64": 8}.get(form["size"], 0) * (form.mnemonic in ("LDC", "ULDC")))
 _READS_PC = flags(lambda form: form.mnemonic == "LEPC")
@@ -162,7 +162,7 @@ def _find_call_tables(found: Addresses, calls: Indices, table_reads: Indices) ->
     program = found.program
     if not len(calls):
         return
-    reads = np.setdiff1d(program.having(_READS_CONSTANT), table_reads)
+    reads = np.setdiff1d(program.having(READS_CONSTANT), table_reads)
     reads = reads[program.rows[reads, BANK] == LITERALS]
     is_indexed = _IS_INDEXED_LOAD()[program.forms[reads]] & (program.rows[reads, A] != RZ)
     # Linked functions read their caller's literals too.

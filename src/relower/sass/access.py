@@ -12,13 +12,13 @@ from relower.sass.syntax import ZERO, Kind, Operand
 
 MOST_PORTS = 20  # a sparse MMA has 18
 
-_FIRST = {
+FILES = {
     Kind.REGISTER: 0,
     Kind.UNIFORM: FIRST_UNIFORM,
     Kind.PREDICATE: FIRST_PREDICATE,
     Kind.UNIFORM_PREDICATE: FIRST_UNIFORM_PREDICATE,
 }
-_SETS = {Kind.PREDICATE_SET: FIRST_PREDICATE, Kind.UNIFORM_PREDICATE_SET: FIRST_UNIFORM_PREDICATE}
+SET_FILES = {Kind.PREDICATE_SET: FIRST_PREDICATE, Kind.UNIFORM_PREDICATE_SET: FIRST_UNIFORM_PREDICATE}
 
 
 class Port(NamedTuple):
@@ -39,13 +39,13 @@ class Accesses(NamedTuple):
 
 def ports(form: Form) -> Iterator[Port]:
     for operand in sorted(form.operands.values(), key=lambda operand: operand.writes) if form is not UNKNOWN else ():
-        count = PT if operand.kind in _SETS else form.count(operand) if operand.kind in _FIRST else 0
+        count = PT if operand.kind in SET_FILES else form.count(operand) if operand.kind in FILES else 0
         yield from (Port(operand, word) for word in range(count))
 
 
 def _describe(form: Form) -> list[tuple[int, ...]]:
     described = [
-        (operand.column, (_FIRST | _SETS)[operand.kind], word, ZERO.get(operand.kind, -1), operand.writes)
+        (operand.column, (FILES | SET_FILES)[operand.kind], word, ZERO.get(operand.kind, -1), operand.writes)
         for operand, word in ports(form)
     ]
     return [*described, *[(-1, 0, 0, 0, 0)] * (MOST_PORTS - len(described))]

@@ -7,6 +7,7 @@ hardware interprets, hold the target's.
 import numpy as np
 
 from relower.errors import Reason
+from relower.retarget.addresses import READS_CONSTANT
 from relower.retarget.bank0 import Source, locate
 from relower.retarget.bank0_loops import WORD
 from relower.retarget.sites import Sites, changing, rule
@@ -36,7 +37,6 @@ _SPINS = flags(lambda form: form["operation"] == "CAST.SPIN")
 _IS_64_BIT = flags(lambda form: form["type"] == "64")
 _INTO_PREDICATE = changing(lambda form: form.counterpart(Family.SM12X, kinds={D: None, PU: Kind.PREDICATE}))
 _ASKS_IF_SHARED = flags(lambda form: form.mnemonic == "QSPC" and form["space"] == "S")
-_READS_CONSTANT = flags(lambda form: form.has(Trait.CONSTANT_OPERAND))
 _COPIES_UNIFORM = flags(lambda form: Kind.UNIFORM in (form.kind(B), form.kind(C)))
 _IS_VECTOR = flags(lambda form: form.kind(D) is Kind.REGISTER)
 
@@ -44,7 +44,7 @@ _IS_VECTOR = flags(lambda form: form.kind(D) is Kind.REGISTER)
 def reads_shared_window(sites: Sites) -> Mask:
     """By function: whether it makes generic pointers to shared memory, or takes them apart."""
     program = sites.program
-    readers = Sites(sites.lowering, program.having(_READS_CONSTANT))
+    readers = Sites(sites.lowering, program.having(READS_CONSTANT))
     rows = program.rows[readers.at]
     is_window = locate(readers, rows[:, BANK], rows[:, OFFSET] // (2 * WORD) * (2 * WORD))[0, 0] == Source.WINDOW_LOW
     return program.any_in_function(readers.at[is_window])
