@@ -7,7 +7,7 @@ import numpy as np
 from relower.backends.connex.kernel import FRAME
 from relower.connex import assemble
 from relower.emulate.connex import Simulator
-from relower.jobs.running_connex import run_kernel
+from relower.jobs.compiling.running_connex import run_kernel
 from tests.backends.connex.judges import compiled, on_connex
 from tests.backends.connex.programs import ir
 from tests.backends.connex.test_examples import example_ir

@@ -10,7 +10,7 @@ import sys
 import time
 
 from relower.containers.cubin import read_cubin
-from relower.jobs.checking import checked_port
+from relower.jobs.porting.checked import checked_port
 from relower.sass.targets import SM120
 from tools import agreement, native_code, toolchain
 

@@ -12,7 +12,7 @@ from statistics import geometric_mean
 
 from relower.containers.cubin import read_cubin
 from relower.emulate.sass import Emulator
-from relower.jobs.compiling_nvidia import compile_cubin
+from relower.jobs.compiling.nvidia import compile_cubin
 from relower.sass.targets import SM90, SM120, Machine
 from relower.selftest.workloads import IR, Workload, workloads
 from tools.cuda_ir import ptx

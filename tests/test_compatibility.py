@@ -13,8 +13,8 @@ import typer
 from relower.check import Fault
 from relower.cli import app
 from relower.cli.exits import ExitCode
-from relower.jobs.report import FileResult, KernelResult
-from relower.jobs.verdicts import Finding
+from relower.jobs.diagnosis.verdicts import Finding
+from relower.jobs.porting.report import FileResult, KernelResult
 from tests.containers import judges, samples
 from tests.jobs.commands import environment, in_empty_folder, run, save  # noqa: F401
 

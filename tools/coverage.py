@@ -22,8 +22,8 @@ from relower.containers.fatbin import CUBIN, Packed
 from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
-from relower.jobs.gpu_files import in_wheel
-from relower.jobs.worker import translate
+from relower.jobs.porting.worker import translate
+from relower.jobs.survey.gpu_files import in_wheel
 from relower.sass.targets import SOURCES, TARGETS, Machine, largest_block
 from tools import corpus
 

@@ -26,9 +26,9 @@ from relower.containers.limits import Limits
 from relower.containers.span import Span, Spool, chunks
 from relower.containers.wheel import Wheel
 from relower.errors import RelowerError
-from relower.jobs.advice import warnings
-from relower.jobs.gpu_files import GpuFile, in_wheel
-from relower.jobs.plan import plan
+from relower.jobs.survey.advice import warnings
+from relower.jobs.survey.gpu_files import GpuFile, in_wheel
+from relower.jobs.survey.plan import plan
 from relower.sass.targets import SM120
 from tests.containers import samples
 from tools import toolchain

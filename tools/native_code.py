@@ -8,7 +8,7 @@ from relower.containers.fatbin import CUBIN, PTX
 from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
-from relower.jobs.gpu_files import in_wheel
+from relower.jobs.survey.gpu_files import in_wheel
 from tools import corpus, toolchain
 
 SHIPPED = {

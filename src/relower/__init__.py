@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from relower.errors import BadInput, Reason, Refused, RelowerError, Unavailable
 
 if TYPE_CHECKING:
-    from relower.jobs.compiling import compile
-    from relower.jobs.diagnosis import Diagnosis, doctor
-    from relower.jobs.porting import port, port_bytes
-    from relower.jobs.report import Report
+    from relower.jobs.compiling.compiler import compile
+    from relower.jobs.diagnosis.doctor import Diagnosis, doctor
+    from relower.jobs.porting.api import port, port_bytes
+    from relower.jobs.porting.report import Report
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,12 +29,12 @@ __all__ = [
 # Imported on first use, because NumPy and Numba take most of a second to load.
 _HOMES: dict[str, str] = {
     # name: module
-    "Diagnosis": "relower.jobs.diagnosis",
-    "Report": "relower.jobs.report",
-    "compile": "relower.jobs.compiling",
-    "doctor": "relower.jobs.diagnosis",
-    "port": "relower.jobs.porting",
-    "port_bytes": "relower.jobs.porting",
+    "Diagnosis": "relower.jobs.diagnosis.doctor",
+    "Report": "relower.jobs.porting.report",
+    "compile": "relower.jobs.compiling.compiler",
+    "doctor": "relower.jobs.diagnosis.doctor",
+    "port": "relower.jobs.porting.api",
+    "port_bytes": "relower.jobs.porting.api",
 }
 
 

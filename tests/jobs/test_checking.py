@@ -7,7 +7,7 @@ import pytest
 
 import relower
 from relower.containers.cubin import read_cubin
-from relower.jobs import checking
+from relower.jobs.porting import checked
 from relower.retarget import retarget
 from relower.sass.codec import decode, encode
 from relower.sass.columns import OFFSET, WAITS
@@ -94,7 +94,7 @@ def test_a_port_refuses_what_fails_a_check(monkeypatch, column):
         ported = retarget(blob, target, safe=safe, refusing=refusing)
         return ported if refusing else replace(ported, cubin=spoiled(ported.cubin, column))
 
-    monkeypatch.setattr(checking, "retarget", faulty)
+    monkeypatch.setattr(checked, "retarget", faulty)
     run("port", save("k.cubin", original()), "--to", "sm_120", code=1)
     output, report, _ = port(original(), "--partial")
     first, *others = report["kernels"]

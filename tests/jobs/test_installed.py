@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import relower
-from relower.jobs.environment import Environment
+from relower.jobs.environment.packages import Environment
 from tests.containers import judges, samples
 from tests.containers.samples import cubin, entry, fatbin, library
 from tests.jobs.commands import environment, in_empty_folder, install, run, run_unprivileged, save  # noqa: F401

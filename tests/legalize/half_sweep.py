@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from relower.jobs.running_connex import run_kernel
+from relower.jobs.compiling.running_connex import run_kernel
 from tests.backends.connex.judges import assert_same, compiled
 from tests.backends.connex.programs import ir, load, loop, store
 

@@ -4,7 +4,7 @@ import operator
 import numpy as np
 import pytest
 
-from relower.jobs.running_connex import run_kernel
+from relower.jobs.compiling.running_connex import run_kernel
 from tests.backends.connex.judges import assert_same, compiled
 from tests.backends.connex.programs import ir
 from tests.backends.connex.random_programs import FLOAT_CONDITIONS

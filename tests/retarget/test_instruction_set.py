@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from relower.containers.cubin import read_cubin
-from relower.jobs.checking import checked_port
+from relower.jobs.porting.checked import checked_port
 from relower.sass.codec import decode
 from relower.sass.targets import SM90, SM120, Family
 from relower.sass.text import listing

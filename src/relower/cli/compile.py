@@ -41,8 +41,8 @@ def command(
 
     `relower compile dot.ll --to connex -o dot.cpp`
     """
-    from relower.jobs.compiling import compile_to
-    from relower.jobs.compiling_nvidia import Printing
+    from relower.jobs.compiling.compiler import compile_to
+    from relower.jobs.compiling.nvidia import Printing
 
     compiled = compile_to(file, to, out, lanes, kernel, None if print_after is None else Printing(print_after, say))
     for name in compiled.without_vectors:

@@ -10,7 +10,7 @@ from relower.cli.exits import ExitCode
 from relower.cli.terminal import say, warn
 
 if TYPE_CHECKING:
-    from relower.jobs.diagnosis import Diagnosis
+    from relower.jobs.diagnosis.doctor import Diagnosis
 
 _HEADINGS = {
     "portable": ("can be ported", "yellow"),
@@ -42,7 +42,7 @@ def command(
 
     `relower doctor wheelhouse --to sm_90 --json`
     """
-    from relower.jobs.diagnosis import doctor
+    from relower.jobs.diagnosis.doctor import doctor
 
     diagnosis = doctor(inputs or (), to, python=python, limits=parse_limits(limits))
     if as_json:

@@ -60,9 +60,9 @@ def command(
     from relower.cli.summary import summarize
     from relower.containers import limits as limit
     from relower.jobs.cards import choose_targets
-    from relower.jobs.destinations import port_paths
-    from relower.jobs.installed import port_installed
-    from relower.jobs.options import Options
+    from relower.jobs.porting.destinations import port_paths
+    from relower.jobs.porting.installed import port_installed
+    from relower.jobs.porting.options import Options
 
     if bool(inputs) == bool(installed):
         raise BadInput("give either files to port or --installed NAME; see `relower port --help`")

@@ -44,14 +44,20 @@ def command(
 
     `relower run dot.ll --to connex -o out.npz a.npy b.npy 1000`
     """
-    from relower.jobs.run_arguments import check_output, describe_results, is_gpu_code, read_argument, save_results
+    from relower.jobs.compiling.run_arguments import (
+        check_output,
+        describe_results,
+        is_gpu_code,
+        read_argument,
+        save_results,
+    )
 
     for output in (out, words):
         check_output(output, [file, *map(Path, arguments or ())])
     given = [read_argument(text) for text in arguments or ()]
 
     if (is_cubin := is_gpu_code(file)) or (to or "connex").lower() != "connex":
-        from relower.jobs.running_cubin import Launching, read_shape, run_file, run_ir
+        from relower.jobs.compiling.running_cubin import Launching, read_shape, run_file, run_ir
 
         if is_cubin and (to, lanes, words) != (None, None, None):
             raise BadInput("--to, --lanes and --words mean nothing for a cubin; to change its target, port it first")
@@ -63,8 +69,8 @@ def command(
         )
         results, closing = launched.results, [f"warp instructions: {launched.instructions}"]
     else:
-        from relower.jobs import running_connex
-        from relower.jobs.compiling import write_words
+        from relower.jobs.compiling import running_connex
+        from relower.jobs.compiling.compiler import write_words
 
         if (grid, block, shared, seed) != (None, None, None, None):
             raise BadInput("--grid, --block, --shared and --seed describe a GPU launch, and mean nothing on Connex-S")

@@ -8,8 +8,8 @@ from typing import TypeVar
 from relower.cli.terminal import say, warn
 from relower.jobs.cards import HAS_RUN_ON_HARDWARE
 from relower.jobs.names import command_line, counted, shortened
-from relower.jobs.plan import Status
-from relower.jobs.report import FileResult, KernelResult, Report
+from relower.jobs.porting.report import FileResult, KernelResult, Report
+from relower.jobs.survey.plan import Status
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)

@@ -19,8 +19,8 @@ def command(
     `relower undo faiss-gpu-cu11 --python .venv/bin/python`
     """
     from relower.cli.progress import shown_progress
-    from relower.jobs.installed import undo_port
     from relower.jobs.names import counted
+    from relower.jobs.porting.installed import undo_port
 
     with shown_progress() as progress:
         restored = undo_port(name, python, progress)

@@ -1,4 +1,4 @@
-"""Check the cubins of a file, and those that a port has just made."""
+"""Check the cubins of a file."""
 
 import json
 from collections import defaultdict
@@ -15,35 +15,15 @@ from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
 from relower.errors import BadInput, Reason, Refused
-from relower.jobs.gpu_files import GpuFile, in_wheel
-from relower.jobs.inputs import expand
 from relower.jobs.names import naming
-from relower.retarget import Ported, retarget
-from relower.sass.targets import MACHINES, SOURCES, TARGETS, Machine
+from relower.jobs.survey.gpu_files import GpuFile, in_wheel
+from relower.jobs.survey.inputs import expand
+from relower.sass.targets import MACHINES, SOURCES, TARGETS
 
 FORMAT = 1
 STATUSES = ("passed", "failed", "not-checkable", "trap")
 _MOST_HAZARDS = 10  # for one function
 _SOURCE_ORDER = [machine.sm for machine in SOURCES]
-_REASONS = {"hazards": Reason.HAZARD, "known forms": Reason.UNPROVEN_FORM, "equivalence": Reason.NOT_EQUIVALENT}
-
-
-def checked_port(blob: bytes, target: Machine, *, safe: bool) -> Ported:
-    """Port a cubin, and refuse each function whose port fails a check."""
-    source, refusals = read_cubin(blob), dict[str, Refused]()
-    while True:  # what is handed back is what was checked, so a cubin with new traps is checked again
-        ported = retarget(source, target, safe=safe, refusing=refusals)
-        verdicts = check_cubin(read_cubin(ported.cubin), source, known_forms=True)
-        failures = {each.name: _refusal(each.findings[0]) for each in verdicts if each.findings}
-        if not failures:
-            return ported
-        if failures.keys() <= refusals.keys():  # the fault is not in any function's code
-            raise next(iter(failures.values()))
-        refusals |= failures
-
-
-def _refusal(finding: Finding) -> Refused:
-    return Refused(_REASONS[finding.check], f"its port failed a check, {finding}")
 
 
 @dataclass(frozen=True)

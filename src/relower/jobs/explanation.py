@@ -11,10 +11,10 @@ from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
 from relower.errors import BadInput, Reason, Refused
-from relower.jobs.gpu_files import GpuFile, in_wheel
-from relower.jobs.inputs import expand
 from relower.jobs.names import counted, demangled, naming, shortened
-from relower.jobs.plan import plan, support
+from relower.jobs.survey.gpu_files import GpuFile, in_wheel
+from relower.jobs.survey.inputs import expand
+from relower.jobs.survey.plan import plan, support
 from relower.retarget import Explanation, explain
 from relower.sass.targets import Machine
 

@@ -39,7 +39,7 @@ class Porter:
         return Task(case.kernel, self._emulated, reference, variants, case.tests_code, case.through_old_runtime)
 
     def _compiled(self) -> Task:
-        from relower.jobs.compiling_nvidia import compile_cubin  # with LLVM, which no other case needs
+        from relower.jobs.compiling.nvidia import compile_cubin  # with LLVM, which no other case needs
 
         with as_file(files(__package__) / IR) as path:
             image = compile_cubin(path, self._target)

@@ -10,7 +10,7 @@ from llvmlite import binding
 
 from relower.backends.connex.compiler import compile_kernel
 from relower.ir import read_llvm
-from relower.jobs.running_connex import run_kernel
+from relower.jobs.compiling.running_connex import run_kernel
 
 # LLVM may add a reassoc sum's lanes in any order. relower promises this one answer, which doubles hold exactly.
 EXACT_SUM = """

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from relower.jobs.running_connex import run_kernel
+from relower.jobs.compiling.running_connex import run_kernel
 from tests.backends.connex.judges import Cpu, assert_same, compiled
 from tests.backends.connex.programs import ir
 

@@ -8,7 +8,7 @@ from relower.backends.connex.compiler import compile_kernel
 from relower.connex import disassemble
 from relower.connex.machine import ROWS
 from relower.ir import F32, I1, I16, POINTER, Condition, Interpolation, Op, ShaderBuilder, Space, constant
-from relower.jobs.running_connex import run_kernel
+from relower.jobs.compiling.running_connex import run_kernel
 from tests.backends.connex.judges import check, compiled, on_connex
 from tests.backends.connex.programs import ADD, PROGRAMS, ints, ir, load, lookup, loop, shorts, store
 from tests.backends.connex.random_memory import check_memory_program

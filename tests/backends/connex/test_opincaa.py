@@ -12,7 +12,7 @@ import pytest
 from examples.connex.run import arguments
 from relower.backends.connex.opincaa import opincaa_source
 from relower.emulate.connex import Simulator
-from relower.jobs.running_connex import run_kernel
+from relower.jobs.compiling.running_connex import run_kernel
 from tests.backends.connex.judges import Cpu, assert_same, compiled
 from tests.backends.connex.programs import ADD, PROGRAMS, ir, load, lookup, loop, shorts, store
 from tests.backends.connex.random_memory import memory_program

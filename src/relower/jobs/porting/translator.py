@@ -18,9 +18,9 @@ from relower.containers.fatbin import Image
 from relower.containers.span import Spool, chunks
 from relower.errors import BadInput
 from relower.jobs.names import counted
-from relower.jobs.options import Options
+from relower.jobs.porting.options import Options
+from relower.jobs.porting.worker import Translation, translate
 from relower.jobs.progress import Progress
-from relower.jobs.worker import Translation, translate
 from relower.sass.targets import Machine
 
 _WORTH_A_POOL = 2 << 20  # bytes of cubins; fewer are done before the workers would have started
@@ -99,7 +99,9 @@ class Translator(ExitStack):
 
     def _warm_up(self, pending: list[Task]) -> None:
         """Port one cubin of middling size here, so that the workers do not each compile the loops."""
-        from relower.jobs.first_run import compile_loops  # loads the port, which an executor's caller never needs
+        from relower.jobs.porting.first_run import (
+            compile_loops,  # loads the port, which an executor's caller never needs
+        )
 
         task = pending.pop(len(pending) // 2)
         if self._jobs > 1:

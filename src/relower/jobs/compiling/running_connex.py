@@ -13,9 +13,9 @@ from relower.emulate.connex import Simulator
 from relower.errors import BadInput
 from relower.ir import F16, POINTER, Memory, Type
 from relower.ir.types import Kind
-from relower.jobs.compiling import holds_words, one_kernel, read_words
+from relower.jobs.compiling.compiler import holds_words, one_kernel, read_words
+from relower.jobs.compiling.run_arguments import Array, Given, as_buffer, check_count, scalar_bytes
 from relower.jobs.names import naming
-from relower.jobs.run_arguments import Array, Given, as_buffer, check_count, scalar_bytes
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from relower.containers.fatbin import Image, NewImage
 from relower.errors import Refused
-from relower.jobs.advice import warnings
 from relower.jobs.names import demangled, shortened
-from relower.jobs.plan import Plan, Status
-from relower.jobs.report import FileResult, KernelResult, Report
-from relower.jobs.worker import Translation
+from relower.jobs.porting.report import FileResult, KernelResult, Report
+from relower.jobs.porting.worker import Translation
+from relower.jobs.survey.advice import warnings
+from relower.jobs.survey.plan import Plan, Status
 from relower.retarget.outcome import Outcome
 
 

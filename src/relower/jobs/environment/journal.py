@@ -15,7 +15,7 @@ from pathlib import Path
 from relower.containers.record import Fingerprint, read_record, write_record
 from relower.containers.span import Piece, Span, chunks
 from relower.errors import BadInput, Reason, Refused
-from relower.jobs.environment import Package
+from relower.jobs.environment.packages import Package
 from relower.jobs.outputs import blaming, require_room, synced, whole_file
 
 FORMAT = 1

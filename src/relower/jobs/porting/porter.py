@@ -8,16 +8,16 @@ from pathlib import Path
 
 from relower.containers.span import Spool
 from relower.errors import BadInput, Reason, Refused
-from relower.jobs.advice import nvidia_needs
-from relower.jobs.gpu_files import GpuFile
 from relower.jobs.names import counted, naming
-from relower.jobs.options import Options
-from relower.jobs.plan import Plan, Status, Support, plan
+from relower.jobs.porting.options import Options
+from relower.jobs.porting.report import FileResult, Report
+from relower.jobs.porting.results import Result
+from relower.jobs.porting.rewriting import Rewrite, rewrite
+from relower.jobs.porting.translator import Task, Translator
 from relower.jobs.progress import Progress
-from relower.jobs.report import FileResult, Report
-from relower.jobs.results import Result
-from relower.jobs.rewriting import Rewrite, rewrite
-from relower.jobs.translator import Task, Translator
+from relower.jobs.survey.advice import nvidia_needs
+from relower.jobs.survey.gpu_files import GpuFile
+from relower.jobs.survey.plan import Plan, Status, Support, plan
 from relower.sass.targets import Machine
 
 

@@ -22,7 +22,7 @@ class Translation:
 
 
 def translate(packed: Packed, source_sm: int, target: Machine, safe: bool) -> Translation:
-    from relower.jobs.checking import checked_port  # loads Numba, which a job with nothing to port never needs
+    from relower.jobs.porting.checked import checked_port  # loads Numba, which a job with nothing to port never needs
 
     blob = packed.unpack()
     if (found := architecture(blob)) != source_sm:

@@ -9,15 +9,15 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from relower.jobs.environment import Environment, Package, in_package
-from relower.jobs.journal import Journal
+from relower.jobs.environment.journal import Journal
+from relower.jobs.environment.packages import Environment, Package, in_package
 from relower.jobs.names import naming
-from relower.jobs.options import Options
 from relower.jobs.outputs import require_room
-from relower.jobs.plan import Status
-from relower.jobs.porter import Porter, porter_for
+from relower.jobs.porting.options import Options
+from relower.jobs.porting.porter import Porter, porter_for
+from relower.jobs.porting.report import Report, check_report_path, save_report
 from relower.jobs.progress import Progress
-from relower.jobs.report import Report, check_report_path, save_report
+from relower.jobs.survey.plan import Status
 
 
 def port_installed(

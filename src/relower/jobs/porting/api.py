@@ -10,14 +10,14 @@ from relower.containers.limits import Limits
 from relower.containers.span import Span, chunks
 from relower.errors import BadInput
 from relower.jobs.cards import Targets, choose_targets
-from relower.jobs.destinations import port_paths
-from relower.jobs.gpu_files import GpuFile
-from relower.jobs.inputs import Paths, StrPath, as_paths
 from relower.jobs.names import naming
-from relower.jobs.options import Options
-from relower.jobs.porter import porter_for
+from relower.jobs.porting.destinations import port_paths
+from relower.jobs.porting.options import Options
+from relower.jobs.porting.porter import porter_for
+from relower.jobs.porting.report import Report
 from relower.jobs.progress import Progress
-from relower.jobs.report import Report
+from relower.jobs.survey.gpu_files import GpuFile
+from relower.jobs.survey.inputs import Paths, StrPath, as_paths
 
 __all__ = ["port", "port_bytes"]
 

@@ -13,10 +13,10 @@ from relower.backends.connex.opincaa import opincaa_source
 from relower.connex import assemble, disassemble
 from relower.errors import BadInput
 from relower.ir import Function, read_llvm
-from relower.jobs.compiling_nvidia import Printing, compile_cubin
+from relower.jobs.compiling.nvidia import Printing, compile_cubin
+from relower.jobs.compiling.run_arguments import check_output
 from relower.jobs.names import naming
 from relower.jobs.outputs import whole_file
-from relower.jobs.run_arguments import check_output
 from relower.sass.targets import Machine, parse_target
 
 Source = str | os.PathLike[str] | Function

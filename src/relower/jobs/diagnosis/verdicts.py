@@ -8,11 +8,11 @@ from functools import cache
 from packaging.utils import canonicalize_name
 
 from relower.containers.fatbin import CUBIN, PTX, Image
-from relower.jobs.advice import nvidia_needs, warnings
-from relower.jobs.gpu_files import GpuFile
 from relower.jobs.names import command_line, counted
-from relower.jobs.plan import Author, Plan, Status, architectures, author_of, plan, runs_on
-from relower.jobs.python_source import Sources
+from relower.jobs.survey.advice import nvidia_needs, warnings
+from relower.jobs.survey.gpu_files import GpuFile
+from relower.jobs.survey.plan import Author, Plan, Status, architectures, author_of, plan, runs_on
+from relower.jobs.survey.python_source import Sources
 from relower.sass.targets import Machine
 
 __all__ = ["Finding", "Verdict"]

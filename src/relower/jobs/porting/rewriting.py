@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from relower.containers.fatbin import CUBIN, PTX, Entry, Image, assemble
 from relower.containers.kinds import Kind
 from relower.containers.span import Piece
-from relower.jobs.options import Options
-from relower.jobs.plan import runs_on
-from relower.jobs.results import Result
+from relower.jobs.porting.options import Options
+from relower.jobs.porting.results import Result
+from relower.jobs.survey.plan import runs_on
 from relower.sass.targets import Machine
 
 

@@ -12,8 +12,8 @@ from relower.containers.cubin import written_by
 from relower.containers.fatbin import CUBIN, FAMILY, LZ4, PTX, SPECIFIC, Fatbin, Image
 from relower.containers.kinds import Kind
 from relower.errors import Reason, Refused
-from relower.jobs.gpu_files import GpuFile
 from relower.jobs.names import counted
+from relower.jobs.survey.gpu_files import GpuFile
 from relower.sass.targets import SOURCES, Machine
 
 Author = Callable[[Image], str | None]  # the version of relower that wrote an image

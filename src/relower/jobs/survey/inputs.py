@@ -12,7 +12,7 @@ from relower.containers.limits import Limits
 from relower.containers.span import Span
 from relower.containers.wheel import Wheel
 from relower.errors import BadInput
-from relower.jobs.gpu_files import GpuFile, found_file, kind_of
+from relower.jobs.survey.gpu_files import GpuFile, found_file, kind_of
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = StrPath | Iterable[StrPath]

@@ -12,7 +12,7 @@ from relower.containers.fatbin import SIGNATURE
 from relower.containers.limits import Limits
 from relower.containers.span import Span
 from relower.errors import BadInput
-from relower.jobs.gpu_files import GpuFile
+from relower.jobs.survey.gpu_files import GpuFile
 
 # How a fatbin starts in base64, and how a bzip2 stream does.
 _LITERALS = [re.compile(start + rb"[A-Za-z0-9+/\s]{64,}") for start in (base64.b64encode(SIGNATURE[:6]), b"Qlpo")]

@@ -8,14 +8,14 @@ from relower.containers.kinds import Kind
 from relower.containers.span import Spool, chunks, length
 from relower.containers.wheel import Wheel
 from relower.errors import BadInput
-from relower.jobs.gpu_files import GpuFile, in_wheel
-from relower.jobs.inputs import Input, expand
-from relower.jobs.options import Options
 from relower.jobs.outputs import blaming, nearest_folder, require_room, whole_file
-from relower.jobs.plan import Plan, Status
-from relower.jobs.porter import Porter, porter_for
+from relower.jobs.porting.options import Options
+from relower.jobs.porting.porter import Porter, porter_for
+from relower.jobs.porting.report import Report, check_report_path, save_report
 from relower.jobs.progress import Progress
-from relower.jobs.report import Report, check_report_path, save_report
+from relower.jobs.survey.gpu_files import GpuFile, in_wheel
+from relower.jobs.survey.inputs import Input, expand
+from relower.jobs.survey.plan import Plan, Status
 from relower.sass.targets import Machine
 
 

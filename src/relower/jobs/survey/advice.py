@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from relower.containers.binary import Binary
 from relower.containers.fatbin import PTX
 from relower.jobs.cards import PROCESSOR, SHARED_KIB
-from relower.jobs.gpu_files import GpuFile, nvidia_product
 from relower.jobs.names import counted
-from relower.jobs.plan import Plan, Status, architectures, runs_on, support
+from relower.jobs.survey.gpu_files import GpuFile, nvidia_product
+from relower.jobs.survey.plan import Plan, Status, architectures, runs_on, support
 
 # Left in a library by the usual checks of a card's generation, mostly as the text of a failed assertion.
 _GENERATION_CHECKS = (b"is_sm8", b"only supports Ampere", b"Unsupported GPU arch", b"Unsupported compute capability")

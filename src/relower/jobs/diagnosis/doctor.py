@@ -14,14 +14,14 @@ from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
 from relower.errors import BadInput, Refused
-from relower.jobs.advice import needed_libraries
 from relower.jobs.cards import PROCESSOR, choose_targets
-from relower.jobs.environment import Environment, Package, in_package, processor_name
-from relower.jobs.gpu_files import GpuFile, in_wheel
-from relower.jobs.inputs import Input, Paths, as_paths, expand
+from relower.jobs.diagnosis.verdicts import Finding, Setting, Subject, Verdict, judge
+from relower.jobs.environment.packages import Environment, Package, in_package, processor_name
 from relower.jobs.names import naming
-from relower.jobs.python_source import Sources, read_sources
-from relower.jobs.verdicts import Finding, Setting, Subject, Verdict, judge
+from relower.jobs.survey.advice import needed_libraries
+from relower.jobs.survey.gpu_files import GpuFile, in_wheel
+from relower.jobs.survey.inputs import Input, Paths, as_paths, expand
+from relower.jobs.survey.python_source import Sources, read_sources
 
 __all__ = ["Diagnosis", "doctor"]
 

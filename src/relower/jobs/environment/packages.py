@@ -15,7 +15,7 @@ from relower.containers.limits import Limits
 from relower.containers.record import read_record
 from relower.containers.span import Span
 from relower.errors import BadInput
-from relower.jobs.gpu_files import GpuFile, may_hold_gpu_code, packaged_file
+from relower.jobs.survey.gpu_files import GpuFile, may_hold_gpu_code, packaged_file
 
 _TEXT = (".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh")  # most files of an environment, not worth opening
 

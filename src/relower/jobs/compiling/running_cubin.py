@@ -13,9 +13,9 @@ from relower.containers.kinds import Kind, identify
 from relower.containers.span import Span
 from relower.emulate.sass import Emulator
 from relower.errors import BadInput
+from relower.jobs.compiling.run_arguments import Array, Given, check_count, scalar_bytes
 from relower.jobs.devices import Argument, Call, Shape, shape
 from relower.jobs.names import demangled, naming, shortened
-from relower.jobs.run_arguments import Array, Given, check_count, scalar_bytes
 
 Show: TypeAlias = Callable[[str], None]
 
@@ -54,7 +54,7 @@ def run_file(path: Path, given: Sequence[Given], kernel: str | None, launching: 
 def run_ir(
     path: Path, to: str, given: Sequence[Given], kernel: str | None, launching: Launching, show: Show
 ) -> CubinRun:
-    from relower.jobs.compiling import compile  # with LLVM, which a cubin does not need
+    from relower.jobs.compiling.compiler import compile  # with LLVM, which a cubin does not need
 
     return run_cubin(compile(path, to=to, kernel=kernel), given, kernel, launching, show)
 

@@ -1,0 +1,1 @@
+"""Compile LLVM IR, and run what was compiled."""

@@ -1,0 +1,1 @@
+"""Tell which packages run on a card, and what would cure the others."""

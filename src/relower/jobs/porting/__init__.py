@@ -1,0 +1,1 @@
+"""Port files, wheels and installed packages."""
