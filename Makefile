@@ -10,8 +10,10 @@ BIN := .venv/bin
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
+# `make test SEED=7` shuffles the files, and the tests in each.
 test: .venv/installed
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
+		$(if $(SEED),--random-order-seed=$(SEED) --no-loadscope-reorder)
 
 agreement: .venv/installed
 	$(BIN)/python -m tools.agreement cpm-kernels faiss-gpu-cu11

@@ -4,6 +4,7 @@ import hashlib
 import json
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from tools.toolchain import CACHE
@@ -18,8 +19,11 @@ def wheel(name: str) -> Path:
     entry = WHEELS[name]
     path = CACHE / "corpus" / entry["file"]
     if not path.exists():
-        download = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", path.parent]
-        subprocess.run([*download, *entry["pip_args"].split(), entry["requirement"]], check=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # so that no other process reads half a wheel
+            download = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", folder]
+            subprocess.run([*download, *entry["pip_args"].split(), entry["requirement"]], check=True)
+            Path(folder, path.name).replace(path)
     with path.open("rb") as file:
         if hashlib.file_digest(file, "sha256").hexdigest() != entry["sha256"]:
             raise RuntimeError(f"{path} does not have its pinned hash: delete it and try again")

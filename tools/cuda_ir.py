@@ -3,6 +3,7 @@
 As a script, it writes the IR that the self-test ships: python -m tools.cuda_ir
 """
 
+import inspect
 import os
 import re
 import subprocess
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from llvmlite import binding
 
-from tools.toolchain import assemble, cached
+from tools.toolchain import assemble, cached, environment, version
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples" / "nvidia"
@@ -24,9 +25,10 @@ def ir(source: str, options: str = "-O2") -> str:
     command = [*CLANG.split(), *options.split(), "-w", "-I.", "-", "-o", "-"]
 
     def build() -> bytes:
-        return subprocess.run(command, input=source.encode(), cwd=EXAMPLES, stdout=subprocess.PIPE, check=True).stdout
+        return subprocess.check_output(command, input=source.encode(), cwd=EXAMPLES, env=environment())
 
-    return cached(("clang", source, command, (EXAMPLES / "device.h").read_text()), build).decode()
+    headers = [path.read_text() for path in sorted(EXAMPLES.glob("*.h"))]
+    return cached(("clang", version(command[0]), source, command, headers), build).decode()
 
 
 def ptx(text: str) -> bytes:
@@ -39,7 +41,7 @@ def ptx(text: str) -> bytes:
 
 
 def peer_cubin(text: str, sm: int) -> bytes:
-    return assemble(cached(("nvptx", binding.llvm_version_info, text), lambda: ptx(text)), sm)
+    return assemble(cached(("nvptx", binding.llvm_version_info, inspect.getsource(ptx), text), lambda: ptx(text)), sm)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,9 @@
 """Code that ptxas wrote: the corpus wheels' own cubins, and their PTX and the test kernels built for the targets."""
 
-import pickle
 from collections.abc import Iterator
 from contextlib import closing
 
-from relower.containers.fatbin import CUBIN, PTX
+from relower.containers.fatbin import CUBIN, PTX, Packed
 from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
@@ -22,13 +21,10 @@ WITH_PTX = {90: ("ctranslate2", "torchvision"), 120: ("ctranslate2", "torchvisio
 
 def images(wheel: str, sm: int | None) -> list[bytes]:
     """A wheel's distinct cubins for `sm`, or its PTX."""
-    packed = toolchain.cached(
-        ("images", corpus.WHEELS[wheel]["sha256"], sm), lambda: pickle.dumps(list(dict.fromkeys(_read(wheel, sm))))
-    )
-    return [image.unpack() if sm else image.unpack().rstrip(b"\0") for image in pickle.loads(packed)]
+    return [image.unpack() if sm else image.unpack().rstrip(b"\0") for image in dict.fromkeys(_read(wheel, sm))]
 
 
-def _read(wheel: str, sm: int | None) -> Iterator[object]:
+def _read(wheel: str, sm: int | None) -> Iterator[Packed]:
     with closing(Spool()) as spool:
         for file in in_wheel(Wheel(corpus.wheel(wheel), Limits()), spool, Limits()):
             for fatbin in file.binary.fatbins if file.binary and not file.product else ():

@@ -116,20 +116,12 @@ def linked_against(soname, *fatbins):
 def nvcc(source, *options):
     """Host and device code together."""
     require("g++")
-    arguments = ("-gencode=arch=compute_86,code=sm_86", *options)
-    return toolchain.cached(
-        ("nvcc", source, arguments),
-        lambda: toolchain.run_on(toolchain.BIN / "nvcc", source.encode(), ".cu", *arguments),
-    )
+    return toolchain.nvcc(source, "-gencode=arch=compute_86,code=sm_86", *options)
 
 
 def nvcc_library(*options):
-    libraries, renamed = toolchain.NVIDIA / "cu13" / "lib", toolchain.CACHE / "runtime"
-    renamed.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(libraries / "libcudart.so.13", renamed / "libcudart.so")  # the name that the linker looks for
-    return nvcc(
-        SOURCE % 1, "-shared", "-Xcompiler=-fPIC", "--cudart=shared", f"-L{libraries}", f"-L{renamed}", *options
-    )
+    folders = (f"-L{toolchain.NVIDIA / 'cu13' / 'lib'}", f"-L{Path(__file__).with_name('runtime')}")
+    return nvcc(SOURCE % 1, "-shared", "-Xcompiler=-fPIC", "--cudart=shared", *folders, *options)
 
 
 def without_sections(blob):

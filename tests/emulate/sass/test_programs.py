@@ -13,7 +13,7 @@ from relower.retarget import lowering, retarget
 from relower.sass.targets import SM90, SM120
 from tests.emulate.sass.bench import Bench, f16, f32, f64, i32, i64, same, u32, u64
 from tools import random_kernels
-from tools.toolchain import BIN, assemble, cached, cubin, ptx
+from tools.toolchain import BIN, assemble, cubin, ptx
 
 T = np.arange(64)
 
@@ -160,7 +160,7 @@ def test_linked_device_functions(tmp_path):
     def depth(n):
         return depth(n >> 1) * 2 + 10 * (n % 4 + 1) if n else 64
 
-    for run in benches(lambda sm: cached(("nvlink", CALLER, CALLEE, sm), lambda: link(sm)), "linked"):
+    for run in benches(link, "linked"):
         assert sum(not each.is_kernel for each in read_cubin(run.image).functions) >= 2
         same(run(T.astype(i32), 7, block=64)[0], [7 * (3 * depth(n) if n & 1 else 20) for n in range(64)])
         assert run.device.printed == ["-35 done\n"]
