@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test agreement bench lint demo fuzz half-sweep connex-fuzz connex-bench emulator-bench random-kernels \
+.PHONY: test agreement bench lint demo fuzz half-sweep connex-fuzz compiler-fuzz connex-bench emulator-bench random-kernels \
 	selftest-kernels test-gpu corpus twins sweep nvidia-fuzz nvidia-bench native checks mutations install-check \
 	mine
 
@@ -41,6 +41,9 @@ demo: .venv/runnable
 
 fuzz: .venv/installed
 	$(BIN)/python -m tools.fuzz_containers
+
+compiler-fuzz: .venv/installed
+	$(BIN)/python -m tools.fuzz_compiler
 
 # Half precision on the simulated Connex-S beside NumPy, for 2^28 pairs.
 half-sweep: .venv/installed

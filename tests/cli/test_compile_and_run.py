@@ -145,3 +145,22 @@ def test_text_as_people_save_it(saved, text, suffix, to, out):
     odd.write_bytes(SAVED[saved](text))
     assert CliRunner().invoke(app, ["compile", str(odd), "--to", to, "-o", out]).exit_code == 0
     assert Path(out).read_bytes() == relower.compile(plain, to=to, out="plain " + out)
+
+
+SCALE = """target triple = "nvptx64-nvidia-cuda"
+define ptx_kernel void @_Z5scaleIiEvPffi(ptr %x, float %a, i32 %n) {
+  %v = load float, ptr %x
+  %m = fmul float %v, %a
+  store float %m, ptr %x
+  ret void
+}"""
+
+
+@pytest.mark.parametrize("source", ["plain.ll --to sm_120", "mangled.cubin"])
+def test_a_number_for_a_gpu_takes_its_parameters_type(source):
+    Path("mangled.ll").write_text(SCALE)
+    Path("plain.ll").write_text(SCALE.replace("_Z5scaleIiEvPffi", "scale"))
+    relower.compile("mangled.ll", to="sm_120", out="mangled.cubin")
+    np.save("x.npy", np.float32([3]))
+    assert relower_(f"run {source} x.npy 2 1").stdout.startswith("arg0: [6.]")
+    assert "arg2 must be a whole number" in relower_(f"run {source} x.npy 2 1.5").stderr

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from relower.errors import BadInput
-from relower.ir import ops
+from relower.ir import limits, ops
 from relower.ir.function import Block, Function, Instruction, Result
 from relower.ir.memory import Memory
 from relower.ir.ops import Op
@@ -21,11 +21,15 @@ def interpret(
     *,
     calls: Mapping[str, Callable[..., Bits | None]] | None = None,
     banks: Mapping[tuple[Space, int | str], int] | None = None,
+    most_steps: int | None = None,
 ) -> Bits | None:
-    """`calls` are the functions it may call. `banks` gives the address of a space's bank, or of a named symbol."""
+    """`calls` are the functions it may call. `banks` gives the address of a space's bank, or of a named symbol.
+
+    After `most_steps` instructions it gives up, with a refusal.
+    """
     if len(arguments) != len(function.parameters):
         raise BadInput(f"{function.name} takes {len(function.parameters)} arguments, not {len(arguments)}")
-    return _Run(function, memory or Memory(), calls or {}, banks or {}).start(arguments)
+    return _Run(function, memory or Memory(), calls or {}, banks or {}).start(arguments, most_steps)
 
 
 @dataclass(frozen=True)
@@ -51,12 +55,15 @@ class _Run:
         self.numbers: dict[Value, int] = {}
         self.edges: dict[tuple[Block | None, Block], list[_Step]] = {}
 
-    def start(self, arguments: Sequence[Bits]) -> Bits | None:
+    def start(self, arguments: Sequence[Bits], most_steps: int | None) -> Bits | None:
         slots, read = self.slots, self.slots.__getitem__
         for parameter, argument in zip(self.function.parameters, arguments, strict=True):
             slots[self._slot(parameter)] = _wrapped(argument, parameter.type)
-        previous, block = None, self.function.blocks[0]
+        previous, block, steps = None, self.function.blocks[0], 0
         while True:
+            if most_steps is not None:
+                steps += len(block.instructions)
+                limits.within(steps, most_steps, self.function.name, "steps, so it may never end")
             if (previous, block) not in self.edges:
                 self.edges[previous, block] = self._steps(previous, block)
             try:

@@ -21,8 +21,9 @@ def verify(function: Function) -> None:
     """Raises `BadInput` at the first fault."""
     if not function.blocks:
         raise BadInput(f"{function.name} has no blocks")
+    blocks = set(function.blocks)
     for block in function.blocks:
-        _check_shape(function, block)
+        _check_shape(function, block, blocks)
     flow = Flow(function)
     if flow.predecessors[function.blocks[0]]:
         raise BadInput(f"{function.name}: a jump leads back to the entry block")
@@ -61,12 +62,12 @@ def _fault(function: Function, instruction: Instruction, what: str) -> BadInput:
     return BadInput(f"{function.name}: {instruction.op} {what}" + (f": {instruction.line}" if instruction.line else ""))
 
 
-def _check_shape(function: Function, block: Block) -> None:
+def _check_shape(function: Function, block: Block, blocks: set[Block]) -> None:
     ends = [instruction for instruction in block.instructions if instruction.op in ops.TERMINATORS]
     if not ends or ends != block.instructions[-1:]:
         raise BadInput(f"{function.name}: every block must end with its one jump, branch or return")
     expected = {Op.JUMP: 1, Op.BRANCH: 2}.get(block.terminator.op, 0)
-    if len(block.terminator.blocks) != expected or not all(target in function.blocks for target in block.successors):
+    if len(block.terminator.blocks) != expected or not blocks.issuperset(block.successors):
         raise _fault(function, block.terminator, f"needs {expected} blocks of this function")
     if block.phis != block.instructions[: len(block.phis)]:
         raise BadInput(f"{function.name}: phis must come first in their block")

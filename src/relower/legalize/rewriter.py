@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-from relower.ir import ops
+from relower.ir import limits, ops
 from relower.ir.builder import Builder
 from relower.ir.flow import tidy
 from relower.ir.function import Block, Function, Instruction, Program
@@ -26,6 +26,7 @@ class Rewriter(Builder):
         super().__init__(Program([function]))
         self._rule = rule
         self.flow = tidy(function)
+        self._made = 0
         self._known: dict[Hashable, list[tuple[Block, tuple[Value, ...]]]] = {}
 
     def terms(self, instruction: Instruction) -> list[Term]:
@@ -54,6 +55,8 @@ class Rewriter(Builder):
     def _apply_rule(self, instruction: Instruction) -> tuple[Value, ...]:
         replacement = self._rule(self, instruction)
         if replacement is None:
+            self._made += 1
+            limits.within(self._made, limits.MOST_LOWERED, self.program.functions[0].name, "instructions once lowered")
             return self.insert(instruction).results
         each = replacement if isinstance(replacement, Sequence) else [replacement]
         return tuple(item.value if isinstance(item, Term) else item for item in each)

@@ -14,7 +14,7 @@ from relower.backends.connex.opincaa import opincaa_source
 from relower.emulate.connex import Simulator
 from relower.jobs.compiling.running_connex import run_kernel
 from tests.backends.connex.judges import Cpu, assert_same, compiled
-from tests.backends.connex.programs import ADD, PROGRAMS, ir, load, lookup, loop, shorts, store
+from tests.backends.connex.programs import PROGRAMS, ir, load, lookup, loop, shorts, store
 from tests.backends.connex.random_memory import memory_program
 from tests.backends.connex.random_programs import Program
 from tests.backends.connex.scalar_program import SCALARS, scalar_arguments
@@ -25,6 +25,8 @@ pytestmark = pytest.mark.skipif(not (shutil.which("g++") and shutil.which(CLANG)
 
 SHORT = {name: each for name, each in PROGRAMS.items() if name != "too_long_for_the_replay_buffer"}
 OVERLAPPING = {f"overlapping_{seed}": seed for seed in range(3)}
+AWKWARD = ("new", "a.b", "explicit", "typename", "POPCNT", "errno", "linux", "lldiv", "size_t", "std", "ConnexMachine")
+FIRST_ROW = ir("ptr %a", "%x = load V16, ptr %a | %y = call V16 @llvm.ctpop(V16 %x) | store V16 %y, ptr %a")
 OTHERS = {
     "scalars": SCALARS,
     "two_stores": ir(
@@ -38,8 +40,7 @@ OTHERS = {
         %r = insertelement VH %v, half %u, i32 1 | call void @llvm.connex.reduce.v32f16(VH %r) | ret VH %r""",
         "VH",
     ),
-    "new": ADD,
-    "a.b": ADD,
+    **dict.fromkeys(AWKWARD, FIRST_ROW),
 }
 CALLER = """
 extern "C" void call_by_value(double *out) {
@@ -170,8 +171,8 @@ def test_floats_and_vectors_pass_by_value(library):
     assert out.tolist() == [3.5, 8.5]
 
 
-@pytest.mark.parametrize("name", ["new", "a.b"])
+@pytest.mark.parametrize("name", AWKWARD)
 def test_names_that_cxx_cannot_spell_keep_their_symbol(library, name):
-    a, c = shorts(32), shorts(32)
-    library.call(name, [a, a, c, 32])
-    assert (c == a + a).all()
+    a = np.arange(32, dtype=np.int16)
+    library.call(name, [a])
+    assert a.tolist() == [lane.bit_count() for lane in range(32)]

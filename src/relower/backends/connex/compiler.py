@@ -23,6 +23,7 @@ from relower.errors import Reason, Refused
 from relower.ir import ops
 from relower.ir.flow import Flow
 from relower.ir.function import Block, Function, Instruction
+from relower.ir.limits import check_size
 from relower.ir.ops import Op
 from relower.ir.types import I64
 from relower.ir.values import Value, constant
@@ -44,6 +45,7 @@ CONNEX = Target(
 
 def compile_kernel(source: Function, lanes: int | None = None) -> Kernel:
     verify(source)
+    check_size(source)
     refuse_foreign_operations(source)
     lanes = natural_lanes(source) if lanes is None else check_lanes(lanes)
     function = source.copy()

@@ -10,12 +10,15 @@ from relower.backends.connex.kernel import Kernel, Service
 from relower.backends.connex.rows import Piece
 from relower.backends.connex.runtime import Runtime
 from relower.errors import Reason, Refused
-from relower.ir import ops
+from relower.ir import limits, ops
 from relower.ir.function import Result
 from relower.ir.memory import Memory
 from relower.ir.ops import Op
 from relower.ir.types import POINTER
 from relower.ir.values import Constant, Parameter
+
+# The words come from a run of the host's program, which need not end.
+_MOST_STEPS, _MOST_WORDS = 1 << 21, 1 << 17
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ def static_listing(kernel: Kernel) -> Listing:
     recorder = _Recorder(kernel)
     addresses = [recorder.allocate(f"arg{number}", bytearray()) for number in range(len(kernel.arguments))]
     addresses += [recorder.allocate("the result", bytearray())] * (len(kernel.host.parameters) - len(addresses))
-    Runtime(kernel, recorder, recorder, recorder.note).run(addresses)
+    Runtime(kernel, recorder, recorder, recorder.note).run(addresses, _MOST_STEPS)
     return Listing(recorder.words, recorder.layout)
 
 
@@ -91,6 +94,7 @@ class _Recorder(Memory):
         if self.rows_came_back:
             raise _needs_host(self.kernel)
         self.words += words
+        limits.within(len(self.words), _MOST_WORDS, self.kernel.name, "plain words, so it may never end")
 
     def read_sum(self) -> int:
         return 0

@@ -1,11 +1,11 @@
 """Kernels as a C++ file for the OPINCAA library."""
 
-import re
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
 from relower.backends.connex.host_text import host_body
 from relower.backends.connex.kernel import Argument, Kernel, Routine, Slot, Template
+from relower.backends.connex.names import cxx_name, label
 from relower.connex.instructions import OPERANDS, REGISTER_OPERANDS, Opcode
 from relower.ir.types import POINTER, Kind, Type, signed
 
@@ -53,12 +53,6 @@ _BLOCKS = {
     Opcode.WHEREEQ: "EXECUTE_WHERE_EQ",
     Opcode.WHERELT: "EXECUTE_WHERE_LT",
 }
-# Names that are free in C or in LLVM IR, but not in C++ beside these headers.
-_TAKEN = re.compile(
-    "and|or|xor|not|compl|new|delete|class|template|this|try|catch|throw|operator|namespace|using|friend|public|private"
-    "|protected|virtual|export|bool|int|short|long|float|double|char|signed|unsigned|if|else|for|while|do|switch|case"
-    "|return|main|abs|div|select|index|rand|random|remove|rename|read|write|time|R|LS|INDEX|NOP|REDUCE"
-)
 
 
 def opincaa_source(kernels: Sequence[Kernel]) -> str:
@@ -74,8 +68,7 @@ def opincaa_source(kernels: Sequence[Kernel]) -> str:
 
 
 def _kernel(kernel: Kernel) -> Iterator[str]:
-    plain = re.fullmatch(r"[A-Za-z_]\w*", kernel.name, re.ASCII) and not _TAKEN.fullmatch(kernel.name)
-    name = kernel.name if plain else "kernel_" + re.sub(r"\W", lambda m: f"_{ord(m[0]):x}", kernel.name, flags=re.ASCII)
+    name = cxx_name(kernel.name)
     if kernel.reports:
         yield f"std::vector<double> {name}_reductions;  // what llvm.connex.reduce has sent, in order\n"
     yield f"namespace {{\nnamespace relower {{\nnamespace for_{name} {{\n"
@@ -89,7 +82,9 @@ def _kernel(kernel: Kernel) -> Iterator[str]:
     yield f"    Runtime connex({kernel.lanes}, {kernel.rows}, routines, send);"
     yield from host_body(kernel.host, f"::{name}_reductions")
     yield f"}}\n\n}}  // namespace for_{name}\n}}  // namespace relower\n}}  // namespace\n"
+    yield f'#pragma push_macro("{name}")\n#undef {name}'
     yield from _entry(kernel, name)
+    yield f'#pragma pop_macro("{name}")\n'
 
 
 def _sender(kernel: Kernel, name: str) -> Iterator[str]:
@@ -142,8 +137,7 @@ def _entry(kernel: Kernel, name: str) -> Iterator[str]:
     parameters = ", ".join(f"{_parameter_type(each)}arg{number}" for number, each in enumerate(arguments))
     signature = f'extern "C" {_c_type(returns) if returns else "void"} {name}({parameters})'
     if name != kernel.name:
-        symbol = "".join(f"\\{byte:03o}" for byte in kernel.name.encode())
-        yield f'{signature} __asm__("{symbol}");' if re.fullmatch(r"[\w.$]+", kernel.name) else f"{signature};"
+        yield f"{signature}{label(kernel.name)};"
     values = [_as_bits(each.type, f"arg{number}") for number, each in enumerate(arguments)]
     yield f"{signature} {{"
     if returns and returns.lanes:
@@ -152,7 +146,7 @@ def _entry(kernel: Kernel, name: str) -> Iterator[str]:
     else:
         call = f"relower::for_{name}::run({', '.join(values)})"
         yield f"    return relower::bits_as<{_c_type(returns)}>({call});" if returns else f"    {call};"
-    yield "}\n"
+    yield "}"
 
 
 def _as_bits(type: Type, name: str) -> str:

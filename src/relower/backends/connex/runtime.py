@@ -51,7 +51,7 @@ class Runtime:
         self._started = self._busy = False
         memory.before_access = self._claim
 
-    def run(self, arguments: Sequence[int]) -> Bits | None:
+    def run(self, arguments: Sequence[int], most_steps: int | None = None) -> Bits | None:
         result = interpret(
             self.kernel.host,
             arguments,
@@ -62,6 +62,7 @@ class Runtime:
                 Service.REPORT: lambda bits: self.reports.append(float_of(bits, 64)),
                 Service.LEAST: self._least,
             },
+            most_steps=most_steps,
         )
         self._settle()
         return result

@@ -25,7 +25,9 @@ def refuse_foreign_operations(function: Function) -> None:
                 raise instruction.refusal("fixed registers are not supported on Connex-S")
         callee = instruction.attributes.get("callee", "")
         if callee and not callee.startswith(("llvm.connex.reduce", "llvm.connex.repeat.", "llvm.connex.end.repeat")):
-            raise instruction.refusal(f"a call of {callee} is not supported")
+            raise instruction.refusal(
+                f"a call of {callee} cannot be inlined: it is recursive, or not defined in this file"
+            )
     for type in (*(parameter.type for parameter in function.parameters), function.returns):
         if type and (
             type.bits not in (1, 8, 16, 32, 64) or (type.lanes and (type.bits == 1 or type.kind is Kind.POINTER))

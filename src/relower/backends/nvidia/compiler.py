@@ -24,6 +24,7 @@ from relower.backends.nvidia.transfers import lower_transfers
 from relower.containers.cubin import NewKernel
 from relower.errors import Reason, Refused
 from relower.ir import Function, Instruction, Op, show, verify
+from relower.ir.limits import check_size
 from relower.ir.values import Register, Symbol
 from relower.legalize.cleanup import hoist_invariants
 from relower.legalize.guards import remove_guards
@@ -61,6 +62,7 @@ def compile_kernel(
 ) -> NewKernel:
     """`module` gets the variables that the kernel uses."""
     verify(source)
+    check_size(source)
     _refuse_what_is_no_kernel(source)
     function, most = source.copy(), _most_registers(source)
     watch("read", partial(show, function))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from llvmlite import binding
 
+from relower.ir.limits import MOST_DATA_BYTES
 from relower.ir.llvm.tokens import NAME, Tokens, Unsupported, unquote
 from relower.ir.types import F16, F32, F64, POINTER, Kind, Type
 from relower.ir.values import Constant, Space, Table, Variable, float_bits, float_of, from_bits
@@ -13,7 +14,7 @@ from relower.ir.values import Constant, Space, Table, Variable, float_bits, floa
 _SCALARS = {"half": F16, "float": F32, "double": F64, "ptr": POINTER}
 _SPACES = {"3": Space.SHARED, "4": Space.CONSTANT}
 _ELSEWHERE = {"external", "extern_weak", "appending"}
-_MOST_MEMBERS = 1024
+_MOST_MEMBERS, _MOST_LEAVES = 1024, 16384
 ZEROS = ("zeroinitializer", "undef", "poison", "null", "false")  # any value will do for undef and poison
 starts_type = re.compile(r"i\d+|void|half|bfloat|float|double|\w*fp(80|128)|ptr|metadata|token|[<\[{]|%.*").fullmatch
 
@@ -38,7 +39,12 @@ class Shape:
     def leaves(self) -> list[Type]:
         """A struct or an array is read as its scalars and vectors, in order."""
         if self.type is None and (self.is_struct or self.members):
-            return [leaf for part in self.parts for leaf in part.leaves]
+            leaves: list[Type] = []
+            for part in self.parts:
+                leaves += part.leaves
+                if len(leaves) > _MOST_LEAVES:
+                    raise Unsupported(f"a value has at most {_MOST_LEAVES:,} scalars and vectors")
+            return leaves
         return [self.of_value]
 
     @property
@@ -173,6 +179,8 @@ class Data:
 
     def _initialiser(self, tokens: Tokens) -> bytes:
         shape = self.shape(tokens)
+        if self.size(shape) > MOST_DATA_BYTES:
+            raise Unsupported(f"a constant has at most {MOST_DATA_BYTES:,} bytes")
         data = bytearray(self.size(shape))
         if shape.type:
             value = self.constant(tokens, shape.type)

@@ -10,10 +10,12 @@ from pathlib import Path
 from llvmlite import binding
 
 from relower.errors import BadInput, Unavailable
+from relower.ir import limits
 from relower.ir.function import Program
 from relower.ir.llvm import reprint
 from relower.ir.llvm.data import Data
 from relower.ir.llvm.functions import FunctionReader
+from relower.ir.llvm.sizes import check_inlining, check_text
 from relower.ir.llvm.sources import quoter
 from relower.ir.llvm.tokens import NAME, unquote
 
@@ -32,28 +34,34 @@ def read_llvm(path: str | os.PathLike[str], kernel: str | None = None, *, cuda: 
         raise Unavailable("reading LLVM IR needs llvmlite 0.50: install relower[compile]")
     path = Path(path)
     source, printed = _parse(path)
+    check_text(str(path), printed)
     names = _choose(path, printed, kernel)
+    check_inlining(str(path), {name: body for _, name, body in _FUNCTION.findall(printed)})
     quote, module = quoter(str(path), source, printed), _prepare(printed)
     data = Data(module)
     if cuda and not data.is_cuda:
         raise BadInput(f"{path} is not IR for nvptx64: make it with clang -x cuda --cuda-device-only -S -emit-llvm")
-    functions = [
-        FunctionReader(data, partial(quote, name)).read(header, body.split("\n"))
-        for header, name, body in _FUNCTION.findall(module)
-        if name in names
-    ]
-    return Program(functions, data.exported_variables())
+    with limits.bounded_depth(str(path)):
+        functions = [
+            FunctionReader(data, partial(quote, name)).read(header, body.split("\n"))
+            for header, name, body in _FUNCTION.findall(module)
+            if name in names
+        ]
+        return Program(functions, data.exported_variables())
 
 
 def _parse(path: Path) -> tuple[str, str]:
     """The text as written, and as LLVM prints it."""
     try:
-        blob = path.read_bytes()
+        with path.open("rb") as file:
+            blob = file.read(limits.MOST_FILE_BYTES + 1)
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
         raise BadInput(f"{path}: {error.strerror}") from None
+    limits.within(len(blob), limits.MOST_FILE_BYTES, str(path), "bytes")
     source = "" if blob.startswith(reprint.BITCODE_MAGICS) else blob.decode("utf-8-sig", errors="replace")
     if "\0" in source:
         raise BadInput(f"{path} is neither LLVM bitcode nor LLVM text in UTF-8")
+    check_text(str(path), source)
     try:
         if source and "Debug Info Version" not in source:
             return source, reprint.reprinted(source.encode())

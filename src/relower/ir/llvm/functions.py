@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from relower.errors import Reason, Refused
-from relower.ir import ops
+from relower.ir import limits, ops
 from relower.ir.flow import reverse_postorder
 from relower.ir.function import Block, Function, Instruction
 from relower.ir.llvm.data import Data, Shape, starts_type, stated_alignment
@@ -37,9 +37,12 @@ class FunctionReader(OperandReader):
         with self._line(header) as tokens:
             function = self._header(tokens)
             function.launch = self.data.launch_bounds(header)
+        limits.within(
+            sum(line.startswith("  ") for line in body), limits.MOST_INSTRUCTIONS, function.name, "instructions"
+        )
         lines = _by_block(body, f"%{sum(name[1:].isdigit() for name in self.values)}")
         entry = next(iter(lines))
-        order = reverse_postorder(entry, lambda label: re.findall(rf"label (%{NAME})", lines[label][-1]))
+        order = reverse_postorder(entry, lambda label: _targets(lines[label][-1]))
         self.blocks = {label: function.blocks[0] if label == entry else function.add_block(label) for label in order}
         for label, block in self.blocks.items():
             self.build.at_end(block)
@@ -283,6 +286,10 @@ class FunctionReader(OperandReader):
             raise Unsupported(f"{type} is not supported in memory")
         if type.kind is Kind.POINTER and self.data.size(Shape("ptr")) != POINTER.size:
             raise Unsupported("pointers in memory must have 64 bits")
+
+
+def _targets(terminator: str) -> list[str]:
+    return [label for label in re.findall(rf'"[^"]*"|label (%{NAME})', terminator) if label]
 
 
 def _by_block(body: list[str], entry: str) -> dict[str, list[str]]:

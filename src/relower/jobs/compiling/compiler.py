@@ -12,7 +12,7 @@ from relower.backends.connex.listing import Listing, static_listing
 from relower.backends.connex.opincaa import opincaa_source
 from relower.connex import assemble, disassemble
 from relower.errors import BadInput
-from relower.ir import Function, read_llvm
+from relower.ir import Function, limits, read_llvm
 from relower.jobs.compiling.nvidia import Printing, compile_cubin
 from relower.jobs.compiling.run_arguments import check_output
 from relower.jobs.names import naming
@@ -53,14 +53,15 @@ def compile_to(
     source: Source, to: str, out: Path | None, lanes: int | None, kernel: str | None, printing: Printing | None = None
 ) -> Compiled:
     check_output(out, [] if isinstance(source, Function) else [Path(source)])
-    if machine := nvidia_machine(to):
-        if lanes is not None:
-            raise BadInput("--lanes describes Connex-S, and means nothing on a GPU")
-        compiled = Compiled(compile_cubin(source, machine, kernel, printing), [], [])
-    elif printing:
-        raise BadInput("--print-after shows the passes for a GPU; for Connex-S, write assembly with -o FILE.s")
-    else:
-        compiled = _for_connex(source, out, lanes, kernel)
+    with limits.bounded_depth(source.name if isinstance(source, Function) else str(source)):
+        if machine := nvidia_machine(to):
+            if lanes is not None:
+                raise BadInput("--lanes describes Connex-S, and means nothing on a GPU")
+            compiled = Compiled(compile_cubin(source, machine, kernel, printing), [], [])
+        elif printing:
+            raise BadInput("--print-after shows the passes for a GPU; for Connex-S, write assembly with -o FILE.s")
+        else:
+            compiled = _for_connex(source, out, lanes, kernel)
     if out:
         with whole_file(out) as file:
             file.write(compiled.content)
@@ -109,7 +110,8 @@ def one_kernel(source: Source, lanes: int | None, name: str | None) -> Kernel:
         raise BadInput(
             f"{source} has several kernels: choose with --kernel from {', '.join(f.name for f in functions)}"
         )
-    return compile_kernel(functions[0], lanes)
+    with limits.bounded_depth(functions[0].name):
+        return compile_kernel(functions[0], lanes)
 
 
 def holds_words(path: Path) -> bool:
@@ -120,6 +122,7 @@ def holds_words(path: Path) -> bool:
 def read_words(path: Path) -> list[int]:
     if not path.is_file():
         raise BadInput(f"{path}: no such file")
+    limits.within(path.stat().st_size, limits.MOST_FILE_BYTES, str(path), "bytes")
     blob = path.read_bytes()
     with naming(str(path)):
         if path.suffix.lower() == ASSEMBLY:

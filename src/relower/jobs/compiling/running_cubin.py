@@ -1,7 +1,7 @@
 """`relower run` for a cubin: one launch in the emulator."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -21,6 +21,8 @@ Show: TypeAlias = Callable[[str], None]
 
 _POINTER_BYTES = 8
 _NAMES_SHOWN = 10
+_FLOAT = re.compile("float|double|__half|_Float16").fullmatch
+_INTEGER = re.compile(r"((unsigned|signed|char|short|int|long|bool) ?)+|.*\*").fullmatch
 
 
 @dataclass(frozen=True)
@@ -54,18 +56,35 @@ def run_file(path: Path, given: Sequence[Given], kernel: str | None, launching: 
 def run_ir(
     path: Path, to: str, given: Sequence[Given], kernel: str | None, launching: Launching, show: Show
 ) -> CubinRun:
+    from relower.ir import read_llvm, types
     from relower.jobs.compiling.compiler import compile  # with LLVM, which a cubin does not need
 
-    return run_cubin(compile(path, to=to, kernel=kernel), given, kernel, launching, show)
+    blob = compile(path, to=to, kernel=kernel)
+    floats = {
+        function.name: [parameter.type.kind is types.Kind.FLOAT for parameter in function.parameters]
+        for function in read_llvm(path, kernel, cuda=True).functions
+    }
+    return run_cubin(blob, given, kernel, launching, show, floats)
 
 
-def run_cubin(blob: bytes, given: Sequence[Given], kernel: str | None, launching: Launching, show: Show) -> CubinRun:
-    """The arrays given are left as they are. `show` gets the lines that the kernel printed, even if it then faults."""
+def run_cubin(
+    blob: bytes,
+    given: Sequence[Given],
+    kernel: str | None,
+    launching: Launching,
+    show: Show,
+    floats: Mapping[str, Sequence[bool]] | None = None,
+) -> CubinRun:
+    """The arrays given are left as they are. `show` gets the lines that the kernel printed, even if it then faults.
+
+    `floats` says which parameters of each kernel are floats. Without it, only a C++ name can tell.
+    """
     emulator = Emulator(launching.seed)
     module = emulator.load(blob)
     chosen = _choose(module.cubin, kernel)
     check_count(chosen.name, len(chosen.parameters), len(given))
-    arguments = [_argument(f"arg{at}", given[at], size) for at, (_, size) in enumerate(chosen.parameters)]
+    kinds = floats[chosen.name] if floats else _declared_floats(chosen.name, len(given))
+    arguments = [_argument(f"arg{at}", given[at], size, kinds[at]) for at, (_, size) in enumerate(chosen.parameters)]
     call = Call(chosen.name, arguments, launching.grid, launching.block, launching.shared)
     try:
         buffers = call.run(emulator, module).buffers
@@ -89,10 +108,20 @@ def _choose(cubin: Cubin, name: str | None) -> Function:
     raise BadInput(f"{'' if found else f'no kernel is named {name}; '}choose one with --kernel: {listed}")
 
 
-def _argument(name: str, value: Given, size: int) -> Argument:
-    """A cubin gives only the size of each parameter."""
+def _declared_floats(name: str, count: int) -> Sequence[bool | None]:
+    """For each parameter, whether a mangled name makes it a float or an integer; None where it does not say."""
+    text, inner = demangled(name).removesuffix(")"), 1
+    while inner:  # commas within a type do not part parameters
+        text, inner = re.subn(r"<[^<>]*>|\([^()]*\)", "", text)
+    declared = text.partition("(")[2].split(", ") if "(" in text else []
+    if len(declared) != count:
+        return [None] * count
+    return [True if _FLOAT(each) else False if _INTEGER(each) else None for each in declared]
+
+
+def _argument(name: str, value: Given, size: int, is_float: bool | None) -> Argument:
     if not isinstance(value, np.ndarray):
-        return scalar_bytes(name, value, size)
+        return scalar_bytes(name, value, size, is_float)
     if size == _POINTER_BYTES:
         return value
     if value.nbytes != size:
