@@ -47,7 +47,8 @@ class Array:
         return self.builder.move(constant(self.type, 0))
 
     def _place(self, base: Symbol, index: int) -> Symbol:
-        return replace(base, type=self.type, offset=base.offset + index * self.type.size)
+        extent = max(base.extent, base.offset + self.elements * self.components * self.type.size)
+        return replace(base, type=self.type, offset=base.offset + index * self.type.size, extent=extent)
 
     def _index(self, element: int, component: int, offset: Value | None = None) -> int:
         if not (0 <= element < self.elements and 0 <= component < self.components):

@@ -205,8 +205,8 @@ class Builder:
 
     # Memory
 
-    def symbol(self, space: Space, type: Type, offset: int = 0, bank: int = 0) -> Symbol:
-        return Symbol(type, space, bank, offset)
+    def symbol(self, space: Space, type: Type, offset: int = 0, bank: int = 0, *, extent: int = 0) -> Symbol:
+        return Symbol(type, space, bank, offset, extent=extent)
 
     def load(self, place: Value, offset: Value | None = None, *, type: Type | None = None) -> Value:
         """From a symbol or a pointer, plus `offset` bytes. A pointer needs the type."""

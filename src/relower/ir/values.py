@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
 from relower.ir.types import F16, F32, F64, POINTER, Kind, Type
@@ -113,3 +113,4 @@ class Symbol(Value):
     bank: int = 0
     offset: int = 0
     name: str = ""
+    extent: int = field(default=0, compare=False)  # how many bytes of the bank an offset known at run time may reach

@@ -27,6 +27,7 @@ class Machine:
     has_eight_row_mma: bool = True  # IMMA.8816
     has_bit_mma: bool = True
     has_sign_logic: bool = True  # its ptxas emits PLOP3 on the signs of registers
+    cluster_stride: int = 0  # see `bank0`
 
     @property
     def name(self) -> str:
@@ -47,6 +48,7 @@ SM120 = Machine(
     has_eight_row_mma=False,
     has_bit_mma=False,
     has_sign_logic=False,
+    cluster_stride=-0xA0,
 )
 SM121 = replace(SM120, sm=121)
 

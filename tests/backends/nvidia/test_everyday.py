@@ -95,3 +95,7 @@ def test_libdevice(level, machine, type, suffix):
         }}"""
     for name in FUNCTIONS:
         assert_agree(both(source, f"{level} {LIBDEVICE}", machine), f"of_{name}")
+    if level == "-O2":  # and linked by relower
+        ours = build(cuda_ir.ir(source, f"{level} -ffp-contract=off"), machine)
+        for name in FUNCTIONS:
+            assert_agree([ours, both(source, f"{level} {LIBDEVICE}", machine)[1]], f"of_{name}")

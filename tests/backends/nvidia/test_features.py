@@ -1,9 +1,11 @@
 """Memory, warps and atomics, beside the same IR built by LLVM's NVPTX back end and ptxas."""
 
+import io
 import re
 
 import numpy as np
 import pytest
+from elftools.elf.elffile import ELFFile
 
 import relower
 from relower.containers.cubin import read_cubin
@@ -23,7 +25,7 @@ GLOBALS = """
 @pointer = addrspace(1) global ptr @primes
 declare i32 @elsewhere(i32)
 declare i32 @vprintf(ptr, ptr)
-declare i32 @__nv_abs(i32)
+declare i32 @__nv_nothing(i32)
 """
 # Each thread has `%own` and `%shared`, 32 bytes each, and `%x`, the first word of its own. `%r` replaces that word.
 KERNEL = """define ptx_kernel void @{name}(ptr %rows, ptr byval([4 x i32]) align 4 %structure, i8 %byte) {{
@@ -191,6 +193,13 @@ def test_a_constant_beyond_the_reach_of_an_offset():
     assert (found[0][:, 0] == 77).all()
 
 
+@pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+def test_the_symbol_table_counts_past_its_last_local_symbol(machine):
+    table = ELFFile(io.BytesIO(build(module({"k": BODIES["constants"]}), machine))).get_section_by_name(".symtab")
+    is_local = [symbol["st_info"]["bind"] == "STB_LOCAL" for symbol in table.iter_symbols()]
+    assert is_local == [at < table["sh_info"] for at in range(len(is_local))]
+
+
 def test_too_many_constants_are_refused():
     with pytest.raises(Refused, match=r"at most 65,536 constant bytes.*@more"):
         build(module({"k": BODIES["constants"]}) + "@more = addrspace(4) global [8000 x i32] zeroinitializer", SM120)
@@ -241,7 +250,7 @@ REFUSED = {
     "call void @llvm.masked.store(<2 x i32> splat (i32 1), ptr %own, <2 x i1> <i1 0, i1 1>)\n%r = add i32 %x, 1": "not",
     "%r = call i32 %own()": "only direct calls",
     "%r = call i32 @vprintf(ptr %own, ptr null)": "printf calls the driver",
-    "%r = call i32 @__nv_abs(i32 %x)": "is in libdevice",
+    "%r = call i32 @__nv_nothing(i32 %x)": "not found in libdevice",
     "%r = call i32 @llvm.nvvm.read.ptx.sreg.clock()": "the intrinsic llvm.nvvm.read.ptx.sreg.clock is not supported",
     "%r = load i32, ptr addrspace(1) @counter": "not a variable defined in this file",
     "%r = load i32, ptr addrspace(1) @pointer": "the address or constant expression @primes",

@@ -48,7 +48,7 @@ def _why_not(callee: str) -> str:
     if callee in _IN_THE_DRIVER:
         return f"{_IN_THE_DRIVER[callee]} calls the driver, which is not supported"
     if callee.startswith("__nv_"):
-        return f"{callee} is in libdevice: give clang -Xclang -mlink-builtin-bitcode -Xclang libdevice.10.bc"
+        return f"{callee} was not found in libdevice, which `pip install nvidia-nvvm` provides"
     return f"{callee} cannot be inlined, as it is recursive or not defined in this file"
 
 

@@ -184,6 +184,11 @@ def _power_of_two(build: Builder, call: Instruction) -> Value:
     return build.select(is_tiny, build.op(Op.FMUL, power, power), power)
 
 
+@MATHEMATICS.of(r"bitreverse\.i32")
+def _reverse(build: Builder, call: Instruction) -> Value:
+    return native(build, "BREV {0}, {1}", I32, *call.operands)
+
+
 @MATHEMATICS.of("prmt")
 def _permute(build: Builder, call: Instruction) -> Value:
     return native(build, "PRMT {0}, {1}, {3:i}, {2}", I32, *call.operands)

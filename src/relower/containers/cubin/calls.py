@@ -61,13 +61,18 @@ def call_graph(source: Cubin, section: ly.Section | None, numbers: Sequence[int]
         return _renumbered_graph(section, numbers)
     if _address_taken(source):
         return None
-    pairs = [(0, _CALLS)]
+    pairs = []
     for function, parts in zip(source.functions, source.parts, strict=True):
         callees = {r.symbol_index for r in function.relocations if r.patch is Patch.CALL_TARGET}
         if function.is_kernel and not callees:  # through bank 4
             callees.update(s for name, _, value in parts.attributes if name == at.EXTERNS for s in at.words(value))
         pairs += [(numbers[parts.symbol], numbers[callee]) for callee in sorted(callees)]
-    return np.array(pairs + [(0, heading) for heading in _HEADINGS[1:]], _PAIR).tobytes()
+    return graph_of(pairs)
+
+
+def graph_of(calls: Sequence[tuple[int, int]]) -> bytes:
+    """Each call is the symbols of a caller and its callee."""
+    return np.array([(0, _CALLS), *calls, *((0, heading) for heading in _HEADINGS[1:])], _PAIR).tobytes()
 
 
 def _renumbered_graph(section: ly.Section, numbers: Sequence[int]) -> bytes:

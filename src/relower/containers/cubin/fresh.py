@@ -7,6 +7,7 @@ import numpy as np
 
 from relower.containers import elf
 from relower.containers.cubin import attributes as at
+from relower.containers.cubin import calls
 from relower.containers.cubin import layout as ly
 from relower.containers.cubin.layout import Layout, Parts, Relocation, Section, Symbol
 from relower.containers.cubin.model import Body, Cubin, Data, DataRelocation, Function, Use
@@ -16,6 +17,7 @@ _NULL = Section("", elf.SHT_NULL, 0, 0, 0, 0, 0, 0, b"")
 _GLOBAL = elf.STB_GLOBAL << 4
 _ADDRESS_BYTES = 8
 _CONSTANTS, _ADDRESSES, _INITIALISED, _ZEROED = ly.DATA_SECTIONS
+_IN_THE_DRIVER = ""  # in the place of a section's name
 _IN_BANK = 0x1F000  # in a parameter's record, below its size
 
 
@@ -34,6 +36,8 @@ class NewKernel:
     largest_block: tuple[int, ...] = ()
     required_block: tuple[int, ...] = ()
     has_textures: bool = False
+    driver_functions: tuple[str, ...] = ()  # that it calls
+    driver_calls: tuple[int, ...] = ()  # offsets of those calls
 
     @property
     def parameter_size(self) -> int:
@@ -53,6 +57,11 @@ class NewData:
         offset = self._append(home, size, alignment, content)
         self.symbols.append((home, Symbol(name, _GLOBAL * is_exported | elf.STT_OBJECT, 0, 0, offset, size)))
         return offset if is_constant else self._append(_ADDRESSES, _ADDRESS_BYTES, _ADDRESS_BYTES, b"")
+
+    def add_driver_function(self, name: str) -> int:
+        """Where in bank 4 its address is."""
+        self.symbols.append((_IN_THE_DRIVER, Symbol(name, _GLOBAL | elf.STT_FUNC, 0, 0, 0, 0)))
+        return self._append(_ADDRESSES, _ADDRESS_BYTES, _ADDRESS_BYTES, b"")
 
     def _append(self, name: str, size: int, alignment: int, content: bytes) -> int:
         kind = elf.SHT_NOBITS if name == _ZEROED else elf.SHT_PROGBITS
@@ -86,10 +95,17 @@ def write_kernels(sm: int, kernels: Sequence[NewKernel], data: NewData | None = 
     homes = {name: add(name, 0) for name in data.sections}
     for name, index in homes.items():
         sections[index] = data.sections[name]
-    addresses = _add_variables(data, homes, symbols)
+    graph = add(".nv.callgraph", 4)  # or the writer would put its local symbol after the global ones
+    addresses = _add_variables(data, homes | {_IN_THE_DRIVER: elf.SHN_UNDEF}, symbols)
+    undefined = {symbol.name: index for index, symbol in enumerate(symbols) if symbol.section == elf.SHN_UNDEF}
+    edges = []
     for kernel, each in zip(kernels, parts, strict=True):
-        each.symbol, each.attributes = len(symbols), _attributes(kernel, each.parameters)
+        callees = [undefined[name] for name in kernel.driver_functions]
+        each.symbol, each.attributes = len(symbols), _attributes(kernel, each.parameters, callees)
+        edges += [(each.symbol, callee) for callee in callees]
         symbols.append(Symbol(kernel.name, _GLOBAL | elf.STT_FUNC, ly.STO_KERNEL, each.text, 0, len(kernel.code)))
+    content = calls.graph_of(edges)
+    sections[graph] = sections[graph]._replace(type=ly.SHT_CALLGRAPH, size=len(content), content=content)
     strings, offsets = elf.string_table([symbol.name for symbol in symbols])
     table = np.array([(offset, *symbol[1:]) for offset, symbol in zip(offsets, symbols, strict=True)], elf.SYMBOL)
     layout = Layout(
@@ -117,7 +133,7 @@ def _data(section: Section, addresses: list[Relocation]) -> Data:
     return Data(section.name, ly.DATA_SECTIONS[section.name], section.size, section.alignment, section.content, patches)
 
 
-def _attributes(kernel: NewKernel, bank_symbol: int) -> list[at.Attribute]:
+def _attributes(kernel: NewKernel, bank_symbol: int, callees: Sequence[int]) -> list[at.Attribute]:
     records = [
         at.pack_words(at.KPARAM_INFO, [0, offset << 16 | ordinal, size << 18 | _IN_BANK])
         for ordinal, (offset, size) in reversed(list(enumerate(kernel.parameters)))
@@ -125,6 +141,7 @@ def _attributes(kernel: NewKernel, bank_symbol: int) -> list[at.Attribute]:
     records.append(at.pack_number(at.MAXREG_COUNT, at.HALF, kernel.most_registers))
     lists = {at.EXIT_INSTR_OFFSETS: kernel.exits, at.MAX_THREADS: kernel.largest_block}
     lists |= {at.REQNTID: kernel.required_block, at.CRS_STACK_SIZE: (0,)}
+    lists |= {at.EXTERNS: tuple(callees), at.SYSCALL_OFFSETS: kernel.driver_calls}
     records += [at.pack_words(name, values) for name, values in lists.items() if values]
     if kernel.parameters:
         records.append(at.pack_number(at.CBANK_PARAM_SIZE, at.HALF, kernel.parameter_size))

@@ -15,6 +15,7 @@ from relower.ir.function import Program
 from relower.ir.llvm import reprint
 from relower.ir.llvm.data import Data
 from relower.ir.llvm.functions import FunctionReader
+from relower.ir.llvm.libdevice import link_libdevice
 from relower.ir.llvm.sizes import check_inlining, check_text
 from relower.ir.llvm.sources import quoter
 from relower.ir.llvm.tokens import NAME, unquote
@@ -37,7 +38,7 @@ def read_llvm(path: str | os.PathLike[str], kernel: str | None = None, *, cuda: 
     check_text(str(path), printed)
     names = _choose(path, printed, kernel)
     check_inlining(str(path), {name: body for _, name, body in _FUNCTION.findall(printed)})
-    quote, module = quoter(str(path), source, printed), _prepare(printed)
+    quote, module = quoter(str(path), source, printed), _prepare(printed, cuda=cuda)
     data = Data(module)
     if cuda and not data.is_cuda:
         raise BadInput(f"{path} is not IR for nvptx64: make it with clang -x cuda --cuda-device-only -S -emit-llvm")
@@ -101,16 +102,19 @@ def _choose(path: Path, module: str, kernel: str | None) -> list[str]:
     return [plain[kernel]]
 
 
-def _prepare(printed: str) -> str:
+def _prepare(printed: str, *, cuda: bool) -> str:
     """Inline calls, turn local variables into values and switches into branches, and put loops' tests at their ends."""
     text = re.sub(r"(?m)^attributes .*", lambda line: _OBSTACLES.sub(" nounwind", line[0]), printed)
-    module = binding.parse_assembly(text, binding.create_context())
+    module = binding.parse_assembly(text, context := binding.create_context())
+    binding.initialize_native_target()
+    machine = binding.Target.from_default_triple().create_target_machine()
+    builder = partial(binding.create_pass_builder, machine, binding.create_pipeline_tuning_options())
+    if cuda:
+        link_libdevice(module, context, builder)
     for function in module.functions:
         if not function.is_declaration:
             function.linkage = "external"  # or the inliner might delete the kernel
             function.add_function_attribute("alwaysinline")
-    binding.initialize_native_target()
-    machine = binding.Target.from_default_triple().create_target_machine()
     passes = binding.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
     passes.add_sroa_pass()
@@ -118,5 +122,5 @@ def _prepare(printed: str) -> str:
         passes.add_simplify_cfg_pass()
         passes.add_loop_rotate_pass()
     passes.add_lower_switch_pass()
-    passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
+    passes.run(module, builder())
     return str(module)

@@ -247,7 +247,7 @@ class FunctionReader(OperandReader):
         callee = unquote(tokens.take()[1:]).decode(errors="replace")
         if callee.startswith(HINTS):
             return []
-        if self.data.is_cuda and callee.startswith(("llvm.nvvm.", "llvm.fmuladd.")):
+        if self.data.is_cuda and callee.startswith(("llvm.nvvm.", "llvm.fmuladd.", "llvm.bitreverse.i32")):
             return self._for_back_end(tokens, result, callee=callee)
         start, arguments = tokens.position, self._arguments(tokens)
         if self.data.is_cuda and callee.startswith(("llvm.memcpy.", "llvm.memmove.", "llvm.memset.")):
