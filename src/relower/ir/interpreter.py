@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from relower.errors import BadInput
@@ -112,7 +113,8 @@ class _Run:
     def _step(self, instruction: Instruction) -> _Step:
         operands, results = instruction.operands, instruction.results
         if instruction.op is Op.MOVE and isinstance(operands[-1], Register) and not results:
-            return _Step(instruction, _same, [self._slot(operands[0])], self._slot(operands[1]))
+            inputs = [self._slot(value) for value in instruction.inputs]
+            return _Step(instruction, partial(_moved, instruction.sense), inputs, self._slot(operands[1]))
         evaluate = self._evaluator(instruction)
         if instruction.guard:
             evaluate = _guarded(evaluate, instruction)
@@ -155,6 +157,10 @@ def _wrapped(argument: Bits, type: Type) -> Bits:
     return (
         tuple(int(bits) & type.mask for bits in argument) if isinstance(argument, tuple) else int(argument) & type.mask
     )
+
+
+def _moved(sense: bool, value: Bits, held: Bits | None, guard: Bits | None = None) -> Bits | None:
+    return value if guard is None or guard == sense else held
 
 
 def _same(value: Any) -> Any:

@@ -58,8 +58,12 @@ class Rewriter(Builder):
             self._made += 1
             limits.within(self._made, limits.MOST_LOWERED, self.program.functions[0].name, "instructions once lowered")
             return self.insert(instruction).results
-        each = replacement if isinstance(replacement, Sequence) else [replacement]
-        return tuple(item.value if isinstance(item, Term) else item for item in each)
+        return values_of(replacement)
+
+
+def values_of(replacement: Term | Value | Sequence[Term | Value]) -> tuple[Value, ...]:
+    each = replacement if isinstance(replacement, Sequence) else [replacement]
+    return tuple(item.value if isinstance(item, Term) else item for item in each)
 
 
 def rewrite(function: Function, rule: Rule = lambda build, instruction: None) -> None:

@@ -27,6 +27,8 @@ class Machine:
     has_eight_row_mma: bool = True  # IMMA.8816
     has_bit_mma: bool = True
     has_sign_logic: bool = True  # its ptxas emits PLOP3 on the signs of registers
+    has_handle_offset: bool = True  # a lookup names a number beside the uniform register of its handle
+    base_level: float | None = -32.0  # what ptxas gives a texture sample that names no level
     cluster_stride: int = 0  # see `bank0`
 
     @property
@@ -48,6 +50,8 @@ SM120 = Machine(
     has_eight_row_mma=False,
     has_bit_mma=False,
     has_sign_logic=False,
+    has_handle_offset=False,
+    base_level=None,
     cluster_stride=-0xA0,
 )
 SM121 = replace(SM120, sm=121)

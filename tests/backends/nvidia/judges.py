@@ -12,7 +12,7 @@ from relower.jobs.compiling.nvidia import compile_cubin
 from relower.jobs.devices import Call
 from relower.sass.codec import decode
 from relower.sass.targets import parse_target
-from relower.sass.text import show
+from relower.sass.text import listing, show
 from tests.backends.connex.judges import Cpu
 
 HEADER = 'target triple = "nvptx64-nvidia-cuda"\n'
@@ -26,10 +26,63 @@ def build(text, machine, **options):
         return compile_cubin(path, machine, **options)
 
 
-def run(cubin, *arguments, kernel="k", threads=32, seed=0, restless=True):
+def run(cubin, *arguments, kernel="k", threads=32, blocks=1, seed=0, restless=True):
     """Divergent paths may interleave after every instruction."""
     emulator = Emulator(seed, restless=restless, patience=10**6)
-    return Call(kernel, arguments, 1, threads).run(emulator, emulator.load(cubin)).buffers
+    return Call(kernel, arguments, blocks, threads).run(emulator, emulator.load(cubin)).buffers
+
+
+def listed_code(blob, kernel="k"):
+    cubin = read_cubin(blob)
+    (code,) = [each.code for each in cubin.functions if each.name == kernel]
+    return "\n".join(listing(decode(code, parse_target(str(cubin.sm)).family)))
+
+
+def edge_values(kind, count, random):
+    """Bits of numbers in one of PTX's formats: edges, ties, small ones and any. A `count` is a small integer."""
+    if kind == "count":
+        return random.choice([*range(18), 31, 32, 33, 63, 64, 65, 200], count).astype(np.uint64)
+    if kind.endswith("x2"):
+        return edge_values(kind[:-2], count, random) | edge_values(kind[:-2], count, random) << np.uint64(16)
+    bits = int(kind.lstrip("bsuf"))
+    powers = [
+        sign * (2**n + step) for n in (0, 7, 8, 11, 15, 16, 24, 31, 32, 63) for step in (-1, 0, 1) for sign in (1, -1)
+    ]
+    ties = [2**n + 2 ** (n - digits) + step for n in (30, 60) for digits in (8, 11, 24) for step in (-1, 0, 1)]
+    if "f" in kind:
+        real = np.finfo("f4" if kind == "bf16" else f"f{bits // 8}")
+        special = [
+            0,
+            0.5,
+            1.5,
+            2.5,
+            real.max,
+            real.tiny,
+            real.tiny / 4,
+            2.0**127,
+            np.inf,
+            np.nan,
+            1 + 2**-11 + 2**-40,
+        ] * 3
+        with np.errstate(over="ignore"):
+            numbers = np.array([*special, *np.negative(special), *powers, *ties, *random.normal(0, 4, 99)], real.dtype)
+        chosen = (numbers.view(f"u{real.bits // 8}") >> real.bits - bits).tolist()
+    else:
+        chosen = [each % 2**bits for each in (*powers, *ties)]
+    return random.choice(np.array(chosen + random.integers(0, 2**bits, 60, np.uint64).tolist(), np.uint64), count)
+
+
+def one_nan(column, kind):
+    """The same bits, but for the sign and payload of a NaN."""
+    if kind.endswith("x2"):
+        return one_nan(column & np.uint64(0xFFFF), kind[:-2]) | one_nan(
+            column >> np.uint64(16), kind[:-2]
+        ) << np.uint64(16)
+    if "f" not in kind:
+        return column
+    magnitude = np.uint64(2 ** (int(kind.lstrip("bf")) - 1) - 1)
+    infinity = {"f16": 0x7C00, "bf16": 0x7F80, "f32": 0xFF << 23, "f64": 0x7FF << 52}[kind]
+    return np.where(column & magnitude > infinity, magnitude, column)
 
 
 def assert_barriers_pair_up(blob):

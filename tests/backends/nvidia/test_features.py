@@ -7,14 +7,9 @@ import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 
-import relower
-from relower.containers.cubin import read_cubin
 from relower.errors import Refused
-from relower.ir import I32, POINTER, Op, ShaderBuilder, constant
-from relower.sass.codec import decode
 from relower.sass.targets import SM90, SM120
-from relower.sass.text import listing
-from tests.backends.nvidia.judges import HEADER, THREAD, build, run
+from tests.backends.nvidia.judges import HEADER, THREAD, build, listed_code, run
 from tools.cuda_ir import peer_cubin
 
 GLOBALS = """
@@ -24,7 +19,8 @@ GLOBALS = """
 @bank = addrspace(4) externally_initialized constant {[9000 x i32], i32} {[9000 x i32] zeroinitializer, i32 77}
 @pointer = addrspace(1) global ptr @primes
 declare i32 @elsewhere(i32)
-declare i32 @vprintf(ptr, ptr)
+declare i32 @vprintf(ptr)
+declare i32 @cudaGetDevice(ptr)
 declare i32 @__nv_nothing(i32)
 """
 # Each thread has `%own` and `%shared`, 32 bytes each, and `%x`, the first word of its own. `%r` replaces that word.
@@ -43,6 +39,7 @@ start:
 }}
 """
 SYNC = "call void @llvm.nvvm.barrier0()"
+UNALIGNED = "call void @llvm.nvvm.barrier.cta.sync.all(i32 0)"
 COPY = "call void @llvm.memcpy.p0.p0.i64(ptr align 16 {}, ptr align 16 {}, i64 32, i1 0)"
 
 
@@ -154,6 +151,32 @@ BODIES = {
         %a = add i32 %count, %every
         %b = add i32 %first, %any
         %r = mul i32 %a, %b""",
+    "narrow_atomics": """%high = getelementptr i8, ptr %own, i32 6
+        %a = atomicrmw add ptr %high, i16 40000 monotonic
+        %third = getelementptr i8, ptr %own, i32 10
+        %b = atomicrmw umax ptr %third, i8 %byte monotonic
+        %c = cmpxchg ptr %high, i16 %a, i16 7 monotonic monotonic
+        %word = getelementptr i8, ptr %own, i32 12
+        %d = atomicrmw nand ptr %word, i32 %x monotonic
+        %e = call i32 @llvm.nvvm.atomic.add.gen.i.sys.i32.p0(ptr %word, i32 5)
+        %r = zext i16 %a to i32""",
+    "reductions": """%all = call i32 @llvm.nvvm.redux.sync.add(i32 %x, i32 -1)
+        %part = call i32 @llvm.nvvm.match.any.sync.i32(i32 -1, i32 %few)
+        %least = call i32 @llvm.nvvm.redux.sync.min(i32 %x, i32 %part)
+        %next = call i32 @llvm.nvvm.shfl.sync.bfly.i32(i32 -1, i32 %least, i32 1, i32 31)
+        %r = add i32 %all, %next""",
+    "barriers_of_some_warps": """store i32 %x, ptr %shared
+        %early = icmp ult i32 %thread, 32
+        br i1 %early, label %give, label %take
+        give:
+        call void @llvm.nvvm.barrier.cta.arrive.aligned.count(i32 2, i32 64)
+        br label %end
+        take:
+        call void @llvm.nvvm.barrier.cta.sync.count(i32 2, i32 64)
+        %taken = load i32, ptr %tile
+        br label %end
+        end:
+        %r = phi i32 [%x, %give], [%taken, %take]""",
     "lock": f"""%total = getelementptr i32, ptr %tile, i32 1
         store <2 x i32> zeroinitializer, ptr %tile
         {SYNC}
@@ -187,6 +210,34 @@ def test_equals_what_ptxas_builds(name, machine):
     assert (ours[0] != rows).any()
 
 
+@pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+def test_lanes_come_to_an_unaligned_barrier_by_different_instructions(machine):
+    body = f"""%opposite = xor i32 %thread, 63
+        %other = getelementptr [8 x i32], ptr %tile, i32 %opposite
+        br i1 %odd, label %left, label %right
+        left:
+        store i32 %x, ptr %shared
+        {UNALIGNED}
+        %a = load i32, ptr %other
+        br label %end
+        right:
+        %minus = sub i32 0, %x
+        store i32 %minus, ptr %shared
+        {UNALIGNED}
+        %b = load i32, ptr %other
+        %c = add i32 %b, 1
+        br label %end
+        end:
+        %r = phi i32 [%a, %left], [%c, %right]
+        {UNALIGNED}"""
+    rows = np.random.default_rng(0).integers(0, 1 << 32, (64, 8), np.uint32)
+    cubin, odd = build(module({"k": body}), machine), rows[:, 0] % 2
+    expected = np.where(odd, rows[:, 0], -rows[:, 0])[::-1] + (1 - odd)
+    for seed in range(3):
+        np.testing.assert_array_equal(run(cubin, rows, bytes(16), np.int8(0), threads=64, seed=seed)[0][:, 0], expected)
+    assert listed_code(cubin).count("BAR.SYNC") == 1  # the machine needs a warp at one instruction
+
+
 def test_a_constant_beyond_the_reach_of_an_offset():
     body = "%r = load i32, ptr addrspace(4) getelementptr (i32, ptr addrspace(4) @bank, i32 9000)"
     found = run(build(module({"k": body}), SM90), np.zeros((32, 8), np.uint32), bytes(16), np.int8(0))
@@ -206,23 +257,8 @@ def test_too_many_constants_are_refused():
 
 
 def test_vectors_are_loaded_whole():
-    (kernel,) = read_cubin(build(module({"k": BODIES["shared_atomics"]}), SM120)).functions
-    text = "\n".join(listing(decode(kernel.code, SM120.family)))
+    text = listed_code(build(module({"k": BODIES["shared_atomics"]}), SM120))
     assert [text.count(each) for each in ("LDG.E.128", "STS.128", "LDS.128", "STG.E.128")] == [2] * 4
-
-
-def test_a_kernel_from_the_builder():
-    build = ShaderBuilder()
-    function = build.begin("k", [POINTER])
-    thread, threads = (build.load(build.system_value(name)) for name in ("thread_index", "block_size"))
-    build.store(function.parameters[0], build.op(Op.MUL, thread, threads), build.op(Op.MUL, thread, constant(I32, 4)))
-    build.ret()
-    found = run(relower.compile(function, to="sm_120"), np.zeros(32, np.int32))
-    np.testing.assert_array_equal(found[0], 32 * np.arange(32))
-    build.before(function.blocks[0].terminator)
-    build.move_to(3, thread)
-    with pytest.raises(Refused, match="physical registers"):
-        relower.compile(function, to="sm_120")
 
 
 def test_a_loop_with_two_entries_is_refused():
@@ -242,21 +278,17 @@ def test_a_loop_with_two_entries_is_refused():
 SHUFFLE = "call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 -1, i32 {}, i32 0, i32 31)"
 REFUSED = {
     "%r = call i32 @elsewhere(i32 %x)": "cannot be inlined",
-    '%r = call i32 asm "mov.u32 $0, %clock;", "=r"()': "%clock is not supported in inline PTX",
-    '%r = call i32 asm "ld.u32 $0, [$1];", "=r,l"(ptr %own)': "`ld.u32 .*` is not supported in inline PTX",
-    '%r = call i32 asm "addc.u32 $0, $1, 1;", "=r,r"(i32 %x)': "`addc.u32 .*` is not supported in inline PTX",
     "%h = load bfloat, ptr %own\n%r = add i32 %x, 1": "bfloat are not supported",
     "%v = frem float 1.0, 2.0\n%r = add i32 %x, 1": "frem is not supported",
     "call void @llvm.masked.store(<2 x i32> splat (i32 1), ptr %own, <2 x i1> <i1 0, i1 1>)\n%r = add i32 %x, 1": "not",
     "%r = call i32 %own()": "only direct calls",
-    "%r = call i32 @vprintf(ptr %own, ptr null)": "printf calls the driver",
+    "%r = call i32 @vprintf(ptr %own)": "the driver's vprintf has other types",
+    "%r = call i32 @cudaGetDevice(ptr %own)": "in CUDA's device runtime",
     "%r = call i32 @__nv_nothing(i32 %x)": "not found in libdevice",
-    "%r = call i32 @llvm.nvvm.read.ptx.sreg.clock()": "the intrinsic llvm.nvvm.read.ptx.sreg.clock is not supported",
+    "%r = call i32 @llvm.nvvm.read.ptx.sreg.clusterid.x()": "the special register %clusterid.x is not supported",
     "%r = load i32, ptr addrspace(1) @counter": "not a variable defined in this file",
     "%r = load i32, ptr addrspace(1) @pointer": "the address or constant expression @primes",
     "store i32 1, ptr addrspace(4) @bank\n%r = add i32 %x, 1": "constant memory cannot be written",
-    "%r = atomicrmw nand ptr %own, i32 1 monotonic": "an atomic nand",
-    "%h = atomicrmw add ptr %own, i16 1 monotonic\n%r = zext i16 %h to i32": "32 or 64 bits",
     "%w = zext i32 %x to i256\n%r = trunc i256 %w to i32": "at most 128 bits",
     "%room = alloca i32, i32 %few\n%r = load volatile i32, ptr %room": "constant size",
     "%r = add i32 %x, ptrtoint (ptr addrspace(3) @tile to i32)": "only a generic or a global pointer",

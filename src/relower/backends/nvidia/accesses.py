@@ -123,6 +123,14 @@ def _aligned_groups(run: dict[int, Instruction]) -> list[list[Instruction]]:
     return groups
 
 
+def _suffixes(access: Access, size: int) -> str:
+    caching = ".STRONG.SYS" if access.is_ordered else access.caching
+    if access.place not in (Place.GLOBAL, Place.GENERIC) or (access.place, caching) == (Place.GENERIC, ".CONSTANT"):
+        caching = ""
+    eviction, order = (caching, "") if caching in (".EF", ".LU") else ("", caching)
+    return LETTERS.get(access.place, "C") + eviction + size_suffix(size) + order
+
+
 def _lower(group: list[Instruction], block: Block) -> dict[Value, Value]:
     """Loads are done where the first was, and stores where the last was."""
     first, build = group[0], Builder()
@@ -132,8 +140,7 @@ def _lower(group: list[Instruction], block: Block) -> dict[Value, Value]:
         raise first.refusal(f"{type} is not supported in memory")
     build.before((min if is_load else max)(group, key=block.instructions.index), block)
     size = type.size * len(group)
-    is_volatile = access.is_ordered and access.place in (Place.GLOBAL, Place.GENERIC)
-    suffixes = LETTERS.get(access.place, "C") + size_suffix(size) + ".STRONG.SYS" * is_volatile
+    suffixes = _suffixes(access, size)
     values: list[Value] = []
     if is_load:
         types = [_type(each) if type.size >= I32.size else I32 for each in group]

@@ -43,7 +43,9 @@ def _spill_until_it_fits(code: Code, registers: int) -> None:
 
 def used_registers(code: Code) -> int:
     ends = ((each.number or 0) + each.size for each in code.virtuals() if not each.is_predicate)
-    return max([STACK_POINTER + 1, *ends])
+    named = (number for is_predicate, number in code.kept if not is_predicate)
+    overwritten = (number for step in code.steps() if step.is_call for number in step.overwrites)
+    return max([STACK_POINTER + 1, *ends, *(number + 1 for number in (*named, *overwritten))])
 
 
 def _fits(code: Code, registers: int) -> bool:
@@ -60,7 +62,13 @@ def _fits(code: Code, registers: int) -> bool:
 def _colour(order: list[Virtual], liveness: Liveness, conflicts: list[int], registers: int) -> list[Virtual]:
     """Give each the lowest registers that are free. Return those that got none."""
     held, barred = ([[0] * registers, [0] * PT] for _ in range(2))
-    held[False][STACK_POINTER] = barred[False][STACK_POINTER] = -1
+    for is_predicate, number in ((False, STACK_POINTER), *liveness.code.kept):
+        if number < len(barred[is_predicate]):
+            barred[is_predicate][number] = -1
+    for number, mask in liveness.overwritten.items():
+        if number < registers:
+            barred[False][number] |= mask
+    barred[True] = [each | liveness.across_calls for each in barred[True]]
     for virtual in order:
         occupants, enemies, start = held[virtual.is_predicate], barred[virtual.is_predicate], liveness.starts[virtual]
         words, virtual.number = list(enumerate(range(start, start + virtual.size))), None

@@ -56,6 +56,9 @@ class Step:
     access: Access | None = None
     line: str = ""
     slot: int | None = None  # in the frame, of a spill or a reload
+    overwrites: frozenset[int] = frozenset()  # physical registers, which its operands cannot be in
+    returns: bool = True  # else nothing needs to outlive it
+    is_call: bool = False  # no predicate outlives it
 
     @property
     def results(self) -> list[Register]:
@@ -92,6 +95,9 @@ class Code:
     chunks: list[Chunk]
     frame_size: int
     handles: dict[tuple[int, int], int]  # the uniform register of each texture handle, by bank and offset
+    kept: frozenset[tuple[bool, int]] = (
+        frozenset()
+    )  # that the program names itself: whether a predicate, and the number
 
     def steps(self) -> Iterator[Step]:
         for chunk in self.chunks:

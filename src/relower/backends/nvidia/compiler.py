@@ -8,16 +8,21 @@ from relower.backends.nvidia import code as machine_code
 from relower.backends.nvidia.accesses import lower_accesses
 from relower.backends.nvidia.allocation import allocate_registers, used_registers
 from relower.backends.nvidia.atomics import lower_atomics
+from relower.backends.nvidia.builder_forms import lower_builder_forms
 from relower.backends.nvidia.coalescing import coalesce
 from relower.backends.nvidia.convergence import plan_convergence
 from relower.backends.nvidia.division import lower_float_divisions
 from relower.backends.nvidia.emission import emit
-from relower.backends.nvidia.intrinsics import lower_intrinsic
+from relower.backends.nvidia.flags import lower_flags
+from relower.backends.nvidia.grids import lower_grid_barriers
+from relower.backends.nvidia.intrinsics import cut_after_ends, lower_intrinsic
+from relower.backends.nvidia.meetings import share_meetings
 from relower.backends.nvidia.pointers import copy_changing_structures, lower_pointers
 from relower.backends.nvidia.rules import adapt, combine, contract
 from relower.backends.nvidia.scalars import scalarize
 from relower.backends.nvidia.scheduling import schedule
 from relower.backends.nvidia.selection import select_instructions
+from relower.backends.nvidia.special import refuse_unknown_registers
 from relower.backends.nvidia.splitting import split_wide_steps
 from relower.backends.nvidia.storage import Module, Storage, round_up
 from relower.backends.nvidia.transfers import lower_transfers
@@ -25,13 +30,10 @@ from relower.containers.cubin import NewKernel
 from relower.errors import Reason, Refused
 from relower.ir import Function, Instruction, Op, show, verify
 from relower.ir.limits import check_size
-from relower.ir.values import Register, Symbol
 from relower.legalize.cleanup import hoist_invariants
-from relower.legalize.guards import remove_guards
 from relower.legalize.passes import WIDEST, halve_past_widest, legalize
 from relower.legalize.rewriter import rewrite
 from relower.legalize.target import Target
-from relower.legalize.textures import fold_level_zero
 from relower.sass.codec import encode, padded
 from relower.sass.columns import FORM, INSTRUCTION_BYTES, Rows
 from relower.sass.forms import FORMS
@@ -66,9 +68,8 @@ def compile_kernel(
     _refuse_what_is_no_kernel(source)
     function, most = source.copy(), _most_registers(source)
     watch("read", partial(show, function))
-    storage = _lower(function, machine, module or Module())
+    storage = _lower(function, machine, module or Module(), most)
     watch("lower", partial(show, function))
-    rewrite(function, fold_level_zero)
     legalize(function, target)
     rewrite(function, combine)
     hoist_invariants(function)
@@ -83,6 +84,7 @@ def compile_kernel(
     allocate_registers(code, most - RESERVED_REGISTERS)
     watch("allocate", as_text)
     split_wide_steps(code)
+    share_meetings(code)
     watch("split", as_text)
     code.frame_size = round_up(code.frame_size, 16)
     rows = emit(code, machine)
@@ -90,13 +92,17 @@ def compile_kernel(
     return _describe(function, storage, code, rows, most)
 
 
-def _lower(function: Function, machine: Machine, module: Module) -> Storage:
+def _lower(function: Function, machine: Machine, module: Module, most: int) -> Storage:
     """Leave no vectors, pointers, calls or divisions."""
-    remove_guards(function)
+    lower_builder_forms(function, most - RESERVED_REGISTERS)
+    lower_flags(function)
+    lower_grid_barriers(function)
     copy_changing_structures(function)
     lower_transfers(function)
     scalarize(function)
-    rewrite(function, partial(lower_intrinsic, machine=machine))
+    rewrite(function, partial(lower_intrinsic, machine=machine, module=module))
+    cut_after_ends(function)
+    refuse_unknown_registers(function)
     storage = lower_pointers(function, machine, module)
     if _wider_than(function, WIDEST):
         halve_past_widest(function)
@@ -122,15 +128,12 @@ def _refuse_what_is_no_kernel(function: Function) -> None:
     for parameter in function.parameters:
         if parameter.type.lanes or parameter.type.bits not in (1, 8, 16, 32, 64):
             raise _refusal(function, f"a parameter of type {parameter.type} is not supported")
-    for each in function.instructions():
-        if any(isinstance(v, Register | Symbol) for v in each.operands[each.op in (Op.LOAD, Op.STORE) :]):
-            raise each.refusal("physical registers, and symbols as operands, are not supported")
     if wide := _wider_than(function, 2 * WIDEST):
         raise wide.refusal(f"integers have at most {2 * WIDEST} bits")
 
 
 def _wider_than(function: Function, bits: int) -> Instruction | None:
-    instructions = (each for each in function.instructions() if each.op not in (Op.SPLIT, Op.MERGE))
+    instructions = (each for each in function.instructions() if each.op not in (Op.SPLIT, Op.MERGE, Op.CLOBBER))
     return next((each for each in instructions for v in (*each.results, *each.operands) if v.type.bits > bits), None)
 
 
@@ -156,19 +159,27 @@ def _describe(function: Function, storage: Storage, code: machine_code.Code, row
     words, misfits = encode(rows)
     if misfits.any():
         raise _refusal(function, f"an operand does not fit {listing(rows[misfits])[0]}")
-    exits = [at * INSTRUCTION_BYTES for at, form in enumerate(rows[:, FORM]) if FORMS[form].mnemonic == "EXIT"]
+
+    def offsets(mnemonic: str) -> tuple[int, ...]:
+        return tuple(
+            at * INSTRUCTION_BYTES for at, form in enumerate(rows[:, FORM]) if FORMS[form].mnemonic == mnemonic
+        )
+
+    called = (each.attributes.get("driver_function") for each in function.instructions())
     return NewKernel(
         name=function.name,
         code=padded(words.tobytes()),
         registers=used_registers(code) + RESERVED_REGISTERS,
         most_registers=most,
         parameters=tuple(storage.parameters.values()),
-        exits=tuple(exits),
+        exits=offsets("EXIT"),
         shared_size=storage.shared_size,
         shared_alignment=storage.shared_alignment,
         frame_size=code.frame_size,
         barriers=1 + max(each.attributes.get("barrier", -1) for each in function.instructions()),
         largest_block=_bound(function, "maxntid", 3),
         required_block=_bound(function, "reqntid", 3),
-        has_textures=bool(code.handles),
+        has_textures=any("vectors" in each.attributes for each in function.instructions()),
+        driver_functions=tuple(dict.fromkeys(filter(None, called))),
+        driver_calls=offsets("CALL"),
     )

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from relower.backends.nvidia.divergence import Graph, divergent_branches, only_exits, reached
+from relower.backends.nvidia.driver_calls import FIRST_KEPT_BARRIER
 from relower.backends.nvidia.gathering import drop_needless_gathering, refuse_exchanges_across_arms, yield_while_polling
+from relower.backends.nvidia.meetings import mark_meetings
 from relower.backends.nvidia.natives import ORDERED
 from relower.ir.flow import Flow, add_preheaders, split_edges
 from relower.ir.function import Block, Function, Instruction
@@ -38,6 +40,7 @@ def plan_convergence(function: Function, machine: Machine) -> list[Join]:
     graph = Graph(Flow(function))
     parting = divergent_branches(graph)
     refuse_exchanges_across_arms(graph, parting)
+    mark_meetings(graph, parting)
     drop_needless_gathering(graph.flow, parting)
     yield_while_polling(graph.flow)
     joins: list[Join] = []
@@ -46,7 +49,10 @@ def plan_convergence(function: Function, machine: Machine) -> list[Join]:
         inside = reached(region.head.successors, {region.end, *region.outside}) | {region.head}
         inside = {block for block in inside if not only_exits(block)}
         taken = {barrier for barrier, blocks in held if blocks & inside}
-        if (barrier := next((each for each in range(_BARRIERS) if each not in taken), None)) is not None:
+        calls = any("driver_function" in each.attributes for block in inside for each in block.instructions)
+        if (
+            barrier := next((each for each in range(FIRST_KEPT_BARRIER * calls, _BARRIERS) if each not in taken), None)
+        ) is not None:
             joins.append(_join(function, region, inside, barrier, machine))
             held.append((barrier, inside | {joins[-1].block}))
     return joins

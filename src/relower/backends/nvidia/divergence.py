@@ -12,7 +12,12 @@ _BY_LANE = ("SR_TID", "SR_LANEID", "MASK")
 
 
 def only_exits(block: Block) -> bool:
-    return len(block.instructions) == 1 and not block.successors
+    """Or traps, which ends the whole launch, and needs no other lane before that."""
+    if block.successors or len(block.instructions) == 1:
+        return not block.successors
+    return block.instructions[-2].attributes.get("traps", False) and not any(
+        "gathers" in each.attributes for each in block.instructions
+    )
 
 
 def reached(starts: Iterable[Block], stops: Container[Block | None]) -> set[Block]:

@@ -1,12 +1,13 @@
 """Lay the blocks out as assembly, and hand that to the scheduler and the encoder that ported code goes through."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from relower.backends.nvidia.code import Chunk, Code, Register, Step, spell
-from relower.backends.nvidia.natives import DESCRIPTOR
+from relower.backends.nvidia.natives import DESCRIPTOR, SCRATCH
 from relower.backends.nvidia.operands import negated
 from relower.errors import Reason, Refused
 from relower.sass import bank0
@@ -22,7 +23,10 @@ from relower.sass.text import parse
 
 _LONGEST_GUARDED = 7  # steps; a divergent branch around them costs three of its own
 # The stalls that ptxas gives instructions whose effects are not in registers. All others get theirs later.
-_STALLS = dict.fromkeys(("BRA", "BSYNC", "BREAK", "EXIT", "BPT"), "5+") | {"ERRBAR": "0", "CCTL": "2+"}
+_STALLS = dict.fromkeys(("BRA", "BSYNC", "BREAK", "EXIT", "BPT", "CALL", "NANOSLEEP"), "5+") | {
+    "ERRBAR": "0",
+    "CCTL": "2+",
+}
 _STALLS |= dict.fromkeys(("BAR", "MEMBAR", "CGAERRBAR", "WARPSYNC"), "6+")
 
 
@@ -31,7 +35,7 @@ class _Line:
     text: str
     guard: str = ""
     target: Chunk | None = None
-    past: int = 0  # instructions after the target's first
+    past: int = 0  # instructions after the target's first, or without a target after this one
     source: str = ""
 
 
@@ -41,6 +45,7 @@ def emit(code: Code, machine: Machine) -> Rows:
     rows[:, ORIGIN] = np.arange(len(rows))
     # ptxas ends every function with a branch to itself.
     aims = {at: starts[line.target] + line.past for at, line in enumerate(lines) if line.target}
+    aims |= {at: at + line.past for at, line in enumerate(lines) if line.past and not line.target}
     aims[len(rows) - 1] = len(rows) - 1
     sources, targets = np.array(list(aims)), np.array(list(aims.values()))
     jumps = np.array([FORMS[form].has(Trait.JUMPS) for form in rows[sources, FORM]])
@@ -68,6 +73,8 @@ def _prologue(code: Code, machine: Machine) -> list[str]:
         lines.append(f"{machine.uniform_load}.64 {DESCRIPTOR}, c[0x0][{bank0.DESCRIPTOR.on(machine.family):#x}]")
     for (bank, offset), register in code.handles.items():
         lines += [f"{machine.uniform_load} UR{register}, c[{bank:#x}][{offset:#x}]", f"UMOV UR{register + 1}, URZ"]
+    if any("R2UR" in step.text for step in code.steps()):
+        lines.append(f"UMOV UR{SCRATCH + 1}, URZ")
     if code.frame_size:
         lines.append(f"IADD3 R1, PT, PT, R1, {-code.frame_size:#x}, RZ")
     return lines
@@ -85,10 +92,17 @@ def _lay_out(code: Code, machine: Machine) -> tuple[list[_Line], dict[Chunk, int
         if chunk.closes is not None:
             lines.append(_Line(f"BSYNC{chunk.closes}"))
         steps = chunk.steps[:-1] if len(chunk.successors) == 2 else chunk.steps
-        lines += [_Line(spell(step), guarded.get(step, ""), source=step.line) for step in steps]
+        lines += [line for step in steps for line in _lines(step, guarded.get(step, ""))]
         lines += [_Line(f"BSSY{barrier}, 0x0", target=end, past=1) for barrier, end in chunk.opens]
         lines += _leave(chunk, following)
     return [*lines, _Line("BRA 0x0")], starts
+
+
+def _lines(step: Step, guard: str) -> Iterator[_Line]:
+    for text in filter(None, spell(step).split("; ")):
+        own, text = text[1:].split(" ", 1) if text.startswith("@") else (guard, text)
+        text, _, distance = text.partition("#")
+        yield _Line(text + "0x0" * bool(distance), own, past=int(distance or 0), source=step.line)
 
 
 def _exits(chunk: Chunk) -> bool:
@@ -149,7 +163,7 @@ def _can_guard(arm: Chunk, predicate: Register) -> bool:
         len(arm.successors) == 1
         and not arm.opens
         and arm.closes is None
-        and not any(step.access and step.access.is_ordered for step in arm.steps)
+        and not any("; " in step.text or (step.access and step.access.is_ordered) for step in arm.steps)
         and not any(
             each.virtual.is_predicate and each.virtual.number == predicate.virtual.number
             for step in arm.steps

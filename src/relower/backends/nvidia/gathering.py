@@ -33,21 +33,32 @@ def refuse_exchanges_across_arms(graph: Graph, parting: list[Block]) -> None:
 
 def drop_needless_gathering(flow: Flow, parting: list[Block]) -> None:
     apart: set[Block] = set()  # lanes may come to these separately
-    pending = [arm for block in parting for arm in block.successors]
+    scattering = [block for block in flow.order if _leaves_apart(block.instructions, are_apart=False)]
+    pending = [arm for block in (*parting, *scattering) for arm in block.successors]
     while pending:
         if (block := pending.pop()) not in apart:
             apart.add(block)
-            if not any(each.attributes.get("gathers") == I32.mask for each in block.instructions):
+            if _leaves_apart(block.instructions, are_apart=True):
                 pending += block.successors
     for block in flow.order:
         is_apart = block in apart
-        for each in [each for each in block.instructions if "gathers" in each.attributes]:
-            if is_apart:
-                is_apart = each.attributes["gathers"] != I32.mask
+        for each in list(block.instructions):
+            if is_apart or "gathers" not in each.attributes:
+                is_apart = _leaves_apart([each], are_apart=is_apart)
             elif each.attributes.get("orders_memory"):
                 each.operands, each.attributes["text"] = [], "NOP"
             else:
                 block.instructions.remove(each)
+
+
+def _leaves_apart(instructions: list[Instruction], *, are_apart: bool) -> bool:
+    """Lanes may meet at different `__syncwarp`s, so only the wait before an exchange or a barrier unites them."""
+    for each in instructions:
+        if each.attributes.keys() & {"parts_lanes", "meets", "driver_function"}:
+            are_apart = True
+        elif each.attributes.get("gathers") == I32.mask and not each.attributes.get("orders_memory"):
+            are_apart = False
+    return are_apart
 
 
 def yield_while_polling(flow: Flow) -> None:

@@ -1,6 +1,6 @@
 """Which words of virtual registers are live, and which cannot share a register. A set of words is an integer."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from functools import reduce
 from operator import or_
@@ -34,6 +34,16 @@ class Liveness:
                     live = live & ~written | read
                 changed |= live != self.live_in[chunk]
                 self.live_in[chunk] = live
+        self.overwritten: dict[int, int] = defaultdict(int)  # the words that each physical register cannot hold
+        self.across_calls = 0
+        for chunk in code.chunks:
+            live = self.live_out[chunk]
+            for step in reversed(chunk.steps):
+                written, read = self.masks[step]
+                for number in step.overwrites:
+                    self.overwritten[number] |= live * step.returns | written | read
+                self.across_calls |= live if step.is_call else 0
+                live = live & ~written | read
 
     def mask(self, registers: Iterable[Register]) -> int:
         mask = 0

@@ -2,6 +2,7 @@
 
 import math
 
+from relower.backends.nvidia.conversions import TO_FLOAT, convert, flushed, saturated, whole_number
 from relower.backends.nvidia.division import refine_inverse_root
 from relower.backends.nvidia.handlers import Handlers
 from relower.backends.nvidia.natives import fused, native
@@ -10,14 +11,12 @@ from relower.ir.function import Instruction
 from relower.ir.ops import Condition, Op
 from relower.ir.terms import Term
 from relower.ir.types import F16, F32, F64, I1, I32, I64
-from relower.ir.values import Value, constant
-from relower.legalize.rewriter import Rewriter
+from relower.ir.values import Value, constant, uniform_bits
+from relower.legalize.rewriter import Replacement, Rewriter
 
 MATHEMATICS = Handlers()
-_ROUNDINGS = {"floor": ".FLOOR", "ceil": ".CEIL", "trunc": ".TRUNC", "rint": "", "nearbyint": "", "roundeven": ""}
-_TO_INTEGER = {"rn": "", "rm": ".FLOOR", "rp": ".CEIL", "rz": ".TRUNC"}
-_TO_FLOAT = {"rn": "", "rm": ".RM", "rp": ".RP", "rz": ".RZ"}
-_INTEGERS = {"i": "", "ui": ".U32", "ll": ".S64", "ull": ".U64"}
+_ROUNDINGS = {"floor": "rm", "ceil": "rp", "trunc": "rz", "rint": "rn", "nearbyint": "rn", "roundeven": "rn"}
+_FORMATS = {"i": "s32", "ui": "u32", "ll": "s64", "ull": "u64", "f": "f32", "d": "f64"}
 
 
 @MATHEMATICS.of(r"(?:fma|fmuladd)\.(?:v?\d*f\d\d|rn\.[fd])")
@@ -31,8 +30,7 @@ def _round(build: Builder, call: Instruction, name: str) -> Value:
 
 
 def _rounded(build: Builder, x: Value, way: str) -> Value:
-    wide = build.convert(x, F32 if x.type == F16 else x.type)
-    return build.convert(native(build, f"FRND{'.F64' * (x.type == F64)}{way} {{0}}, {{1:m}}", wide.type, wide), x.type)
+    return build.convert(whole_number(build, build.convert(x, F32 if x.type == F16 else x.type), way), x.type)
 
 
 @MATHEMATICS.of(r"(sqrt|div|add|mul|fmin|fmax)(?:\.rn)?\.[fd]")
@@ -47,7 +45,7 @@ def _reciprocal(build: Builder, call: Instruction) -> Value:
 
 @MATHEMATICS.of(r"(add|mul|fma)\.(r[nmpz])(\.ftz)?\.([fd])")
 def _directed(build: Builder, call: Instruction, name: str, rounding: str, flush: str | None, size: str) -> Value:
-    mnemonic = f"{size}{name}{flush or ''}".upper() + _TO_FLOAT[rounding]
+    mnemonic = f"{size}{name}{flush or ''}".upper() + TO_FLOAT[rounding]
     return native(
         build, mnemonic + " {0}, {1:m}, {2:f}" + ", {3:f}" * (name == "fma"), call.result.type, *call.operands
     )
@@ -59,36 +57,28 @@ def _round_away(build: Builder, call: Instruction) -> Value:
     bits, half = (Term(build, build.bitcast(each, x.type.as_integer())) for each in (x, constant(x.type, 0.5)))
     step = build.bitcast((bits & 1 << bits.bits - 1 | half).value, x.type)
     total = native(build, f"{'D' if x.type == F64 else 'F'}ADD.RZ {{0}}, {{1:m}}, {{2}}", x.type, x, step)
-    return build.convert(_rounded(build, total, ".TRUNC"), call.result.type)
+    return build.convert(_rounded(build, total, "rz"), call.result.type)
 
 
 @MATHEMATICS.of(r"round\.[fd]")
 def _round_to_even(build: Builder, call: Instruction) -> Value:
     """NVVM's is not C's: LLVM's own back end makes it cvt.rni."""
-    return _rounded(build, call.operands[0], "")
+    return _rounded(build, call.operands[0], "rn")
 
 
 @MATHEMATICS.of(r"saturate\.f")
 def _saturate(build: Builder, call: Instruction) -> Value:
-    return native(build, "FADD.SAT {0}, RZ, {1:m}", F32, *call.operands)
+    return saturated(build, *call.operands)
 
 
-@MATHEMATICS.of(r"([fd])2(u?i|u?ll)\.(r[nmpz])")
-def _to_integer(build: Builder, call: Instruction, size: str, integer: str, rounding: str) -> Value:
-    is_narrow = size == "f" and call.result.type == I32
-    suffixes = _INTEGERS[integer] + ".F64" * (size == "d") + _TO_INTEGER[rounding] + ".NTZ" * is_narrow
-    return native(build, f"F2I{suffixes} {{0}}, {{1:m}}", call.result.type, *call.operands)
+@MATHEMATICS.of(r"(u?i|u?ll|[fd])2(u?i|u?ll|[fd])\.(r[nmpz])")
+def _convert(build: Builder, call: Instruction, kind: str, to: str, rounding: str) -> Replacement:
+    return convert(build, call.operands[0], _FORMATS[kind], _FORMATS[to], rounding + "i" * (to not in "fd"))
 
 
-@MATHEMATICS.of(r"(u?i|u?ll)2([fd])\.(r[nmpz])")
-def _from_integer(build: Builder, call: Instruction, integer: str, size: str, rounding: str) -> Value:
-    suffixes = ".F64" * (size == "d") + _INTEGERS[integer] + _TO_FLOAT[rounding]
-    return native(build, f"I2F{suffixes} {{0}}, {{1}}", call.result.type, *call.operands)
-
-
-@MATHEMATICS.of(r"d2f\.(r[nmpz])")
-def _narrowed(build: Builder, call: Instruction, rounding: str) -> Value:
-    return native(build, f"F2F.F32.F64{_TO_FLOAT[rounding]} {{0}}, {{1:m}}", F32, *call.operands)
+@MATHEMATICS.of(r"f2h\.rn")
+def _to_half(build: Builder, call: Instruction) -> Replacement:
+    return convert(build, call.operands[0], "f32", "f16", "rn")
 
 
 @MATHEMATICS.of(r"d2i\.(lo|hi)")
@@ -129,6 +119,24 @@ def _approximate_subnormal(build: Builder, call: Instruction, name: str) -> Valu
     result = native(build, f"MUFU.{name.upper().replace('RSQRT', 'RSQ')} {{0}}, {{1}}", F32, _scaled(build, is_tiny, x))
     op, by = {"lg2": (Op.FADD, -24), "rsqrt": (Op.FMUL, 2**12), "sqrt": (Op.FMUL, 2**-12)}[name]
     return build.select(is_tiny, build.op(op, result, constant(F32, by)), result)
+
+
+@MATHEMATICS.of(r"tanh\.approx\.f(?:32)?")
+def _hyperbolic_tangent(build: Builder, call: Instruction) -> Value:
+    return native(build, "MUFU.TANH {0}, {1}", F32, *call.operands)
+
+
+@MATHEMATICS.of(r"(rcp\.approx|div\.full)(\.ftz)?(?:\.f)?")
+def _quotient_of_any_size(build: Builder, call: Instruction, name: str, flush: str) -> Value:
+    """Both are scaled where the divisor or its reciprocal is subnormal."""
+    a, b = [constant(F32, 1), *call.operands][-2:]
+    is_huge = build.compare(Condition.OGT, build.op(Op.FABS, b), constant(F32, 2.0**126))
+    scale = build.select(is_huge, constant(F32, 0.25), constant(F32, 1))
+    if not flush:
+        scale = build.select(_is_subnormal(build, b), constant(F32, 2**24), scale)
+    product = f"FMUL{flush.upper()} {{0}}, {{1}}, {{2}}"
+    a, b = (native(build, product, F32, each, scale) for each in (a, b))
+    return native(build, product, F32, native(build, "MUFU.RCP {0}, {1}", F32, b), a)
 
 
 @MATHEMATICS.of(r"div\.approx(\.ftz)?\.f")
@@ -210,3 +218,31 @@ def _add_distance(build: Rewriter, call: Instruction, unsigned: str) -> Term:
 def _high_product(build: Rewriter, call: Instruction, unsigned: str) -> Term:
     a, b = build.terms(call)
     return a.wide_product(b, signed=not unsigned)[1]
+
+
+@MATHEMATICS.of(r"idp([24])a\.([su])\.([su])")
+def _dot_product(build: Builder, call: Instruction, count: str, first: str, second: str) -> Value:
+    a, b, *half, c = call.operands
+    mode = f"2A.{'HI' if uniform_bits(half[0]) else 'LO'}" if half else "4A"
+    text = f"IDP.{mode}.{first}{32 // int(count)}.{second}8 {{0}}, {{1}}, {{2}}, {{3}}".upper()
+    return native(build, text, I32, a, b, c)
+
+
+@MATHEMATICS.of("fns")
+def _nth_set_bit(build: Rewriter, call: Instruction) -> Term:
+    """Counted from a base, upwards or downwards. A binary search finds it."""
+    mask, base, offset = build.terms(call)
+    is_down, mirrored = offset.less(0), Term(build, native(build, "BREV {0}, {1}", I32, mask.value))
+    rest = is_down.select(mirrored & mask.like(-1) << 31 - base, mask & offset.eq(0).select(mask.like(1), -1) << base)
+    wanted, place = offset.apply(Op.ABS).apply(Op.UMAX, 1), mask.like(0)
+    for step in (16, 8, 4, 2, 1):
+        is_beyond = (rest & (mask.like(1) << place + step) - 1).apply(Op.CTPOP).below(wanted)
+        place = is_beyond.select(place + step, place)
+    return rest.apply(Op.CTPOP).below(wanted).select(-1, is_down.select(31 - place, place))
+
+
+@MATHEMATICS.of(r"((?:fabs|fmin|fmax|floor|ceil|trunc|round|saturate|(?:sqrt|rcp|div|\w+2\w+)\.r.))\.ftz(\.f|\.f32|)")
+def _flushing(build: Builder, call: Instruction, name: str, size: str) -> Value:
+    operands = [flushed(build, each) if each.type == F32 else each for each in call.operands]
+    (result,) = build.produce(Op.CALL, operands, call.types, {"callee": f"llvm.nvvm.{name}{size}"})
+    return flushed(build, result) if result.type == F32 else result

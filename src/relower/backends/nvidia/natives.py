@@ -1,7 +1,8 @@
 """Machine instructions inside the IR, and what is known about the memory that they touch.
 
 Their `text` is assembly with numbered fields: the results, then the operands. A field is a register, unless it says
-what else it takes: `i` an integer, `k` a float, `m` a float's sign and magnitude as modifiers, `f` those or a float.
+what else it takes: `i` an integer, `k` a float, `m` a float's sign and magnitude as modifiers, `f` those or a float,
+`v` any number. Lines that nothing may come between are parted by `; `, and `#+2` among them is the place two lines on.
 """
 
 from collections.abc import Sequence
@@ -13,8 +14,10 @@ from relower.ir.ops import Op
 from relower.ir.types import F16, Type
 from relower.ir.values import Parameter, Value
 
-DESCRIPTOR = "UR4"
-FIRST_HANDLE = 6  # uniform registers from here on hold texture handles
+# The uniform registers that a call of the driver leaves alone
+DESCRIPTOR = "UR36"
+SCRATCH = 38  # read right after it is written, so no other path of the warp runs between; the next one is zero
+HANDLES = range(40, 62, 2)
 
 
 class Place(StrEnum):
@@ -36,6 +39,7 @@ class Access:
     root: Parameter | None = None  # the one argument that the address comes from
     writes: bool = False
     is_ordered: bool = False  # it passes no other access
+    caching: str = ""  # the suffix that asks for it
 
     def must_follow(self, other: "Access") -> bool:
         if self.place in BANKS or other.place in BANKS:

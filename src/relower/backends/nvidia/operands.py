@@ -38,7 +38,7 @@ class Emitter:
         self.homes: dict[Value, Operand] = {}
         self._constants: dict[tuple[Chunk, int, int], Register] = {}
 
-    def emit(self, text: str, results: Sequence[Operand], *sources: Source, access: Access | None = None) -> None:
+    def emit(self, text: str, results: Sequence[Operand], *sources: Source, access: Access | None = None) -> Step:
         """See `natives` for the fields. An instruction has room for one immediate."""
         takes = {int(number): kind for number, kind in _FIELD.findall(text)}
         operands, has_room = list(results), True
@@ -46,12 +46,15 @@ class Emitter:
             kind = takes.get(len(operands), "")
             if not isinstance(source, Value):
                 operands.append(source)
+            elif kind == "v":
+                operands.append(self.movable(source))
             elif has_room and (immediate := _immediate(source, kind)):
                 operands.append(immediate)
                 has_room = False
             else:
                 operands.append(self._modified(source) if kind in ("m", "f") else self.operand(source))
         self.chunk.steps.append(Step(_FIELD.sub(r"{\1}", text), operands, len(results), access, self.line))
+        return self.chunk.steps[-1]
 
     def define(self, value: Value) -> Register:
         self.homes[value] = register = register_for(value.type)

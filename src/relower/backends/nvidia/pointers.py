@@ -119,7 +119,7 @@ class _Lowering:
         root, *others = self.roots.get(pointer, {pointer})
         is_ordered = is_atomic(instruction) or bool(instruction.attributes.get("volatile"))
         only = root if isinstance(root, Parameter) and not others else None
-        return Access(self.places[pointer], only, writes, is_ordered)
+        return Access(self.places[pointer], only, writes, is_ordered, instruction.attributes.get("caching", ""))
 
     def _as_integer(self, value: Value, wanted: Place) -> Value:
         build, place, numbers = self.build, self.places.get(value), self.storage.numbers

@@ -1,16 +1,25 @@
 """Choose instructions. Every operation gets its own; those that a user fused into itself are then found dead."""
 
+import re
+
 from relower.backends.nvidia.arithmetic import Arithmetic
-from relower.backends.nvidia.code import BRANCH, Chunk, Code, Register, Step, copy
+from relower.backends.nvidia.code import BRANCH, Chunk, Code, Operand, Register, Step, copy, fresh
 from relower.backends.nvidia.convergence import Join
-from relower.backends.nvidia.natives import FIRST_HANDLE, Access, Place
+from relower.backends.nvidia.meetings import MEET
+from relower.backends.nvidia.natives import HANDLES, SCRATCH
 from relower.backends.nvidia.operands import register_for, words
 from relower.ir.flow import Flow, reverse_postorder
 from relower.ir.function import Block, Function, Instruction, defined_by
 from relower.ir.ops import Op
-from relower.sass.targets import Family, Machine
+from relower.ir.values import Value
+from relower.sass.targets import Machine
 
-_TEXELS = Access(Place.GLOBAL)
+# As in ptxas's code, each round serves the lanes that have the handle of the first that still waits.
+_FOR_EACH_HANDLE = (
+    f"PLOP3.LUT {{0}}, PT, PT, PT, PT, 0x80, 0x0; @{{0}} R2UR {{1}}, UR{SCRATCH}, HANDLE; "
+    "PLOP3.LUT {1}, PT, {0}, !{1}, PT, 0x80, 0x0; @{1} LOOK_UP; PLOP3.LUT {0}, PT, {0}, !{1}, PT, 0x80, 0x0; "
+    "@{0} BRA.U.ANY #-4"
+)
 
 
 def select_instructions(function: Function, joins: list[Join], machine: Machine, frame_size: int) -> Code:
@@ -46,6 +55,7 @@ def select_instructions(function: Function, joins: list[Join], machine: Machine,
     code = Code(
         [chunks[block] for block in reverse_postorder(flow.order[0], deepest_first)], frame_size, selector.handles
     )
+    code.kept = frozenset(each.attributes["keeps"] for each in function.instructions() if "keeps" in each.attributes)
     _remove_dead_steps(code)
     return code
 
@@ -70,12 +80,13 @@ class _Selector(Arithmetic):
     def __init__(self, function: Function, machine: Machine) -> None:
         super().__init__(function, machine)
         self.handles: dict[tuple[int, int], int] = {}
+        self._meetings: dict[str, list[Register]] = {}
 
     def select(self, instruction: Instruction) -> None:
-        if instruction.op in (Op.NATIVE, Op.CALL):
+        if "vectors" in instruction.attributes:
+            self._look_up(instruction)
+        elif instruction.op in (Op.NATIVE, Op.CALL):
             self._native(instruction)
-        elif instruction.op in (Op.TEXTURE_SAMPLE, Op.TEXTURE_SAMPLE_LEVEL):
-            self._sample(instruction)
         else:
             self.compute(instruction)
 
@@ -90,25 +101,48 @@ class _Selector(Arithmetic):
             both, size = self.pack(operands[1:]), words(operands[1].type)
             halves = both.part(0, size), both.part(size, size)
             self.emit(text, [self.define(instruction.result)], operands[0], *halves, access=access)
+        elif attributes.get("meets"):
+            scratch = [fresh(can_spill=False), fresh(is_predicate=True, can_spill=False)]
+            self.emit(MEET + text, self._meetings.setdefault(text, scratch), access=access)
         else:
-            self.emit(text, [self.define(result) for result in instruction.results], *operands, access=access)
+            step = self.emit(text, [self.define(result) for result in instruction.results], *operands, access=access)
+            step.overwrites, step.returns = attributes.get("overwrites", frozenset()), attributes.get("returns", True)
+            step.is_call = "driver_function" in attributes
 
-    def _sample(self, instruction: Instruction) -> None:
-        attributes = instruction.attributes
-        has_level = instruction.op is Op.TEXTURE_SAMPLE_LEVEL
-        if (attributes["target"], attributes.get("indirect"), len(instruction.operands)) != ("2D", True, 3 + has_level):
-            raise instruction.refusal("only 2D textures are supported, by their handle")
-        x, y, handle, *level = instruction.operands
+    def _look_up(self, instruction: Instruction) -> None:
+        """Of a texture or a surface."""
+        attributes, (handle, *arguments) = instruction.attributes, instruction.operands
+        sources = [self.pack([arguments.pop(0) for _ in range(count)]) for count in attributes["vectors"]]
+        uniform, results = self._uniform_for(handle), list[Operand]()
+        name = f"UR{uniform}{', 0x0' * self.machine.has_handle_offset}"
+        if "geometry" not in attributes:
+            results += [self.define_packed(instruction.results)] if instruction.results else []
+            text = f"{attributes['text']} {'{0}, [{1}]' if results else '[{0}], {1}'}, {name}"
+        elif used := {at: result for at, result in enumerate(instruction.results) if self.uses[result]}:
+            values = list(used.values())
+            results += [self.define_packed(values[2:]) if values[2:] else "RZ", self.define_packed(values[:2])]
+            fields = ", ".join(f"{{{at}}}" for at in range(len(results) + len(sources)))
+            mask = f", {sum(1 << at for at in used):#x}" * (len(used) < 4)
+            text = f"{attributes['text']} {fields}, {name}, {attributes['geometry']}{mask}"
+        else:
+            return
+        if uniform != SCRATCH:
+            self.emit(text, results, *sources, access=attributes["access"])
+            return
+        text = re.sub(r"\{(\d)\}", lambda field: f"{{{int(field[1]) + 2}}}", text)
+        text = _FOR_EACH_HANDLE.replace("HANDLE", f"{{{2 + len(results) + len(sources)}}}").replace("LOOK_UP", text)
+        flags = [fresh(is_predicate=True), fresh(is_predicate=True)]
+        self.emit(text, flags + results, *sources, handle, access=attributes["access"])
+
+    def _uniform_for(self, handle: Value) -> int:
+        """A constant handle has a register of its own for the whole kernel, while those last."""
+        while part := defined_by(handle, Op.TRUNC, Op.SPLIT, Op.BITCAST):
+            if handle is not part.result:
+                return SCRATCH
+            handle = part.operands[0]
         load = defined_by(handle, Op.NATIVE)
-        if not load or "constant" not in load.attributes:
-            raise instruction.refusal("a texture's handle must be a parameter of the kernel, or a member of one")
-        uniform = self.handles.setdefault(load.attributes["constant"], FIRST_HANDLE + 2 * len(self.handles))
-        if uniform + 2 > self.machine.uniform_registers:
-            raise instruction.refusal("the kernel has too many textures")
-        used = [(1 << at, result) for at, result in enumerate(instruction.results) if self.uses[result]]
-        values, mask = [result for _, result in used], sum(bit for bit, _ in used)
-        second: Register | str = self.define_packed(values[2:]) if values[2:] else "RZ"
-        text = "TEX.LL {0}, {1}, {2}, {3}" if has_level else "TEX.LZ {0}, {1}, {2}"
-        text += f", UR{uniform}{', 0x0' * (self.machine.family is Family.SM90)}, 2D" + f", {mask:#x}" * (len(used) < 4)
-        sources = [self.pack(each) for each in ([x, y], level) if each]
-        self.emit(text, [second, self.define_packed(values[:2])], *sources, access=_TEXELS)
+        if not load or not (place := load.attributes.get("constant")):
+            return SCRATCH
+        if place not in self.handles and len(self.handles) < len(HANDLES):
+            self.handles[place] = HANDLES[len(self.handles)]
+        return self.handles.get(place, SCRATCH)

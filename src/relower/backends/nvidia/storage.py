@@ -15,7 +15,7 @@ from relower.sass.targets import Machine
 
 _WIDEST_ACCESS = 16
 _MOST_PARAMETERS, _MOST_SHARED, _MOST_CONSTANT, _MOST_LOCAL = 4096, 48 << 10, 64 << 10, 512 << 10  # bytes
-_ADDRESS_BANK, _MOST_ADDRESSES = 4, 32 << 10  # a constant's offset has 16 bits and a sign
+ADDRESS_BANK, _MOST_ADDRESSES = 4, 32 << 10  # a constant's offset has 16 bits and a sign
 
 
 def round_up(number: int, unit: int) -> int:
@@ -28,6 +28,13 @@ class Module:
 
     data: NewData = field(default_factory=NewData)
     offsets: dict[Variable, int] = field(default_factory=dict)
+    driver_functions: dict[str, int] = field(default_factory=dict)
+
+    def place_driver_function(self, name: str) -> int:
+        """The offset of its address."""
+        if name not in self.driver_functions:
+            self.driver_functions[name] = self.data.add_driver_function(name)
+        return self.driver_functions[name]
 
     def place(self, variable: Variable) -> int:
         """Its offset among the constants, or that of its address."""
@@ -59,7 +66,7 @@ class Storage:
             if variable.space is Space.CONSTANT:
                 self.numbers[variable] = constant(I32, module.place(variable))
             elif variable.space is Space.GLOBAL:
-                self.numbers[variable] = read_bank(build, I64, module.place(variable), _ADDRESS_BANK)
+                self.numbers[variable] = read_bank(build, I64, module.place(variable), ADDRESS_BANK)
 
     def _lay_out_parameters(self, build: Builder, function: Function, base: int) -> None:
         end = 0

@@ -1,6 +1,7 @@
 """Block copies and fills: as loads and stores if they are short, and else as a loop."""
 
 import math
+from typing import Any
 
 from relower.backends.nvidia.branching import Brancher, expand_each
 from relower.ir.builder import Builder
@@ -15,7 +16,7 @@ _MOST_PIECES = 128  # without a loop
 _PIECES_A_ROUND = 8
 _BATCH = 64  # bytes that are read before any is written
 
-Manner = dict[str, int]
+Manner = dict[str, Any]
 
 
 def lower_transfers(function: Function) -> None:

@@ -1,9 +1,10 @@
 """Intrinsics that need other threads: barriers, shuffles and votes."""
 
 from relower.backends.nvidia.handlers import Handlers
-from relower.backends.nvidia.natives import effect
+from relower.backends.nvidia.natives import SCRATCH, effect
 from relower.ir.builder import Builder
 from relower.ir.function import Instruction
+from relower.ir.ops import Op
 from relower.ir.terms import Term
 from relower.ir.types import I1, I32
 from relower.ir.values import Value, constant, uniform_bits
@@ -14,7 +15,7 @@ _ALL_LANES = I32.mask
 _BARRIERS = 16
 
 
-def _gather(build: Builder, mask: Value, **attributes: object) -> None:
+def gather(build: Builder, mask: Value, **attributes: object) -> None:
     """The lanes of the mask wait for each other. This is dropped where they cannot have parted."""
     if uniform_bits(mask) == _ALL_LANES:
         effect(build, "WARPSYNC.ALL", [], gathers=_ALL_LANES, **attributes)
@@ -29,22 +30,30 @@ def _barrier_number(call: Instruction, number: Value) -> int:
     return known
 
 
-@WARPS.of(r"barrier\.cta\.sync\.aligned\.all")
-def _barrier(build: Builder, call: Instruction) -> Replacement:
-    number = _barrier_number(call, *call.operands)
-    _gather(build, constant(I32, _ALL_LANES))
-    return effect(build, f"BAR.SYNC.DEFER_BLOCKING {number:#x}", barrier=number)
+@WARPS.of(r"barrier\.cta\.(sync|arrive)(\.aligned)?\.(?:all|count)")
+def _barrier(build: Builder, call: Instruction, mode: str, aligned: str) -> Replacement:
+    name = "BAR.ARV" if mode == "arrive" else "BAR.SYNC.DEFER_BLOCKING"
+    return _arrive(build, call, name, call.operands, [], is_unaligned=not aligned)
 
 
-@WARPS.of(r"barrier(?:0|\.cta\.red)\.(popc|and|or)(?:\.aligned\.all)?")
-def _reducing_barrier(build: Rewriter, call: Instruction, operation: str) -> Value:
-    if len(call.operands) == 2 and not call.attributes["callee"].endswith(".all"):
-        raise call.refusal("only a barrier of the whole block is supported")
-    number = _barrier_number(call, call.operands[0]) if len(call.operands) == 2 else 0
-    vote = build.terms(call)[-1]
-    _gather(build, constant(I32, _ALL_LANES))
-    text = f"BAR.RED.{operation.upper()}.DEFER_BLOCKING {number:#x}, {{0}}"
-    effect(build, text, [], (vote if vote.bits == 1 else vote.ne(0)).value, barrier=number)
+def _arrive(
+    build: Builder, call: Instruction, name: str, which: list[Value], vote: list[Value], *, is_unaligned: bool
+) -> Replacement:
+    """`which` is the barrier's number, and its count of threads unless that is the whole block."""
+    number, counts = _barrier_number(call, which[0]), [uniform_bits(each) for each in which[1:]]
+    if any(each is not None and (each % 32 or not 0 < each <= 1024) for each in counts):
+        raise call.refusal("a barrier counts whole warps, up to 1,024 threads")
+    operands = which[1:] * (None in counts) + vote
+    fields = [hex(number), *(hex(each) for each in counts if each), *(f"{{{at}}}" for at in range(len(operands)))]
+    gather(build, constant(I32, _ALL_LANES))
+    return effect(build, f"{name} {', '.join(fields)}", [], *operands, barrier=number, is_unaligned=is_unaligned)
+
+
+@WARPS.of(r"barrier(?:0|\.cta\.red)\.(popc|and|or)((?:\.aligned)?\.(?:all|count))?")
+def _reducing_barrier(build: Rewriter, call: Instruction, operation: str, manner: str) -> Value:
+    which, vote = call.operands[:-1] or [constant(I32, 0)], build.terms(call)[-1]
+    name, votes = f"BAR.RED.{operation.upper()}.DEFER_BLOCKING", [(vote if vote.bits == 1 else vote.ne(0)).value]
+    _arrive(build, call, name, which, votes, is_unaligned=manner in (".all", ".count"))
     (result,) = (
         effect(build, "B2R.RESULT {0}", [I32]) if operation == "popc" else effect(build, "B2R.RESULT RZ, {0}", [I1])
     )
@@ -53,7 +62,7 @@ def _reducing_barrier(build: Rewriter, call: Instruction, operation: str) -> Val
 
 @WARPS.of(r"bar\.warp\.sync")
 def _synchronise_warp(build: Builder, call: Instruction) -> Replacement:
-    _gather(build, *call.operands, orders_memory=True)
+    gather(build, *call.operands, orders_memory=True)
     return []
 
 
@@ -65,15 +74,51 @@ def _shuffle(build: Builder, call: Instruction, mode: str, tells_range: str) -> 
         if (known := uniform_bits(control)) is None:
             operands.append(control)
         fields.append(f"{{{len(call.results) + len(operands) - 1}}}" if known is None else hex(known & bits))
-    _gather(build, mask, exchange=f"shfl.{mode}")
+    gather(build, mask, exchange=f"shfl.{mode}")
     results = "{1}, {0}, {2}" if tells_range else "PT, {0}, {1}"
     return effect(build, f"SHFL.{mode.upper()} {results}, {', '.join(fields)}", call.types, *operands)
+
+
+@WARPS.of(r"shfl\.sync\.i32")
+def _shuffle_by_mode(build: Builder, call: Instruction) -> Replacement:
+    """NVVM IR's own form, which Numba writes."""
+    mask, mode, *rest = call.operands
+    name = _mode(call, mode, "idx", "up", "down", "bfly")
+    return build.produce(Op.CALL, [mask, *rest], call.types, {"callee": f"llvm.nvvm.shfl.sync.{name}.i32p"})
+
+
+@WARPS.of(r"vote\.sync")
+def _vote_by_mode(build: Builder, call: Instruction) -> Replacement:
+    """Of its two results, the mode defines one."""
+    mask, mode, vote = call.operands
+    name = _mode(call, mode, "all", "any", "uni", "ballot")
+    type = I32 if name == "ballot" else I1
+    (result,) = build.produce(Op.CALL, [mask, vote], [type], {"callee": f"llvm.nvvm.vote.{name}.sync"})
+    return [result if each == type else constant(each, 0) for each in call.types]
+
+
+def _mode(call: Instruction, mode: Value, *names: str) -> str:
+    if (known := uniform_bits(mode)) is None or known >= len(names):
+        raise call.refusal(f"its mode must be a constant below {len(names)}")
+    return names[known]
+
+
+@WARPS.of(r"redux\.sync\.(u?)(add|min|max|and|or|xor)")
+def _reduce(build: Builder, call: Instruction, unsigned: str, operation: str) -> Replacement:
+    value, mask = call.operands
+    suffix = {"add": ".SUM", "and": ""}.get(operation, f".{operation.upper()}")
+    suffix += ".S32" * (operation in ("min", "max") and not unsigned)
+    text = f"REDUX{suffix} UR{SCRATCH}, {{1}}; MOV {{0}}, UR{SCRATCH}"
+    gather(build, mask, exchange=f"redux{suffix}")
+    if uniform_bits(mask) == _ALL_LANES:
+        return effect(build, text, [I32], value)
+    return effect(build, "WARPSYNC.EXCLUSIVE {2}; " + text, [I32], value, mask, parts_lanes=True)
 
 
 @WARPS.of(r"vote\.(all|any|uni|ballot)\.sync")
 def _vote(build: Rewriter, call: Instruction, mode: str) -> Replacement:
     mask, vote = build.terms(call)
-    _gather(build, mask.value, exchange=f"vote.{mode}")
+    gather(build, mask.value, exchange=f"vote.{mode}")
     if mode != "ballot" and uniform_bits(mask.value) == _ALL_LANES:
         return effect(build, f"VOTE.{mode.upper().replace('UNI', 'EQ')} {{0}}, {{1}}", [I1], vote.value)
 
@@ -89,9 +134,20 @@ def _vote(build: Rewriter, call: Instruction, mode: str) -> Replacement:
 @WARPS.of(r"match\.any\.sync\.i(32|64)")
 def _match(build: Rewriter, call: Instruction, bits: str) -> Term:
     mask, value = build.terms(call)
-    _gather(build, mask.value, exchange=f"match.{bits}")
+    gather(build, mask.value, exchange=f"match.{bits}")
     (equal,) = effect(build, f"MATCH.ANY{'.U64' * (bits == '64')} {{0}}, {{1}}", [I32], value.value)
     return Term(build, equal) & mask
+
+
+@WARPS.of(r"match\.all\.sync\.i(32|64)p?")
+def _match_all(build: Rewriter, call: Instruction, bits: str) -> Replacement:
+    """Lanes that have exited do not count."""
+    mask, value = build.terms(call)
+    gather(build, mask.value, exchange=f"match.all.{bits}")
+    (equal,) = effect(build, f"MATCH.ANY{'.U64' * (bits == '64')} {{0}}, {{1}}", [I32], value.value)
+    present = Term(build, effect(build, "VOTE.ANY {0}, PT, PT", [I32])[0]) & mask
+    agree = (Term(build, equal) & mask).eq(present)
+    return [agree.select(present, 0), agree]
 
 
 @WARPS.of("activemask")

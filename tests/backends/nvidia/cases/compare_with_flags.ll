@@ -15,5 +15,5 @@ define ptx_kernel void @k(ptr %out, i64 %a, i64 %b) {
 ;   ISETP.LE.U32.AND %p3, PT, %1[0:1], %2[0:1], PT
 ;   ISETP.LE.AND.EX %p4, PT, %1[1:2], %2[1:2], PT, %p3
 ;   SEL %5, RZ, 0x1, !%p4
-;   STG.E desc[UR4][%0.64+0x0], %5
+;   STG.E desc[UR36][%0.64+0x0], %5
 ;   -> exit

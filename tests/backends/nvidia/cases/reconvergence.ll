@@ -17,7 +17,7 @@ done:
 }
 ; expected:
 ; LDC R1, c[0x0][0x37c]
-; LDCU.64 UR4, c[0x0][0x358]
+; LDCU.64 UR36, c[0x0][0x358]
 ; LDC.64 R2, c[0x0][0x380]
 ; S2R R0, SR_TID.X
 ; BSSY B0, 0x90
@@ -27,6 +27,6 @@ done:
 ; BSYNC B0
 ; WARPSYNC.ALL
 ; SHFL.BFLY PT, R0, R0, 0x1, 0x1f
-; STG.E desc[UR4][R2.64], R0
+; STG.E desc[UR36][R2.64], R0
 ; EXIT
 ; BRA 0xd0

@@ -16,6 +16,6 @@ define ptx_kernel void @k(ptr %out, i64 %value, i64 %count) {
 ;   SHF.L.U64.HI %4, %1[0:1], %2[0:1], %1[1:2]
 ;   SHF.R.S64 %5, %3, %2[0:1], %4
 ;   SHF.R.S64.HI %6, RZ, %2[0:1], %4
-;   STG.E desc[UR4][%0.64+0x0], %5
-;   STG.E desc[UR4][%0.64+0x4], %6
+;   STG.E desc[UR36][%0.64+0x0], %5
+;   STG.E desc[UR36][%0.64+0x4], %6
 ;   -> exit

@@ -31,6 +31,6 @@ define ptx_kernel void @k(ptr %out, i64 %value, i64 %count) {
 ;   %22: i32 = ashr %18, %14, saturating=True
 ;   %23: i32 = ashr %18, %8, saturating=True
 ;   %24: i32 = select %17, %22, %21
-;   call %3, %24, text=STG.E desc[UR4][{0}.64+0x0], {1}, access=global, packed=True
-;   call %3, %23, text=STG.E desc[UR4][{0}.64+0x4], {1}, access=global, packed=True
+;   call %3, %24, text=STG.E desc[UR36][{0}.64+0x0], {1}, access=global, packed=True
+;   call %3, %23, text=STG.E desc[UR36][{0}.64+0x4], {1}, access=global, packed=True
 ;   return

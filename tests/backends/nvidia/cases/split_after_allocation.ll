@@ -21,10 +21,10 @@ define ptx_kernel void @k(ptr %out, i64 %a, i64 %b, i1 %which) {
 ;   subtract.64 R2, P0, R2, R4
 ;   LOP3.LUT P0, RZ, R0, 0x1, RZ, 0xc0, !PT
 ;   select.64 R2, R8, R2, P0
-;   STG.E.STRONG.SYS desc[UR4][R6.64+0x0], R2
-;   STG.E.STRONG.SYS desc[UR4][R6.64+0x4], R3
-;   STG.E.STRONG.SYS desc[UR4][R6.64+0x0], R10
-;   STG.E.STRONG.SYS desc[UR4][R6.64+0x4], R11
+;   STG.E.STRONG.SYS desc[UR36][R6.64+0x0], R2
+;   STG.E.STRONG.SYS desc[UR36][R6.64+0x4], R3
+;   STG.E.STRONG.SYS desc[UR36][R6.64+0x0], R10
+;   STG.E.STRONG.SYS desc[UR36][R6.64+0x4], R11
 ;   -> exit
 ; b0:
 ;   LDC.64 R2, c[0x0][0x388]
@@ -40,8 +40,8 @@ define ptx_kernel void @k(ptr %out, i64 %a, i64 %b, i1 %which) {
 ;   LOP3.LUT P0, RZ, R0, 0x1, RZ, 0xc0, !PT
 ;   SEL R2, R8, R2, P0
 ;   SEL R3, R9, R3, P0
-;   STG.E.STRONG.SYS desc[UR4][R6.64+0x0], R2
-;   STG.E.STRONG.SYS desc[UR4][R6.64+0x4], R3
-;   STG.E.STRONG.SYS desc[UR4][R6.64+0x0], R10
-;   STG.E.STRONG.SYS desc[UR4][R6.64+0x4], R11
+;   STG.E.STRONG.SYS desc[UR36][R6.64+0x0], R2
+;   STG.E.STRONG.SYS desc[UR36][R6.64+0x4], R3
+;   STG.E.STRONG.SYS desc[UR36][R6.64+0x0], R10
+;   STG.E.STRONG.SYS desc[UR36][R6.64+0x4], R11
 ;   -> exit

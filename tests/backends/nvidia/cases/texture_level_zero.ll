@@ -16,10 +16,10 @@ define ptx_kernel void @k(ptr %out, i64 %image, float %x, float %y) {
 ;   LDC %2, c[0x0][0x394]
 ;   MOV %3[0:1], %1
 ;   MOV %3[1:2], %2
-;   TEX.LZ RZ, %4, %3, UR6, 2D, 0x1
+;   TEX.LZ RZ, %4, %3, UR40, 2D, 0x1
 ;   MOV %5[0:1], %4
 ;   MOV %5[1:2], %2
 ;   MOV %6, 0x3f800000
-;   TEX.LL RZ, %7, %5, %6, UR6, 2D, 0x4
-;   STG.E desc[UR4][%0.64+0x0], %7
+;   TEX.LL RZ, %7, %5, %6, UR40, 2D, 0x4
+;   STG.E desc[UR36][%0.64+0x0], %7
 ;   -> exit
