@@ -24,6 +24,7 @@ from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
 from relower.jobs.porting.worker import translate
 from relower.jobs.survey.gpu_files import in_wheel
+from relower.jobs.survey.support import supports_of
 from relower.sass.targets import SOURCES, TARGETS, Machine, largest_block
 from tools import corpus
 
@@ -35,7 +36,7 @@ class Kernel(NamedTuple):
 
 
 class Sources(NamedTuple):
-    """A wheel's loadable cubins, each library's for its preferred architecture."""
+    """A wheel's loadable cubins, each library's for its preferred architecture, without NVIDIA's own."""
 
     cubins: Counter[tuple[Packed, int]]
     kernels: int
@@ -65,7 +66,8 @@ def read_sources(path: Path) -> Sources:
     with closing(Spool()) as spool:
         for file in in_wheel(Wheel(path, Limits()), spool, Limits()):
             fatbins = file.binary.fatbins if file.binary and not file.product else ()
-            images = [image for fatbin in fatbins for image in fatbin.images if image.kind == CUBIN]
+            own = [each.fatbin for each in supports_of(file, fatbins, TARGETS[0].sm, None) if not each.product]
+            images = [image for fatbin in own for image in fatbin.images if image.kind == CUBIN]
             present = {image.sm for image in images}
             source = next((each.sm for each in SOURCES if each.sm in present), None)
             cubins.update((image.packed(), image.sm) for image in images if image.sm == source)

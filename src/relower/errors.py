@@ -32,6 +32,8 @@ class Reason(StrEnum):
     UNKNOWN_ATTRIBUTE = "UnknownAttribute"
     UNKNOWN_RELOCATION = "UnknownRelocation"
     UNSUPPORTED_CUBIN = "UnsupportedCubin"
+    HIDES_CODE = "HidesCode"
+    SHARED_PROBE = "SharedProbe"
 
     # A whole file
     UNSUPPORTED_ARCHITECTURE = "UnsupportedArchitecture"

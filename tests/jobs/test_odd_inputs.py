@@ -126,24 +126,25 @@ def test_only_older_or_only_newer_code(make, has):
         (lambda: fatbin(87, 89), "sm_89"),
         (lambda: fatbin(80, refused(86), 89), "sm_80"),
         (lambda: library(fatbin(80, 86), fatbin(80, refused(86))), "sm_80"),
-        (lambda: library(fatbin(80, 86), fatbin(80)), "sm_80"),
+        (lambda: library(fatbin(80, 86), fatbin(80)), "sm_80 and sm_86"),
+        (lambda: library(fatbin(80), fatbin(75, 80, 86), fatbin(89)), "sm_80 and sm_86 and sm_89"),
     ],
 )
-def test_one_source_for_a_whole_library_and_the_next_if_it_fails(make, source):
+def test_one_card_for_a_whole_library_and_the_next_if_it_fails(make, source):
     _, report, printed = port(make())
-    assert {kernel["source"] for kernel in report["kernels"]} == {source}
+    assert {kernel["source"] for kernel in report["kernels"]} == set(source.split(" and "))
     assert f"from {source}" in printed
 
 
-def test_a_library_with_no_one_source_for_all_its_fatbins():
-    blob = library(fatbin(80), fatbin(75, 80), fatbin(89))
+def test_a_library_with_no_one_card_for_all_its_fatbins():
+    blob = library(fatbin(80), fatbin(87), fatbin(89))
     assert "MixedSources" in writes_nothing(blob, 1)
-    assert list(map(architectures, judges.registered(port(blob, "--partial")[0]))) == [[80, 120], [75, 80, 120], [89]]
+    assert list(map(architectures, judges.registered(port(blob, "--partial")[0]))) == [[80, 120], [87], [89, 120]]
 
 
-def test_a_library_is_ported_whole_if_one_fatbin_needs_it():
+def test_only_the_fatbins_that_need_it_are_ported():
     output, _, printed = port(library(fatbin(86), fatbin(86, ptx_entry(86)), fatbin(75), fatbin(86, 120)))
-    assert list(map(architectures, judges.registered(output))) == [[86, 120], [86, 86, 120], [75], [86, 120]]
+    assert list(map(architectures, judges.registered(output))) == [[86, 120], [86, 86], [75], [86, 120]]
     assert "1 fatbin with only sm_75 will not run" in printed
 
 

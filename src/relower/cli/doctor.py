@@ -10,7 +10,7 @@ from relower.cli.exits import ExitCode
 from relower.cli.terminal import say, warn
 
 if TYPE_CHECKING:
-    from relower.jobs.diagnosis.doctor import Diagnosis
+    from relower.jobs.diagnosis.verdicts import Finding
 
 _HEADINGS = {
     "portable": ("can be ported", "yellow"),
@@ -48,19 +48,24 @@ def command(
     if as_json:
         typer.echo(diagnosis.to_json(), nl=False)
     elif diagnosis.packages or not diagnosis.errors:
-        _show(diagnosis)
+        _show(diagnosis.python, diagnosis.target, diagnosis.packages)
+        for card in (card for card in diagnosis.other_cards if card.packages):
+            say()
+            _show(diagnosis.python, card.target, card.packages)
     for error in diagnosis.errors:
         warn(f"relower: {error}", style="red")
     if diagnosis.errors:
         raise typer.Exit(ExitCode.BAD_INPUT)
 
 
-def _show(diagnosis: "Diagnosis") -> None:
-    where = f" in the environment of {diagnosis.python}" if diagnosis.python else ""
-    say(f"GPU code{where}, for {diagnosis.target}:" if diagnosis.packages else f"No CUDA machine code found{where}.")
-    for finding in sorted(diagnosis.packages, key=lambda finding: list(_HEADINGS).index(finding.verdict)):
+def _show(python: str | None, target: str, findings: list["Finding"]) -> None:
+    where = f" in the environment of {python}" if python else ""
+    say(f"GPU code{where}, for {target}:" if findings else f"No CUDA machine code found{where}.")
+    for finding in sorted(findings, key=lambda finding: list(_HEADINGS).index(finding.verdict)):
         heading, colour = _HEADINGS[finding.verdict]
-        version = f" {finding.version}" if diagnosis.python else ""
+        if finding.traps and colour == "green":
+            heading, colour = "runs in part", "yellow"
+        version = f" {finding.version}" if python else ""
         say()
         say(f"{finding.name}{version}: {heading}", style=f"bold {colour}")
         say(f"  {finding.detail}")
@@ -70,6 +75,6 @@ def _show(diagnosis: "Diagnosis") -> None:
             say(f"  note: NVIDIA's own libraries must support the card too: {', '.join(finding.nvidia_libraries)}")
         if finding.command:
             say(f"  $ {finding.command}", style="bold")
-    if any(finding.verdict == "portable" for finding in diagnosis.packages):
+    if any(finding.verdict == "portable" for finding in findings):
         say()
         say("Where a newer release of a package supports the card, upgrading is better than porting.")

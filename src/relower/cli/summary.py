@@ -49,7 +49,7 @@ def _ported(files: list[FileResult], kernels: list[KernelResult], was_written: b
     for target, tried in _grouped((file for file in files if file.source), lambda file: file.target).items():
         rows = [kernel for kernel in kernels if kernel.target == target]
         ported = [kernel for kernel in rows if kernel.status == "ported"]
-        sources = " and ".join(sorted({str(file.source) for file in tried}))
+        sources = " and ".join(sorted({each.source for each in rows} or {str(file.source) for file in tried}))
         line = (
             f"  {target}: {'ported' if was_written else 'could port'} {len(ported):,} of {counted(len(rows), 'kernel')}"
         )
@@ -68,7 +68,7 @@ def _refused(kernels: list[KernelResult], was_written: bool) -> None:
         if len(rows) > _MOST_LISTED:
             say(f"    and {len(rows) - _MOST_LISTED:,} more; --report lists them")
     if refused and was_written:
-        say("  A refused kernel fails with a CUDA error when it is launched.", style="yellow")
+        say("  A refused kernel fails with a CUDA error when it is launched, unless it ran before.", style="yellow")
 
 
 def _other_files(files: list[FileResult]) -> None:

@@ -1,19 +1,23 @@
 """Any one file with GPU code, seen as its fatbins: a cubin, a fatbin, or a library or executable."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from relower.containers import elf
 from relower.containers.cubin import architecture
-from relower.containers.fatbin import CUBIN, SIGNATURE, Fatbin, bare, read_fatbin
+from relower.containers.fatbin import CUBIN, PTX, SIGNATURE, Fatbin, bare, read_fatbin
 from relower.containers.host import LINKED, POINTER_AT, WRAPPER_MAGIC, Host, Region, Wrapper
 from relower.containers.host_elf import ElfHost
 from relower.containers.host_pe import PeHost
 from relower.containers.kinds import BINARIES, HEAD, Kind, Unlinked, foreign, identify
 from relower.containers.limits import Limits, PastLimit
+from relower.containers.ptx import read_ptx
 from relower.containers.span import CHUNK, Piece, Span
 from relower.errors import BadInput, Refused
+
+_ELF_64 = elf.MAGIC + bytes([elf.CLASS_64, elf.LITTLE_ENDIAN, 1])
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Binary:
     strays: list[Fatbin] = field(default_factory=list)  # with no wrapper: code addresses them directly
     plain_data: list[Region] = field(default_factory=list)  # the host's data around its fatbins
     idle: set[int] = field(default_factory=set)  # offsets of fatbins that are never loaded
+    bare_cubins: list[int] = field(default_factory=list)  # the architectures of those that lie in no fatbin
 
     def with_fatbins(self, grown: Mapping[int, list[Piece]]) -> list[Piece]:
         """The file with the fatbins at some offsets replaced."""
@@ -77,7 +82,7 @@ def read_if_gpu_code(file: Span, limits: Limits) -> Binary | None:
         if identify(file.peek(0, HEAD)) in (Kind.CUBIN, Kind.FATBIN) or file.find(SIGNATURE) is not None:
             raise
         return None
-    return binary if binary.fatbins or binary.strays else None
+    return binary if binary.fatbins or binary.strays or binary.bare_cubins else None
 
 
 def _read(kind: Kind, file: Span, limits: Limits) -> Binary:
@@ -117,6 +122,7 @@ def _read_library(kind: Kind, host: Host, limits: Limits) -> Binary:
             found[wrapper.fatbin] = read_fatbin(host.file, wrapper.fatbin, limits)
     wrapped = {wrapper.fatbin for wrapper in wrappers}
     binary = Binary(kind, host.file, [found[offset] for offset in sorted(wrapped)], host, wrappers, plain_data=plain)
+    binary = replace(binary, bare_cubins=list(_bare_cubins(host.file, plain, limits)))
     if unwrapped := sorted(found.keys() - wrapped):
         grown = set(map(_opening, binary.fatbins))  # a port may leave a fatbin's old copy behind
         binary = replace(binary, strays=[found[offset] for offset in unwrapped if _opening(found[offset]) not in grown])
@@ -134,9 +140,16 @@ def _after_device_link(binary: Binary, outputs: set[int]) -> Binary:
     nvcc runs one even where there are no inputs, and its empty output is then never registered.
     """
     samples = {fatbin.offset: _sample(fatbin) for fatbin in binary.fatbins}
+    if any(samples[offset].has_code for offset in outputs):  # else their PTX is all that there is to tell of
+        samples |= {each.offset: _Sample(True, True) for each in binary.fatbins if _is_unlinked_ptx(each)}
     inputs = {offset for offset, sample in samples.items() if sample.is_relocatable} - outputs
     idle = set() if inputs else {offset for offset in outputs if not samples[offset].has_code}
     return replace(binary, fatbins=[each for each in binary.fatbins if each.offset not in inputs], idle=idle)
+
+
+def _is_unlinked_ptx(fatbin: Fatbin) -> bool:
+    images = fatbin.images
+    return bool(images) and all(image.kind == PTX for image in images) and read_ptx(images[0]).is_relocatable
 
 
 def _scan(host: Host, limits: Limits) -> tuple[dict[int, Fatbin], list[Region]]:
@@ -169,17 +182,28 @@ def _fatbin_or_chance(file: Span, offset: int, limits: Limits) -> Fatbin | None:
     return fatbin if fatbin.entries else None
 
 
+def _offsets_of(magic: bytes, file: Span, regions: list[Region], limits: Limits) -> Iterator[int]:
+    candidates = 0
+    for region in regions:
+        before_end, position = file.part(0, region.end, "a section"), region.offset
+        while (offset := before_end.find(magic, position)) is not None:
+            limits.check("fatbins", candidates := candidates + 1)
+            position = offset + len(magic)
+            yield offset
+
+
+def _bare_cubins(file: Span, plain: list[Region], limits: Limits) -> Iterator[int]:
+    for offset in _offsets_of(_ELF_64, file, plain, limits):
+        with suppress(BadInput, Refused):  # the ELF file of another machine, or bytes that only start like one
+            yield architecture(file.peek(offset, elf.HEADER.itemsize))
+
+
 def _wrappers(host: Host, plain: list[Region], limits: Limits) -> Iterator[Wrapper]:
     """Found by their magic: a file may have no section table, and some linkers pad between them."""
-    candidates = 0
-    for region in plain:
-        before_end, position = host.file.part(0, region.end, "a section"), region.offset
-        while (offset := before_end.find(WRAPPER_MAGIC, position)) is not None:
-            limits.check("fatbins", candidates := candidates + 1)
-            position = offset + len(WRAPPER_MAGIC)
-            version = int.from_bytes(host.file.peek(position, 4), "little")
-            if version in (1, LINKED) and offset % 8 == 0 and (wrapper := _follow(host, offset, version)):
-                yield wrapper
+    for offset in _offsets_of(WRAPPER_MAGIC, host.file, plain, limits):
+        version = int.from_bytes(host.file.peek(offset + len(WRAPPER_MAGIC), 4), "little")
+        if version in (1, LINKED) and offset % 8 == 0 and (wrapper := _follow(host, offset, version)):
+            yield wrapper
 
 
 def _follow(host: Host, offset: int, version: int) -> Wrapper | None:

@@ -83,6 +83,7 @@ class Image:
     stored: Span
     stored_size: int  # once unpacked; in a group, with its neighbours
     part: tuple[int, int]
+    is_compile_only: bool = False  # its options tell the driver to compile it for a link, as nvcc -rdc does
 
     @property
     def size(self) -> int:
@@ -93,9 +94,12 @@ class Image:
         return self.kind in (PTX, CUBIN) and not self.flags & ~_KNOWN_FLAGS
 
     @property
+    def suffix(self) -> str:
+        return "a" if self.flags & SPECIFIC else "f" if self.flags & FAMILY else ""
+
+    @property
     def name(self) -> str:
-        suffix = "a" if self.flags & SPECIFIC else "f" if self.flags & FAMILY else ""
-        return f"{'compute' if self.kind == PTX else 'sm'}_{self.sm}{suffix}"
+        return f"{'compute' if self.kind == PTX else 'sm'}_{self.sm}{self.suffix}"
 
     def packed(self) -> Packed:
         return Packed(self.stored.whole(), self.flags & (LZ4 | ZSTD), self.stored_size, self.part)
@@ -146,7 +150,8 @@ def _read_entry(fatbin: Span, position: int, limits: Limits) -> Entry:
         stored, size = stored.part(0, header.packed_size, "a packed image"), header.unpacked_size
     limits.check("image", size)
     head = span.part(0, header.size, "a fatbin entry's header")
-    image = Image(header.kind, header.sm, header.flags, _identifier(head, header), stored, size, (0, size))
+    identifier, is_compile_only = _identifier(head, header), _is_compile_only(head, header)
+    image = Image(header.kind, header.sm, header.flags, identifier, stored, size, (0, size), is_compile_only)
     return Entry(span, tuple(_members(head, header, image, limits)) if header.kind == GROUP else (image,))
 
 
@@ -154,6 +159,14 @@ def _identifier(head: Span, header: _Header) -> bytes:
     if not header.identifier_size:
         return b""
     return head.part(header.identifier_at, header.identifier_size, "an identifier").peek(0, _LONGEST_IDENTIFIER)
+
+
+def _is_compile_only(head: Span, header: _Header) -> bool:
+    pair = head.peek(header.options_at, _PAIR.size) if header.kind == PTX and header.options_at else b""
+    if len(pair) < _PAIR.size:
+        return False
+    offset, size = _PAIR.unpack(pair)
+    return not {b"--compile-only", b"-c"}.isdisjoint(head.peek(offset, min(size, _LONGEST_IDENTIFIER)).split())
 
 
 def _members(head: Span, header: _Header, group: Image, limits: Limits) -> Iterator[Image]:
@@ -173,6 +186,7 @@ def _members(head: Span, header: _Header, group: Image, limits: Limits) -> Itera
             flags=member.flags | group.flags,
             identifier=_identifier(rest, member),
             part=(member.size, member.size + member.payload_size),
+            is_compile_only=_is_compile_only(rest, member),
         )
         ends = [_ENTRY.size, member.identifier_at + member.identifier_size + 1]
         if member.options_at:

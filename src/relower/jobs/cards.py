@@ -1,7 +1,9 @@
 """The cards that a job is for."""
 
+import re
 import subprocess
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from relower.errors import Unavailable
@@ -18,24 +20,56 @@ SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 120: 99, 121: 99}
 # Cards that come in one package with their processor.
 PROCESSOR = {121: "aarch64"}
 
+# The newest PTX that each branch of the driver compiles. Source: the release history in NVIDIA's PTX manual.
+_NEWEST_PTX = {
+    520: (7, 8), 525: (8, 0), 530: (8, 1), 535: (8, 2), 545: (8, 3), 550: (8, 4), 555: (8, 5), 560: (8, 5),
+    565: (8, 6), 570: (8, 7), 575: (8, 8), 580: (9, 0),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Driver:
+    version: str
+
+    def compiles(self, ptx_version: tuple[int, int]) -> bool:
+        """A branch that is newer than the table is given the benefit of the doubt."""
+        branch = int(self.version.partition(".")[0])
+        return next((ptx_version <= newest for known, newest in _NEWEST_PTX.items() if known >= branch), True)
+
 
 def choose_targets(to: Targets) -> tuple[Machine, ...]:
     """Those named, else this machine's. Their order does not change an output."""
     names = [to] if isinstance(to, str | int) else list(to or [])
-    targets = {parse_target(str(name)) for name in names} or _in_this_machine()
+    targets = {parse_target(str(name)) for name in names} or set(targets_among(cards_here()))
     return tuple(sorted(targets, key=lambda target: target.sm))
 
 
-def _in_this_machine() -> set[Machine]:
-    # nvidia-smi comes with every driver, so porting needs no CUDA bindings.
-    query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+def cards_here() -> list[int]:
+    """Each kind of card in this machine, in the driver's order."""
+    found = re.findall(r"\b(\d{1,2})\.(\d)\b", _ask_the_driver("compute_cap"))
+    return list(dict.fromkeys(int(major + minor) for major, minor in found))
+
+
+def driver_here() -> Driver | None:
+    found = re.search(r"\b\d{3,4}(\.\d+)+", _ask_the_driver("driver_version"))
+    return Driver(found[0]) if found else None
+
+
+def targets_among(cards: list[int]) -> list[Machine]:
+    targets = [target for sm in cards for target in TARGETS if target.sm == sm]
     choices = f"name the card with --to ({', '.join(target.name for target in TARGETS)})"
-    try:
-        answer = subprocess.run(query, capture_output=True, text=True, check=True, timeout=60).stdout
-    except (OSError, subprocess.SubprocessError) as error:
-        raise Unavailable(f"no NVIDIA GPU was found in this machine; {choices}") from error
-    cards = sorted({"sm_" + capability.replace(".", "") for capability in answer.split()})
-    targets = {target for target in TARGETS if target.name in cards}
+    if not cards:
+        raise Unavailable(f"no NVIDIA GPU was found in this machine; {choices}")
     if not targets:
-        raise Unavailable(f"this machine has {', '.join(cards) or 'no GPU'}, which relower does not port to; {choices}")
+        names = ", ".join(f"sm_{sm}" for sm in cards)
+        raise Unavailable(f"this machine has {names}, which relower does not port to; {choices}")
     return targets
+
+
+def _ask_the_driver(fact: str) -> str:
+    # nvidia-smi comes with every driver, so porting needs no CUDA bindings.
+    query = ["nvidia-smi", f"--query-gpu={fact}", "--format=csv,noheader"]
+    try:
+        return subprocess.run(query, capture_output=True, text=True, check=True, timeout=60).stdout
+    except (OSError, subprocess.SubprocessError):
+        return ""

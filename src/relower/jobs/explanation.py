@@ -14,9 +14,10 @@ from relower.errors import BadInput, Reason, Refused
 from relower.jobs.names import counted, demangled, naming, shortened
 from relower.jobs.survey.gpu_files import GpuFile, in_wheel
 from relower.jobs.survey.inputs import expand
-from relower.jobs.survey.plan import plan, support
+from relower.jobs.survey.plan import plan
+from relower.jobs.survey.support import supports_of
 from relower.retarget import Explanation, explain
-from relower.sass.targets import Machine
+from relower.sass.targets import SOURCES, Machine
 
 _MOST_SUGGESTED = 5
 
@@ -52,11 +53,9 @@ def _files(path: Path, spool: Spool, limits: Limits) -> Iterator[GpuFile]:
 
 def _source_images(file: GpuFile, target: Machine) -> Iterator[Image]:
     """Those that a port would take first, even of a file that it would leave alone."""
-    chosen = plan(file, target, force=True).sources[:1]
-    for fatbin in file.binary.fatbins if file.binary else []:
-        found = support(fatbin, target, lambda _: None)
-        for sm in [sm for sm in chosen + found.sources if sm in found.sources][:1]:
-            yield from found.images(sm)
+    cards = [choice.card for choice in plan(file, target, force=True).choices] + [source.sm for source in SOURCES]
+    for support in supports_of(file, file.binary.fatbins if file.binary else [], target.sm, None):
+        yield from next(filter(None, map(support.loaded_by, cards)), []) if not support.product else []
 
 
 def _choose(names: list[str], part: str) -> str:

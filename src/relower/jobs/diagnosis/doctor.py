@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, field
@@ -14,8 +15,9 @@ from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
 from relower.errors import BadInput, Refused
-from relower.jobs.cards import PROCESSOR, choose_targets
-from relower.jobs.diagnosis.verdicts import Finding, Setting, Subject, Verdict, judge
+from relower.jobs.cards import PROCESSOR, cards_here, choose_targets, driver_here, targets_among
+from relower.jobs.diagnosis.remedies import Remedy
+from relower.jobs.diagnosis.verdicts import Finding, Setting, Subject, Verdict, judge, judge_other_card
 from relower.jobs.environment.packages import Environment, Package, in_package, processor_name
 from relower.jobs.names import naming
 from relower.jobs.survey.advice import needed_libraries
@@ -29,6 +31,17 @@ FORMAT = 1
 
 _TORCH_LIBRARY = re.compile(r"(lib)?(torch|c10)_cuda.*")
 _TORCH_CODE = re.compile(r"(.*/)?(lib)?torch_cuda[^/]*")
+_TORCH_NOTES = {
+    None: "must run on the card too, or be ported as well",
+    Verdict.PORTABLE: "needs porting as well",
+    Verdict.CANNOT_HELP: "does not run on this card",
+}
+
+
+@dataclass
+class CardDiagnosis:
+    target: str
+    packages: list[Finding] = field(default_factory=list)
 
 
 @dataclass
@@ -37,6 +50,7 @@ class Diagnosis:
     python: str | None  # the environment that was read, if no files were given
     packages: list[Finding] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)  # about what could not be read
+    other_cards: list[CardDiagnosis] = field(default_factory=list)  # in the machine, if no target was named
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, "version": __version__, **asdict(self)}, indent=1) + "\n"
@@ -50,34 +64,51 @@ def doctor(
     limits: Mapping[str, int] | None = None,
 ) -> Diagnosis:
     """Give a verdict on each file or wheel in `path`, or else on each package of an environment that has GPU code."""
-    target, paths = choose_targets(to)[-1], as_paths(path)
+    return examine(as_paths(path), to, os.fspath(python) if python else None, Limits().changed(limits or {})).diagnosis
+
+
+def examine(paths: list[Path], to: str | int | None, python: str | None, limits: Limits) -> "Examination":
+    cards = cards_here()
+    targets = choose_targets(to)[-1:] if to else targets_among(cards)
     environment = Environment.of(python) if python or not paths else None
-    diagnosis = Diagnosis(target.name, environment.python if environment and not paths else None)
-    if environment:
-        setting = Setting(target, environment.processor, environment.version)
-    else:
-        setting = Setting(target, PROCESSOR.get(target.sm) or processor_name(platform.machine()), None)
-    examination = _Examination(diagnosis, setting, Limits().changed(limits or {}))
+    driver = driver_here() if targets[0].sm in cards else None  # a named card may be in another machine
+    settings = [
+        Setting(
+            target,
+            environment.processor if environment else PROCESSOR.get(target.sm) or processor_name(platform.machine()),
+            environment.version if environment else None,
+            python,
+            driver,
+            tuple(each.name for each in targets),
+        )
+        for target in targets
+    ]
+    others = [] if to else [sm for sm in cards if all(sm != target.sm for target in targets)]
+    examination = Examination(settings, others, environment.python if environment and not paths else None, limits)
     for given in paths:
         examination.read_path(given)
     for package in environment.packages() if environment and not paths else []:
-        examination.read_package(package, ["--python", os.fspath(python)] if python else [])
+        examination.read_package(package)
     examination.link_to_torch()
-    return diagnosis
+    return examination
 
 
-class _Examination:
-    def __init__(self, diagnosis: Diagnosis, setting: Setting, limits: Limits) -> None:
-        self._diagnosis, self._setting, self._limits = diagnosis, setting, limits
-        self._torch_users: list[Finding] = []
+class Examination:
+    def __init__(self, settings: list[Setting], other_cards: list[int], python: str | None, limits: Limits) -> None:
+        self._settings, self._other_cards, self._limits = settings, other_cards, limits
+        sms = [setting.target.sm for setting in settings] + other_cards
+        self._cards = {sm: CardDiagnosis(f"sm_{sm}") for sm in sms}
+        self._torch_users: set[str] = set()
+        first, *others = self._cards.values()
+        self.diagnosis = Diagnosis(first.target, python, first.packages, other_cards=others)
+        self.remedies: dict[str, list[Remedy]] = defaultdict(list)  # by the name of each finding, the best first
 
-    def read_package(self, package: Package, python_arguments: list[str]) -> None:
+    def read_package(self, package: Package) -> None:
         with self._noting_errors(package.name):
             names = package.files()
             files = list(in_package(package, names, self._limits))
             sources = read_sources(_python_files((name, package.site / name) for name in names), self._limits)
-            arguments = ["--installed", package.name, *python_arguments]
-            self._judge(Subject(package.name, package.version, files, sources, arguments, package.name))
+            self._judge(Subject(package.name, package.version, files, sources, package.name, is_installed=True))
 
     def read_path(self, path: Path) -> None:
         inputs = []
@@ -89,19 +120,16 @@ class _Examination:
 
     def link_to_torch(self) -> None:
         """An extension cannot work until the torch under it does."""
-        torch = next((each for each in self._diagnosis.packages if any(map(_TORCH_CODE.fullmatch, each.files))), None)
-        for user in (each for each in self._torch_users if each is not torch):
-            if torch is None:
-                user.notes.append("it is built against torch, which must run on the card too, or be ported as well")
-            elif torch.verdict == Verdict.PORTABLE:
-                user.notes.append("it is built against torch, which needs porting as well")
-            elif torch.verdict == Verdict.CANNOT_HELP:
-                user.notes.append("it is built against torch, which does not run on this card")
+        for findings in (self._cards[setting.target.sm].packages for setting in self._settings):
+            torch = next((each for each in findings if any(map(_TORCH_CODE.fullmatch, each.files))), None)
+            for user in (each for each in findings if each.name in self._torch_users and each is not torch):
+                if note := _TORCH_NOTES.get(torch.verdict if torch else None):
+                    user.notes.append(f"it is built against torch, which {note}")
 
     def _subject(self, source: Input, spool: Spool) -> Subject:
         name = source.name
         if source.path.suffix == ".py":
-            return Subject(name, None, [], read_sources(_python_files([(name, source.path)]), self._limits), [name])
+            return Subject(name, None, [], read_sources(_python_files([(name, source.path)]), self._limits))
         try:
             opened = source.open(self._limits)
         except Refused as refusal:
@@ -109,14 +137,20 @@ class _Examination:
         if isinstance(opened, Wheel):
             files = list(in_wheel(opened, spool, self._limits))
             sources = read_sources(opened.sources(), self._limits)
-            return Subject(name, str(opened.name.version), files, sources, [name], opened.name.name)
-        return Subject(name, None, [opened] if opened else [], Sources(), [name])
+            return Subject(name, str(opened.name.version), files, sources, opened.name.name)
+        return Subject(name, None, [opened] if opened else [], Sources())
 
     def _judge(self, subject: Subject) -> None:
-        if finding := judge(subject, self._setting):
-            self._diagnosis.packages.append(finding)
-            if any(map(_TORCH_LIBRARY.fullmatch, needed_libraries(subject.files))):
-                self._torch_users.append(finding)
+        for setting in self._settings:
+            if judgement := judge(subject, setting):
+                self._cards[setting.target.sm].packages.append(judgement.finding)
+                known = self.remedies[subject.name]
+                known += [remedy for remedy in judgement.remedies if remedy not in known]
+        for sm in self._other_cards:
+            if finding := judge_other_card(subject, sm, self._settings[0].driver):
+                self._cards[sm].packages.append(finding)
+        if any(map(_TORCH_LIBRARY.fullmatch, needed_libraries(subject.files))):
+            self._torch_users.add(subject.name)
 
     @contextmanager
     def _noting_errors(self, name: str) -> Iterator[None]:
@@ -124,7 +158,7 @@ class _Examination:
             with naming(name):
                 yield
         except (BadInput, Refused) as error:
-            self._diagnosis.errors.append(str(error))
+            self.diagnosis.errors.append(str(error))
 
 
 def _python_files(files: Iterable[tuple[str, Path]]) -> Iterator[tuple[str, bytes]]:

@@ -3,16 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cache
+from functools import partial
 
 from packaging.utils import canonicalize_name
 
+from relower.containers.bodies import Body
 from relower.containers.fatbin import CUBIN, PTX, Image
-from relower.jobs.names import command_line, counted
+from relower.jobs.cards import Driver
+from relower.jobs.diagnosis.remedies import PortFile, PortInPlace, Remedy, Upgrade, UpgradeDriver, UpgradeLibrary
+from relower.jobs.names import counted
 from relower.jobs.survey.advice import nvidia_needs, warnings
 from relower.jobs.survey.gpu_files import GpuFile
-from relower.jobs.survey.plan import Author, Plan, Status, architectures, author_of, plan, runs_on
+from relower.jobs.survey.plan import Plan, Status, plan
 from relower.jobs.survey.python_source import Sources
+from relower.jobs.survey.support import architectures, runs_on, supports_of
 from relower.sass.targets import Machine
 
 __all__ = ["Finding", "Verdict"]
@@ -42,6 +46,7 @@ class Finding:
     files: list[str] = field(default_factory=list)
     nvidia_libraries: list[str] = field(default_factory=list)  # that must support the card themselves
     notes: list[str] = field(default_factory=list)
+    traps: int = 0  # kernels that a partial port refused
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,8 @@ class Subject:
     version: str | None
     files: list[GpuFile]
     sources: Sources
-    port_arguments: list[str]
     project: str = ""  # its name as a package
+    is_installed: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,45 +64,69 @@ class Setting:
     target: Machine
     processor: str
     python: tuple[int, int] | None
+    named_python: str | None = None  # as the user gave it
+    driver: Driver | None = None
+    all_targets: tuple[str, ...] = ()  # the machine's, if it has several: one port serves them all
 
 
-def judge(subject: Subject, setting: Setting) -> Finding | None:
+@dataclass(frozen=True)
+class Judgement:
+    finding: Finding
+    remedies: list[Remedy] = field(default_factory=list)
+
+
+def judge(subject: Subject, setting: Setting) -> Judgement | None:
     target = setting.target
-    own = [plan(file, target, author=_sampled_author(file)) for file in subject.files if not file.product]
-    embedded = [plan(file, target) for file in subject.sources.embedded]
-    closed = {file.name: verdict for file in subject.files if file.product and (verdict := _of_closed(file, target))}
-    plans = [each for each in own + embedded if each.status != Status.NO_GPU_CODE]
+    planned = partial(plan, target=target, driver=setting.driver, quick=True)
+    own = [planned(file) for file in subject.files if not file.product]
+    embedded = [planned(file) for file in subject.sources.embedded]
+    nvidias = [file for file in subject.files if file.product and _images(file)]
+    nvidias += [each.file for each in own if each.status == Status.CLOSED]
+    closed = {file.name: _of_closed(_images(file), target.sm) for file in nvidias}
+    plans = [each for each in own + embedded if each.status not in (Status.NO_GPU_CODE, Status.CLOSED)]
     if not plans and not closed:
         return None
-    verdict, detail = _of_processor(subject, setting) or (
-        _of_own(plans) if plans else _of_nvidia(subject, closed, target)
-    )
     names = list(dict.fromkeys([*(each.file.name for each in plans), *closed]))
-    finding = Finding(subject.name, subject.version, verdict, detail, files=names)
-    if _of_processor(subject, setting) or not plans:
-        return finding
-    notes = [*_file_notes(subject, plans, finding), *_source_notes(subject, embedded, verdict)]
+    found = partial(Finding, subject.name, subject.version, files=names)
+    if foreign := _of_processor(subject, setting):
+        return Judgement(found(*foreign))
+    if not plans:
+        products = {file.product for file in nvidias if file.product}.union(*(each.products for each in own))
+        upgrade = UpgradeLibrary(tuple(sorted(products)), _FIRST_CUDA[target.sm])
+        verdict, detail = _of_nvidia(upgrade, closed, target)
+        return Judgement(found(verdict, detail), [] if verdict == Verdict.NATIVE else [upgrade])
+    finding = _counting_traps(found(*_of_own(plans)), plans)
+    notes = [*_file_notes(subject, plans, finding), *_source_notes(subject, embedded, finding.verdict)]
     notes += [f"{name} has no code for {target.name}" for name in closed if closed[name] == Verdict.CANNOT_HELP]
-    if verdict in (Verdict.PORTABLE, Verdict.CANNOT_HELP):
-        notes += _upgrade(subject, setting)
-    return replace(
+    upgrades: list[Remedy] = []
+    if finding.verdict in (Verdict.PORTABLE, Verdict.CANNOT_HELP):
+        upgrades += _upgrades(subject, setting, plans)
+    port = _port(subject, own, setting) if finding.verdict == Verdict.PORTABLE else None
+    finding = replace(
         finding,
-        command=_command(subject, own, target) if verdict == Verdict.PORTABLE else None,
-        nvidia_libraries=nvidia_needs(subject.files),
-        notes=list(dict.fromkeys(notes)),
+        command=str(port) if port else None,
+        nvidia_libraries=nvidia_needs(subject.files, own),
+        notes=list(dict.fromkeys([*notes, *map(str, upgrades)])),
     )
+    return Judgement(finding, [*upgrades, port] if port else upgrades)
 
 
-def _sampled_author(file: GpuFile) -> Author:
-    """To tell who wrote an image it must be unpacked. A library is ported whole, so its smallest speaks for all."""
-
-    @cache
-    def of_architecture(sm: int) -> str | None:
+def judge_other_card(subject: Subject, sm: int, driver: Driver | None) -> Finding | None:
+    """For a card in the machine that relower does not port to."""
+    files = [file for file in subject.files + subject.sources.embedded if file.binary and _images(file)]
+    verdicts = {_of_closed(_images(file), sm) for file in files if file.product}
+    for file in (file for file in files if not file.product):
         assert file.binary
-        cubins = [image for image in _images(file) if image.kind == CUBIN and image.sm == sm]
-        return author_of(file.binary)(min(cubins, key=lambda image: image.size))
-
-    return lambda image: of_architecture(image.sm)
+        supports = supports_of(file, file.binary.fatbins + file.binary.strays, sm, driver)
+        verdicts |= {Verdict.NATIVE if each.is_native else Verdict.PTX for each in supports if each.runs}
+    details = {
+        Verdict.PTX: f"the driver compiles its PTX for sm_{sm}",
+        Verdict.NATIVE: f"it has code for sm_{sm}",
+        Verdict.CANNOT_HELP: f"it has no code for sm_{sm}, which relower does not port to",
+    }
+    verdict = next(each for each in details if each in verdicts or each == Verdict.CANNOT_HELP)
+    names = list(dict.fromkeys(file.name for file in files))
+    return Finding(subject.name, subject.version, verdict, details[verdict], files=names) if files else None
 
 
 def _images(file: GpuFile) -> list[Image]:
@@ -105,11 +134,9 @@ def _images(file: GpuFile) -> list[Image]:
     return [image for fatbin in fatbins for image in fatbin.images]
 
 
-def _of_closed(file: GpuFile, target: Machine) -> Verdict | None:
+def _of_closed(images: list[Image], sm: int) -> Verdict:
     """These keep kernels for one generation in fatbins of their own, so any image for the card counts."""
-    kinds = {image.kind for image in _images(file) if runs_on(image, target)}
-    if not _images(file):
-        return None
+    kinds = {image.kind for image in images if runs_on(image, sm)}
     return Verdict.NATIVE if CUBIN in kinds else Verdict.PTX if PTX in kinds else Verdict.CANNOT_HELP
 
 
@@ -121,9 +148,8 @@ def _of_processor(subject: Subject, setting: Setting) -> tuple[Verdict, str] | N
     return None
 
 
-def _of_nvidia(subject: Subject, closed: dict[str, Verdict], target: Machine) -> tuple[Verdict, str]:
-    products = " and ".join(sorted({file.product or "" for file in subject.files if file.name in closed}))
-    upgrade = f"a release for CUDA {_FIRST_CUDA[target.sm]} or later"
+def _of_nvidia(upgrade: UpgradeLibrary, closed: dict[str, Verdict], target: Machine) -> tuple[Verdict, str]:
+    products = " and ".join(upgrade.products)
     if Verdict.NATIVE in closed.values():
         return Verdict.NATIVE, f"NVIDIA's {products} has code for {target.name}"
     if Verdict.PTX in closed.values():
@@ -139,32 +165,58 @@ def _of_own(plans: list[Plan]) -> tuple[Verdict, str]:
         if any(support.ours for each in due for support in each.work):
             return Verdict.PORTABLE, "an older relower ported it; porting again replaces that code"
         return Verdict.PORTABLE, f"{counted(len(due), 'file')} with {have}"
-    for status, verdict in ((Status.REFUSED, Verdict.CANNOT_HELP), (Status.PTX, Verdict.PTX)):
-        if status in first:
-            return verdict, first[status].detail
+    if Status.REFUSED in first:
+        return Verdict.CANNOT_HELP, first[Status.REFUSED].detail
+    if stuck := sum(len(each.stuck_strays) for each in plans):
+        fate = f"cannot be moved, and will not run on {plans[0].target.name}"
+        return Verdict.CANNOT_HELP, f"{counted(stuck, 'fatbin')} with no wrapper {fate}"
+    if Status.PTX in first:
+        return Verdict.PTX, first[Status.PTX].detail
     if Status.NATIVE in first:
         return Verdict.NATIVE, first[Status.NATIVE].detail
     return Verdict.CANNOT_HELP, f"{plans[0].detail}; a port does not help"
 
 
-def _command(subject: Subject, plans: list[Plan], target: Machine) -> str | None:
-    due = [each for each in plans if each.status == Status.PORTED]
-    words = ["relower", "port", *subject.port_arguments, "--to", target.name]
-    if any(each.status == Status.REFUSED or each.left_out for each in plans):
-        words.append("--partial")
-    if any(each.file.binary and each.file.binary.host and each.file.binary.host.is_signed for each in due):
-        words.append("--remove-signature")
-    return command_line(*words) if due else None
+def _counting_traps(finding: Finding, plans: list[Plan]) -> Finding:
+    supports = [support for each in plans for support in each.supports]
+    bodies = [body for each in supports for image in each.ours for body in each.file.contents.kernels(image).values()]
+    if not (traps := bodies.count(Body.REFUSED)):
+        return finding
+    detail = f"{finding.detail}; a trap stands in for {traps:,} of its {counted(len(bodies), 'ported kernel')}"
+    is_futile = finding.verdict == Verdict.NATIVE and max(bodies) <= Body.EMPTY
+    return replace(finding, verdict=Verdict.CANNOT_HELP if is_futile else finding.verdict, detail=detail, traps=traps)
+
+
+def _port(subject: Subject, plans: list[Plan], setting: Setting) -> PortInPlace | PortFile | None:
+    if not (due := [each for each in plans if each.status == Status.PORTED]):
+        return None
+    kind = partial(PortInPlace, python=setting.named_python) if subject.is_installed else PortFile
+    return kind(
+        subject.name,
+        targets=setting.all_targets or (setting.target.name,),
+        partial=any(each.status == Status.REFUSED for each in plans) or any(each.choices[0].left_out for each in due),
+        force=any(map(_waits_for_driver, due)),  # a port's result does not depend on the machine's driver
+        remove_signature=any(each.file.is_signed for each in due),
+    )
+
+
+def _waits_for_driver(plan: Plan) -> bool:
+    return any(each.driver and not each.runs and replace(each, driver=None).runs for each in plan.supports)
 
 
 def _file_notes(subject: Subject, plans: list[Plan], finding: Finding) -> Iterator[str]:
     files: dict[str, list[str]] = {}
     for each in plans:
         is_odd = each.status in (Status.REFUSED, Status.UNSUPPORTED) and each.detail not in finding.detail
-        for remark in [each.detail] * is_odd + warnings(each):
+        for remark in [each.detail] * is_odd + warnings(each) + list(_older_ptx(each)):
             files.setdefault(remark, []).append(each.file.name)
     for remark, names in files.items():
         yield remark if names == [subject.name] else f"{_some(names)}: {remark}"
+
+
+def _older_ptx(plan: Plan) -> Iterator[str]:
+    if plan.work and all(each.ptx and not each.hollow_kernels(images) for each, images in plan.work.items()):
+        yield "it may run through older PTX, in which no kernel is a stub; try that first, and compare the results"
 
 
 def _source_notes(subject: Subject, embedded: list[Plan], verdict: Verdict) -> Iterator[str]:
@@ -178,11 +230,10 @@ def _some(names: list[str]) -> str:
     return names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
 
 
-def _upgrade(subject: Subject, setting: Setting) -> Iterator[str]:
+def _upgrades(subject: Subject, setting: Setting, plans: list[Plan]) -> Iterator[Remedy]:
+    if setting.driver and any(map(_waits_for_driver, plans)):
+        yield UpgradeDriver(setting.driver.version)
     if canonicalize_name(subject.project) in _TORCH_FAMILY:
         release, python = _FIRST_TORCH[setting.target.sm]
-        cure = f"torch {release} or later, built for CUDA {_FIRST_CUDA[setting.target.sm]} or later, supports this card"
-        if setting.python and setting.python < python:
-            yield f"upgrading is the better cure, but needs Python {python[0]}.{python[1]} or later: {cure}"
-        else:
-            yield f"upgrading is the better cure, unless a pin holds you back: {cure}"
+        is_too_old = setting.python is not None and setting.python < python
+        yield Upgrade("torch", release, _FIRST_CUDA[setting.target.sm], python if is_too_old else None)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
+from relower.containers.fatbin import Image
 from relower.containers.span import Spool
 from relower.errors import BadInput, Reason, Refused
 from relower.jobs.names import counted, naming
@@ -16,8 +17,9 @@ from relower.jobs.porting.rewriting import Rewrite, rewrite
 from relower.jobs.porting.translator import Task, Translator
 from relower.jobs.progress import Progress
 from relower.jobs.survey.advice import nvidia_needs
+from relower.jobs.survey.choice import Choice
 from relower.jobs.survey.gpu_files import GpuFile
-from relower.jobs.survey.plan import Plan, Status, Support, plan
+from relower.jobs.survey.plan import Plan, Status, plan
 from relower.sass.targets import Machine
 
 
@@ -59,13 +61,11 @@ class Porter:
 
     def carry_out(self, input_name: str, plans: list[Plan]) -> list[Rewrite]:
         """Port what the plans ask for, and report on every file. Raises Refused if nothing may be written."""
-        self._translator.prepare(
-            task for each in plans if each.work for task in _tasks(each, each.work, each.sources[0])
-        )
+        self._translator.prepare(task for each in plans if each.choices for task in _tasks(each, each.choices[0]))
         results = []
         for each in plans:
             with _naming_member(input_name, each.file):
-                results.append(self._translate(each) if each.work else Result(each, None, {}))
+                results.append(self._translate(each) if each.work else Result(each))
         for result in results:
             result.add_to(self.report, input_name)
         self._refuse_if_incomplete(input_name, results)
@@ -75,7 +75,7 @@ class Porter:
             with _naming_member(input_name, same_file[0].plan.file):
                 rewrites += rewrite(same_file, self.options)
         if rewrites:
-            products = {*self.report.nvidia_libraries, *nvidia_needs([each.file for each in plans])}
+            products = {*self.report.nvidia_libraries, *nvidia_needs([each.file for each in plans], plans)}
             self.report.nvidia_libraries = sorted(products, key=str.lower)
         return rewrites
 
@@ -83,8 +83,7 @@ class Porter:
         if file.product:
             return Plan(file, target, Status.CLOSED, f"NVIDIA's {file.product}, which must support the card itself")
         draft = plan(file, target, force=self.options.force)
-        is_signed = file.binary and file.binary.host and file.binary.host.is_signed
-        if draft.work and is_signed and not self.options.remove_signature:
+        if draft.work and file.is_signed and not self.options.remove_signature:
             detail = "it is signed, and a port breaks the signature; --remove-signature allows that"
             return Plan(file, target, Status.REFUSED, detail, Reason.SIGNED)
         may_be_forced = draft.status == Status.PTX or any(each.ours for each in draft.supports)
@@ -93,28 +92,34 @@ class Porter:
         return draft
 
     def _translate(self, plan: Plan) -> Result:
-        """From the preferred source, unless that has refusals and another has none."""
-        first = self._from_source(plan, plan.sources[0])
-        failed = [each for each in plan.work if not self._is_clean(_tasks(plan, [each], plan.sources[0]))]
+        """For the preferred card, unless that has refusals and another has none."""
+        first = self._from_choice(plan, plan.choices[0])
+        failed = [each for each, images in plan.work.items() if not self._is_clean(images, plan.target)]
         failed.sort(key=lambda each: len(each.fatbin.span))
-        for source in plan.sources[1:] if failed else []:
+        for choice in plan.choices[1:] if failed and not first.is_clean else []:
             # The trial stops at the first refusal, so one in vain costs little.
-            if self._is_clean(_tasks(plan, failed, source)) and (other := self._from_source(plan, source)).is_clean:
+            trial = [image for each in failed for image in choice.work.get(each, [])]
+            if (
+                choice.work
+                and self._is_clean(trial, plan.target)
+                and (other := self._from_choice(plan, choice)).is_clean
+            ):
                 return other
         return first
 
-    def _from_source(self, plan: Plan, source: int) -> Result:
-        tasks = _tasks(plan, plan.work, source)
+    def _from_choice(self, plan: Plan, choice: Choice) -> Result:
+        tasks = _tasks(plan, choice)
         self._translator.prepare(tasks)
-        return Result(plan, source, {task.image: self._translator.result(task) for task in tasks})
+        return Result.of(plan, choice, {task.image: self._translator.result(task) for task in tasks})
 
-    def _is_clean(self, tasks: list[Task]) -> bool:
-        return all(self._translator.result(task).is_clean for task in tasks)
+    def _is_clean(self, images: list[Image], target: Machine) -> bool:
+        return all(self._translator.result(Task(image, target)).is_clean for image in images)
 
     def _refuse_if_incomplete(self, input_name: str, results: list[Result]) -> None:
         refusals = [(result.plan.file, refusal) for result in results for refusal in result.refusals]
         has_output = any(result.new_images for result in results)
-        if refusals and not (self.options.partial and has_output):
+        can_go_on = has_output or any(result.spares_the_file for result in results)
+        if refusals and not (self.options.partial and can_go_on):
             file, first = refusals[0]
             others = f", and {counted(len(refusals) - 1, 'more refusal')}" if len(refusals) > 1 else ""
             way_out = "; --partial ports the rest" if has_output else ""
@@ -124,13 +129,13 @@ class Porter:
         plans = [result.plan for result in results]
         served = {each.target for each in plans if each.status in (Status.NATIVE, Status.PTX)}
         for each in plans:
-            if each.status == Status.UNSUPPORTED and each.reason and each.target not in served and not has_output:
+            if each.status == Status.UNSUPPORTED and each.reason and each.target not in served and not can_go_on:
                 with _naming_member(input_name, each.file):
                     raise Refused(each.reason, each.detail)
 
 
-def _tasks(plan: Plan, supports: list[Support], source: int) -> list[Task]:
-    return [Task(image, plan.target) for support in supports for image in support.images(source)]
+def _tasks(plan: Plan, choice: Choice) -> list[Task]:
+    return [Task(image, plan.target) for image in choice.images]
 
 
 def _naming_member(input_name: str, file: GpuFile) -> AbstractContextManager[None]:

@@ -7,7 +7,7 @@ from relower.containers.kinds import Kind
 from relower.containers.span import Piece
 from relower.jobs.porting.options import Options
 from relower.jobs.porting.results import Result
-from relower.jobs.survey.plan import runs_on
+from relower.jobs.survey.support import runs_on
 from relower.sass.targets import Machine
 
 
@@ -45,8 +45,8 @@ def _only_for(targets: tuple[Machine, ...], entries: list[Entry], added: set[int
     images = [image for entry in entries for image in entry.images]
 
     def is_wanted(image: Image, target: Machine) -> bool:
-        has_cubin = target.sm in added or any(other.kind == CUBIN and runs_on(other, target) for other in images)
-        return runs_on(image, target) and not (image.kind == PTX and has_cubin)
+        has_cubin = target.sm in added or any(other.kind == CUBIN and runs_on(other, target.sm) for other in images)
+        return runs_on(image, target.sm) and not (image.kind == PTX and has_cubin)
 
     wanted = {image for image in images if not image.is_readable or any(is_wanted(image, each) for each in targets)}
     kept = [entry for entry in entries if wanted.intersection(entry.images)]

@@ -1,13 +1,18 @@
-"""What may still go wrong with a file after a port, as far as its headers and strings show."""
+"""What may still go wrong with a file after a port, as far as its images and strings show."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from relower.containers.binary import Binary
-from relower.containers.fatbin import PTX
+from relower.containers.bodies import Body
 from relower.jobs.cards import PROCESSOR, SHARED_KIB
-from relower.jobs.names import counted
+from relower.jobs.names import counted, demangled, shortened
+from relower.jobs.survey.choice import Choice
 from relower.jobs.survey.gpu_files import GpuFile, nvidia_product
-from relower.jobs.survey.plan import Plan, Status, architectures, runs_on, support
+from relower.jobs.survey.plan import Plan, Status
+from relower.jobs.survey.support import architectures
+
+_MOST_NAMED = 5
 
 # Left in a library by the usual checks of a card's generation, mostly as the text of a failed assertion.
 _GENERATION_CHECKS = (b"is_sm8", b"only supports Ampere", b"Unsupported GPU arch", b"Unsupported compute capability")
@@ -27,10 +32,31 @@ def warnings(plan: Plan) -> list[str]:
     return found
 
 
-def nvidia_needs(files: list[GpuFile]) -> list[str]:
+def empty_kernels(choice: Choice) -> Iterator[str]:
+    """Host code that asks for the card's generation may launch them on a newer card, and they then do nothing."""
+    homes: Counter[str] = Counter()
+    elsewhere = []
+    for support, images in choice.work.items():
+        contents = support.file.contents
+        for name in (name for name, body in contents.in_all(images).items() if body == Body.EMPTY):
+            if all(contents.kernels(image).get(name, Body.EMPTY) == Body.EMPTY for image in support.sources):
+                homes[demangled(name)] += 1
+            else:
+                elsewhere.append(demangled(name))
+    everywhere = [name for name, count in homes.items() if count == 1 or not name.endswith("()")]  # the rest are probes
+    for names, where in ((everywhere, "every source"), (elsewhere, f"the code that an sm_{choice.card} card loads")):
+        if names:
+            some = "; ".join(map(shortened, names[:_MOST_NAMED]))
+            if len(names) > _MOST_NAMED:
+                some += f"; and {len(names) - _MOST_NAMED:,} more, which --report marks as stubs"
+            yield f"{counted(len(names), 'kernel')} empty in {where}, which host code may pick on a newer card: {some}"
+
+
+def nvidia_needs(files: list[GpuFile], plans: list[Plan]) -> list[str]:
     """NVIDIA's libraries that come with these files or that they link against. Each must support the card itself."""
     names = [file.name for file in files] + needed_libraries(files)
-    return sorted({product for name in names if (product := nvidia_product(name))}, key=str.lower)
+    static = {product for each in plans for product in each.products}
+    return sorted(static | {product for name in names if (product := nvidia_product(name))}, key=str.lower)
 
 
 def needed_libraries(files: list[GpuFile]) -> list[str]:
@@ -41,27 +67,35 @@ def _about_other_code(plan: Plan, binary: Binary) -> Iterator[str]:
     unread = sum(not image.is_readable for fatbin in binary.fatbins for image in fatbin.images)
     if unread:
         yield f"{counted(unread, 'image')} of LTO IR or of an unknown kind left unread"
-    if plan.status not in (Status.PORTED, Status.NATIVE, Status.PTX):
+    if plan.status == Status.CLOSED:
         return
-    idle = [each for each in plan.supports if not each.runs and not (each.sources and plan.status == Status.PORTED)]
-    if idle:
-        yield f"{counted(len(idle), 'fatbin')} with only {architectures(idle)} will not run on {plan.target.name}"
-    strays = [support(fatbin, plan.target, lambda _: None) for fatbin in binary.strays]
-    if stuck := sum(bool(stray.sources) and not stray.runs for stray in strays):
-        yield f"{counted(stuck, 'fatbin')} with no wrapper cannot be moved, and will not run on {plan.target.name}"
+    card = plan.target.name
+    if plan.prebuilt:
+        stuck = sum(not each.theirs and not each.ptx for each in plan.prebuilt)
+        left = f"{counted(len(plan.prebuilt), 'fatbin')} of NVIDIA's {' and '.join(plan.products)} left alone"
+        yield f"linked statically: {left}" + f", {stuck:,} with no code for {card}" * bool(stuck)
+    if binary.bare_cubins:
+        names = ", ".join(f"sm_{sm}" for sm in sorted(set(binary.bare_cubins)))
+        fate = f"none runs on {card}" if plan.stuck_cubins else "host code picks among them"
+        yield f"{counted(len(binary.bare_cubins), 'bare cubin')} ({names}) outside any fatbin cannot be ported; {fate}"
+    if plan.stuck_strays:
+        yield f"{counted(len(plan.stuck_strays), 'fatbin')} with no wrapper cannot be moved, and will not run on {card}"
+    idle = [each for each in plan.supports if each not in plan.work and not each.runs]
+    if idle and plan.status in (Status.PORTED, Status.NATIVE, Status.PTX):
+        yield f"{counted(len(idle), 'fatbin')} with only {architectures(idle)} will not run on {card}"
+    yield from dict.fromkeys(fault for each in plan.supports + plan.strays if (fault := each.ptx_fault))
 
 
 def _about_ptx(plan: Plan) -> Iterator[str]:
-    images = [image for each in plan.work if not each.has_ptx for image in each.fatbin.images]
-    if old := [image for image in images if image.kind == PTX and runs_on(image, plan.target)]:
-        newest = max(old, key=lambda image: image.sm)
+    if old := [each.ptx for each, images in plan.work.items() if each.ptx and each.ptx_is_older(images)]:
+        newest = max(map(plan.file.contents.ptx, old), key=lambda ptx: ptx.sm)
         yield f"its PTX ({newest.name}) is older than its machine code and may hold stubs, so it is not relied on"
 
 
 def _about_host_code(plan: Plan, binary: Binary) -> Iterator[str]:
     if binary.host is None:
         return
-    target, source = plan.target, plan.sources[0]
+    target, source = plan.target, max((image.sm for image in plan.choices[0].images), key=SHARED_KIB.__getitem__)
     if PROCESSOR.get(target.sm, binary.host.processor) != binary.host.processor:
         yield f"it is built for {binary.host.processor}, and {target.name} comes only with {PROCESSOR[target.sm]}"
     found = binary.mentions(_GENERATION_CHECKS + _ASKS_FOR_SHARED)

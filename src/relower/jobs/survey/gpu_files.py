@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from relower.containers.binary import Binary, read_if_gpu_code
@@ -12,6 +12,7 @@ from relower.containers.span import Span, Spool
 from relower.containers.wheel import Wheel
 from relower.errors import BadInput, Reason, Refused
 from relower.jobs.names import naming
+from relower.jobs.survey.contents import Contents
 
 _NVIDIA = {
     "cuBLAS": "cublas(Lt)?|nvblas",
@@ -48,10 +49,15 @@ class GpuFile:
     name: str  # inside its wheel or package, or as it was given
     binary: Binary | None
     obstacle: Refused | None = None  # why it cannot be ported, whatever its kernels are
+    contents: Contents = field(default_factory=Contents, compare=False)
 
     @property
     def product(self) -> str | None:
         return nvidia_product(self.name)
+
+    @property
+    def is_signed(self) -> bool:
+        return bool(self.binary and self.binary.host and self.binary.host.is_signed)
 
 
 def found_file(name: str, span: Span, limits: Limits) -> GpuFile | None:
