@@ -69,7 +69,7 @@ selftest-kernels: .venv/installed
 
 # A fault spoils the card for the rest of the process, so the first failure ends the run.
 test-gpu: .venv/installed
-	$(BIN)/python -m pytest --exitfirst tests/emulate/sass/test_cpm_kernels.py -k on_the_gpu
+	$(BIN)/python -m pytest --exitfirst --may-skip=none -m gpu tests/emulate/sass/test_cpm_kernels.py
 
 corpus: .venv/installed
 	$(BIN)/python -m tools.coverage

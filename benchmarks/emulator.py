@@ -8,8 +8,8 @@ import timeit
 
 import numpy as np
 
+from relower.device import Call
 from relower.emulate.sass import Emulator
-from relower.jobs.devices import Call
 from relower.retarget import retarget
 from relower.sass.targets import SM120
 from tools import random_kernels, random_source

@@ -9,9 +9,9 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from relower.device import Argument, Call
 from relower.emulate.sass import Emulator
 from relower.errors import Refused
-from relower.jobs.devices import Argument, Call
 from relower.jobs.porting.checked import checked_port
 from relower.sass.targets import SM90, SM120
 from tools import wide_ptx

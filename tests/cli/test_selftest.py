@@ -74,6 +74,36 @@ def test_one_failure_does_not_hide_the_rest(tmp_path, fate, detail):
     assert report["cases"][0]["detail"].startswith("sm_86-abi7: ") and detail in report["cases"][0]["detail"]
 
 
+@pytest.mark.parametrize(
+    ("quirk", "statuses", "detail"),
+    [
+        (
+            "no-bare-ports",
+            ["failed", "passed"],
+            "it loads only in a fatbin (cuModuleLoadData",
+        ),
+        ("no-ptx", ["passed", "passed"], "the driver does not build the PTX"),
+        ("own-ptx-version", ["failed", "passed"], "its PTX version is 90, not 80"),
+    ],
+)
+def test_what_a_driver_dislikes_hides_no_case_about_code(tmp_path, quirk, statuses, detail):
+    done, report = on_standin(tmp_path, 90, "bare-cubin", "jump-table", STANDIN_ROUNDS="2", STANDIN_QUIRK=quirk)
+    assert [case["status"] for case in report["cases"]] == statuses
+    assert [len(case["runs"]) for case in report["cases"]] == [5, 9]
+    assert detail in done.stdout
+
+
+def test_a_load_error_hides_no_other_build(tmp_path):
+    _, report = on_standin(tmp_path, 90, "fatbin-lazy", STANDIN_ROUNDS="1", STANDIN_QUIRK="no-first-port")
+    assert [run["status"] for run in report["cases"][0]["runs"]] == ["passed", "failed", "passed"]
+
+
+def test_the_emulator_as_the_reference_still_finds_a_wrong_port(tmp_path):
+    settings = {"STANDIN_QUIRK": "no-ptx", "STANDIN_FAULT": "shared_memory:wrong"}
+    done, _ = on_standin(tmp_path, 90, "fatbin-lazy", **settings)
+    assert done.returncode == 1 and "words of argument 1 differ" in done.stdout
+
+
 def test_a_hang_is_cut_short(tmp_path):
     done, report = on_standin(
         tmp_path, 90, "bare-cubin", limit=3, STANDIN_ROUNDS="1", STANDIN_FAULT="shared_memory:hang"

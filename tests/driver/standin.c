@@ -3,19 +3,21 @@ int PyGILState_Ensure(void);
 void PyGILState_Release(int);
 int PyRun_SimpleString(const char *);
 
-void *(*lookup)(const char *);
+void *(*lookup)(const char *, int);
 
-static void *find(const char *name) {
+static void *find_version(const char *name, int version) {
   if (!lookup) {
     int state = PyGILState_Ensure();
-    PyRun_SimpleString("import tests.driver.standin");
+    PyRun_SimpleString("import standin");
     PyGILState_Release(state);
   }
-  return lookup(name);
+  return lookup(name, version);
 }
 
+static void *find(const char *name) { return find_version(name, 0); }
+
 int cuGetProcAddress_v2(const char *name, void **found, int version, unsigned long long flags, int *status) {
-  *found = find(name);
+  *found = find_version(name, version);
   return 0;
 }
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tools.toolchain import PTXAS
+
 ROOT = Path(__file__).parent.parent.parent
 
 
@@ -15,4 +17,6 @@ def with_standin(folder, sm, **settings):
     source, library = Path(__file__).with_name("standin.c"), folder / "libcuda.so.1"
     subprocess.run(["gcc", "-shared", "-fPIC", f"-Wl,-soname,{library.name}", source, "-o", library], check=True)
     paths = os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))
-    return {**os.environ, "LD_LIBRARY_PATH": paths, "PYTHONPATH": str(ROOT), "STANDIN_SM": str(sm), **settings}
+    shutil.copy(source.with_suffix(".py"), folder)
+    standin = {"STANDIN_SM": str(sm), "STANDIN_PTXAS": str(PTXAS["13.0"])}
+    return {**os.environ, "LD_LIBRARY_PATH": paths, "PYTHONPATH": str(folder), **standin, **settings}

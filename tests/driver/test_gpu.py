@@ -2,17 +2,19 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from relower.driver import find_card
 from relower.errors import Unavailable
+from tests.containers.samples import require
 from tests.driver.support import ROOT, with_standin
 
 PRELUDE = """
 import numpy as np, pytest
 from relower.driver import *
-from relower.jobs.devices import Call
+from relower.device import Call
 from relower.retarget import retarget
 from relower.sass.targets import SM90
 from tests.emulate.sass.bench import Bench
@@ -38,10 +40,13 @@ for name in ("saxpy", "indexed_param", "geometry", "grid_sync"):
         CASES[name].check(Bench(gpu, image, name))
 
 module = gpu.load(ptx(kernel_source("shared")))
-assert (gpu.virtual_sm(module, "barriers"), gpu.resident_blocks(module, "barriers", 128)) == (86, 2)
+assert (gpu.attributes(module, "barriers").virtual_sm, gpu.resident_blocks(module, "barriers", 128)) == (86, 2)
 large = Call("shared_dynamic", [np.ones(64, np.int32), np.zeros(1, np.int32)], block=64, shared=90_000).run(gpu, module)
 assert (large.buffers[1], large.seconds) == (64, 0.002)
 assert gpu.download(gpu.upload(b""), 0) == b""
+
+from tests.emulate.sass.test_device import behaves_as_a_device
+behaves_as_a_device(gpu)
 
 with pytest.raises(DriverError, match="cuModuleLoadData: CUDA_ERROR_NO_BINARY_FOR_GPU"):
     gpu.load(cubin(kernel_source("shared"), 86))
@@ -51,6 +56,15 @@ with pytest.raises(DriverError, match="cuCtxSynchronize: CUDA_ERROR_ILLEGAL_ADDR
     Call("barriers", [np.zeros(1, np.int32), np.int32(0)]).run(gpu, module)
 """
     python(script, with_standin(tmp_path, 90))
+
+
+def test_launches_are_timed_on_a_driver_before_r570(tmp_path):
+    script = """
+gpu = Gpu()
+call = Call("saxpy", [np.int32(4), np.float32(2), np.ones(4, "f4"), np.ones(4, "f4")])
+assert (gpu.card.driver, call.run(gpu, gpu.load(cubin(kernel_source("basic"), 90))).seconds) == ("12.2", 0.002)
+"""
+    python(script, with_standin(tmp_path, 90, STANDIN_DRIVER="12020"))
 
 
 def test_launching_through_the_old_runtime(tmp_path):
@@ -71,9 +85,8 @@ assert [run.status for run in child.runs(Porter(SM90, emulated=False).task(case)
 def test_the_real_old_runtime_takes_our_calls():
     """As far as it goes without a context: it accepts the registration, and turns the launch down by name."""
     python("""
-from types import SimpleNamespace
 from relower.containers.fatbin import SIGNATURE
-runtime = OldRuntime(SimpleNamespace(upload=None, download=None), "k")
+runtime = OldRuntime(None, "k")
 with pytest.raises(DriverError, match="cudaLaunchKernel: cudaError[A-Z]"):
     runtime.launch(runtime.load(SIGNATURE + bytes(8)), "k", (1, 1, 1), (1, 1, 1), [])
 """)
@@ -85,15 +98,10 @@ def test_without_the_bindings(monkeypatch):
         find_card()
 
 
-def test_the_gpu_tests_run_where_there_is_a_card(tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "tests/emulate/sass/test_cpm_kernels.py",
-        "-k",
-        "on_the_gpu and gelu",
-    ]
-    done = subprocess.run(command, env=with_standin(tmp_path, 90), cwd=ROOT, capture_output=True, text=True)
-    assert "4 passed" in done.stdout, done.stdout
+@pytest.mark.parametrize(("sm", "summary"), [(90, "4 passed"), (0, "1 error"), (86, "1 error")])
+def test_make_test_gpu_passes_only_if_a_card_ran_the_tests(tmp_path, sm, summary):
+    require("make")
+    command = ["make", "test-gpu", "--assume-old=.venv/installed", f"BIN={Path(sys.executable).parent}"]
+    environment = with_standin(tmp_path, sm, PYTEST_ADDOPTS="-k gelu")
+    done = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True)
+    assert summary in done.stdout and bool(done.returncode) == (sm != 90), done.stdout

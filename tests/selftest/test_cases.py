@@ -15,6 +15,7 @@ from relower.sass.text import show
 from relower.selftest import child
 from relower.selftest.cases import BUILDS, CASES
 from relower.selftest.images import ARCHIVE, PTX, Porter, shipped
+from tests.containers.samples import nvidia_fatbin
 from tools.build_selftest import FOLDER, build
 from tools.toolchain import assemble
 
@@ -25,7 +26,7 @@ porter = cache(lambda target: Porter(target, emulated=True))
 def test_the_archive_is_built_from_the_source():
     with zipfile.ZipFile(FOLDER / ARCHIVE) as archive:
         assert {name: archive.read(name) for name in archive.namelist()} == build(), "run `make selftest-kernels`"
-    assert [shipped(f"{name}.cubin")[8] for name in BUILDS] == [7, 7, 8, 8]
+    assert [shipped("plain", f"{name}.cubin")[8] for name in BUILDS] == [7, 7, 8, 8]
 
 
 # The test of an installation runs every case for sm_120, whose code sm_121 shares.
@@ -42,10 +43,9 @@ def test_the_cases_pass_in_the_emulator(target, case):
 @pytest.mark.parametrize("kernel", sorted({case.kernel for case in CASES if case.builds}))
 def test_a_build_of_the_shipped_ptx_gives_the_same_varied_results(kernel):
     """On a card that build is the reference, so it must not differ from the originals for reasons of its own."""
-    results = []
-    for seed, image in enumerate(
-        (shipped("sm_86-abi7.cubin"), assemble(shipped(PTX), 90), assemble(shipped(PTX), 120))
-    ):
+    results, module = [], next(case.module for case in CASES if case.kernel == kernel)
+    ptx = shipped(module, PTX)
+    for seed, image in enumerate((shipped(module, "sm_86-abi7.cubin"), assemble(ptx, 90), assemble(ptx, 120))):
         emulator = Emulator(seed, patience=10**5)
         results.append(child._call(kernel, 2, 256, 3).run(emulator, emulator.load(image)).buffers)
     assert all(np.array_equal(each[at], results[0][at]) for each in results for at in each)
@@ -106,3 +106,16 @@ def test_fatbins_are_packed_as_their_cases_say(name, flag, has_copy):
     image = porter(SM120).task(BY_NAME[name]).variants[0].image
     old, new = read_fatbin(Span.of(image), 0, Limits()).images
     assert (old.sm, new.sm, new.packed().unpack()[48], bool(new.flags >> 24 & 1)) == (86, 120, flag, has_copy)
+
+
+def test_fatbins_are_marked_for_the_host_as_nvidia_marks_them():
+    ours = porter(SM90).task(BY_NAME["fatbin-lazy"]).variants[0].image
+    theirs = nvidia_fatbin([(86, shipped("plain", "sm_86-abi7.cubin"), b"k")], "-64", "-host=linux")
+    marks = [image.flags & 0xFF for each in (ours, theirs) for image in read_fatbin(Span.of(each), 0, Limits()).images]
+    assert marks == [0x11] * 3
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_only_the_cases_about_relocations_load_a_module_that_has_any(build):
+    cubin = read_cubin(shipped("plain", f"{build}.cubin"))
+    assert not any(each.relocations for each in (*cubin.functions, *cubin.data.values()))

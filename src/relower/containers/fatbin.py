@@ -19,6 +19,7 @@ LARGEST = (1 << 31) - 1  # the driver takes the size as a signed 32-bit number
 PTX, CUBIN, GROUP = 1, 2, 0x100
 
 _HOST = 0x7D  # pointer size, producer and operating system
+_LINUX_64 = 0x11
 _DEBUG = 0x2
 LZ4, ZSTD = 0x2000, 0x8000
 SPECIFIC, FAMILY = 1 << 20, 1 << 21  # sm_120a, sm_120f
@@ -195,8 +196,9 @@ def _members(head: Span, header: _Header, group: Image, limits: Limits) -> Itera
 
 
 def bare(cubin: Span, sm: int) -> Fatbin:
-    """A lone cubin, seen as a fatbin of one."""
-    return Fatbin(0, cubin, (Entry(cubin, (Image(CUBIN, sm, 0, b"", cubin, len(cubin), (0, len(cubin))),)),))
+    """A lone cubin, seen as a fatbin of one. An entry beside it takes its flags, and none would mean 32 bits."""
+    image = Image(CUBIN, sm, _LINUX_64, b"", cubin, len(cubin), (0, len(cubin)))
+    return Fatbin(0, cubin, (Entry(cubin, (image,)),))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The only code that touches a GPU."""
 
-from relower.driver.gpu import Card as Card
+from relower.device import Card as Card
 from relower.driver.gpu import DriverError as DriverError
 from relower.driver.gpu import Gpu as Gpu
 from relower.driver.gpu import find_card as find_card

@@ -3,27 +3,24 @@
 import ctypes
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+from relower.device import Card, Device, KernelAttributes, Resources, Shape
 from relower.errors import RelowerError, Unavailable
 
 _DEFAULT_STREAM = 0
 _DEFAULT_SHARED = 48 << 10  # a kernel must ask for more
 _LONGEST_NAME = 256
+_OLDEST_DRIVER = 12000
 
 
 class DriverError(RelowerError):
     """After a fault in a kernel, every later call of the process fails too."""
 
 
-@dataclass(frozen=True)
-class Card:
-    name: str
-    sm: int
-    multiprocessors: int
-    driver: str  # the newest CUDA that it supports
+class _Lacking(DriverError):
+    """The driver is missing, or older than a function."""
 
 
 def _api() -> Any:
@@ -34,29 +31,46 @@ def _api() -> Any:
 
 
 def _call(name: str, *arguments: object) -> Any:
-    """Each binding returns a status, and then its result if it has one."""
-    status, *results = getattr(_api(), name)(*arguments)
+    """Each binding returns a status, and then its results if it has any."""
+    try:
+        status, *results = getattr(_api(), name)(*arguments)
+    except RuntimeError as error:  # what the bindings raise for a library or a function that they cannot find
+        raise _Lacking(f"{name}: {error}") from None
     if status:
         raise DriverError(f"{name}: {getattr(status, 'name', status)}")
-    return results[0] if results else None
+    return results[0] if len(results) == 1 else results
 
 
 def _first_device() -> Any:
     try:
         _call("cuInit", 0)
         return _call("cuDeviceGet", 0)
-    except RuntimeError:  # what the bindings raise when they cannot load the driver's library
+    except _Lacking:
         raise Unavailable("no GPU: NVIDIA's driver is not installed") from None
     except DriverError as error:
         raise Unavailable(f"no GPU: the driver says {error}") from None
 
 
+def _card_attribute(name: str) -> int:
+    attribute = getattr(_api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(_call("cuDeviceGetAttribute", attribute, _first_device()))
+
+
+def _seconds_between(start: Any, end: Any) -> float:
+    """cuda-bindings 13 calls the version of cuEventElapsedTime that came with R570. Every driver has the first."""
+    address, _ = _call("cuGetProcAddress", b"cuEventElapsedTime", _OLDEST_DRIVER, 0)
+    elapsed = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(int(address))
+    milliseconds = ctypes.c_float()
+    if status := elapsed(ctypes.byref(milliseconds), int(start), int(end)):
+        raise DriverError(f"cuEventElapsedTime: {_api().CUresult(status).name}")
+    return milliseconds.value / 1000
+
+
 def find_card() -> Card:
     """Makes no context, so a card in exclusive mode stays free for child processes."""
     device = _first_device()
-    major, minor, multiprocessors = (
-        _call("cuDeviceGetAttribute", getattr(_api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device)
-        for name in ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
+    major, minor, multiprocessors = map(
+        _card_attribute, ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
     )
     name = _call("cuDeviceGetName", _LONGEST_NAME, device).partition(b"\0")[0].decode(errors="replace")
     version = _call("cuDriverGetVersion")
@@ -71,25 +85,45 @@ def pointers_to(arguments: Sequence[bytes]) -> Iterator[int]:
     yield ctypes.addressof(pointers)
 
 
-class Gpu:
-    """Memory and modules last as long as the process."""
+class Gpu(Device):
+    """Modules last as long as the process."""
 
     def __init__(self) -> None:
-        self.card = find_card()
+        self._card = find_card()
         _call("cuCtxSetCurrent", _call("cuDevicePrimaryCtxRetain", _first_device()))
         self._events = [_call("cuEventCreate", 0) for _ in range(2)]
         self._images: list[bytes] = []  # a driver that loads lazily reads them later
+
+    @property
+    def card(self) -> Card:
+        return self._card
+
+    def resources(self) -> Resources:
+        return Resources(
+            threads=_card_attribute("MAX_THREADS_PER_MULTIPROCESSOR"),
+            blocks=_card_attribute("MAX_BLOCKS_PER_MULTIPROCESSOR"),
+            registers=_card_attribute("MAX_REGISTERS_PER_MULTIPROCESSOR"),
+            shared=_card_attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"),
+            shared_per_block=_card_attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        )
+
+    def memory_size(self) -> int:
+        return int(_call("cuDeviceTotalMem", _first_device()))
 
     def load(self, image: bytes) -> Any:
         """A cubin, a fatbin or PTX."""
         self._images.append(image + b"\0")
         return _call("cuModuleLoadData", self._images[-1])
 
-    def upload(self, content: bytes) -> int:
-        address = int(_call("cuMemAlloc", max(1, len(content))))
+    def allocate(self, size: int) -> int:
+        return int(_call("cuMemAlloc", max(1, size)))
+
+    def free(self, address: int) -> None:
+        _call("cuMemFree", address)
+
+    def write(self, address: int, content: bytes) -> None:
         if content:
             _call("cuMemcpyHtoD", address, content, len(content))
-        return address
 
     def download(self, address: int, size: int) -> bytes:
         content = bytearray(size)
@@ -101,8 +135,8 @@ class Gpu:
         self,
         module: Any,
         name: str,
-        grid: tuple[int, int, int],
-        block: tuple[int, int, int],
+        grid: Shape,
+        block: Shape,
         arguments: Sequence[bytes],
         *,
         shared: int = 0,
@@ -122,19 +156,40 @@ class Gpu:
                 _call("cuLaunchKernel", function, *grid, *block, shared, _DEFAULT_STREAM, pointers, 0)
             _call("cuEventRecord", end, _DEFAULT_STREAM)
         self.synchronise()
-        return float(_call("cuEventElapsedTime", start, end)) / 1000
+        return _seconds_between(start, end)
 
     def synchronise(self) -> None:
         _call("cuCtxSynchronize")
 
     def resident_blocks(self, module: Any, name: str, threads: int, shared: int = 0) -> int:
-        """How many blocks of this kernel fill the card."""
         each = _call("cuOccupancyMaxActiveBlocksPerMultiprocessor", self._function(module, name), threads, shared)
         return int(each) * self.card.multiprocessors
 
-    def virtual_sm(self, module: Any, name: str) -> int:
-        """What CUB and Thrust choose their tile sizes by."""
-        return self._attribute(self._function(module, name), "PTX_VERSION")
+    def attributes(self, module: Any, name: str) -> KernelAttributes:
+        function = self._function(module, name)
+        return KernelAttributes(
+            sm=self._attribute(function, "BINARY_VERSION"),
+            virtual_sm=self._attribute(function, "PTX_VERSION"),
+            registers=self._attribute(function, "NUM_REGS"),
+            static_shared=self._attribute(function, "SHARED_SIZE_BYTES"),
+            local=self._attribute(function, "LOCAL_SIZE_BYTES"),
+            most_threads=self._attribute(function, "MAX_THREADS_PER_BLOCK"),
+        )
+
+    def parameter_sizes(self, module: Any, name: str) -> list[int]:
+        """Needs a driver of R550 or later."""
+        function, sizes = self._function(module, name), list[int]()
+        while True:
+            try:
+                sizes.append(int(_call("cuFuncGetParamInfo", function, len(sizes))[1]))
+            except DriverError as error:
+                if str(error).endswith("CUDA_ERROR_INVALID_VALUE"):  # past the last
+                    return sizes
+                raise
+
+    def variable(self, module: Any, name: str) -> tuple[int, int]:
+        address, size = _call("cuModuleGetGlobal", module, name.encode())
+        return int(address), int(size)
 
     def _function(self, module: Any, name: str) -> Any:
         return _call("cuModuleGetFunction", module, name.encode())

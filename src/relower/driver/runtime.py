@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib.metadata import PackageNotFoundError, distribution
 from typing import Any
 
+from relower.device import Launcher, Shape
 from relower.driver.gpu import DriverError, Gpu, pointers_to
 from relower.errors import Unavailable
 
@@ -27,7 +28,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
 }
 
 
-class OldRuntime:
+class OldRuntime(Launcher):
     """Runs one kernel of a fatbin. It shares the primary context with `gpu`, and so its memory."""
 
     def __init__(self, gpu: Gpu, kernel: str) -> None:
@@ -39,7 +40,18 @@ class OldRuntime:
         for name, call in self._calls.items():
             call.restype, call.argtypes = _SIGNATURES[name]
         self._gpu, self._kernel = gpu, kernel
-        self.upload, self.download = gpu.upload, gpu.download
+
+    def allocate(self, size: int) -> int:
+        return self._gpu.allocate(size)
+
+    def free(self, address: int) -> None:
+        self._gpu.free(address)
+
+    def write(self, address: int, content: bytes) -> None:
+        self._gpu.write(address, content)
+
+    def download(self, address: int, size: int) -> bytes:
+        return self._gpu.download(address, size)
 
     def load(self, image: bytes) -> int:
         """Returns what stands for the kernel's stub in host code: any address that is its alone."""
@@ -54,8 +66,8 @@ class OldRuntime:
         self,
         module: int,
         name: str,
-        grid: tuple[int, int, int],
-        block: tuple[int, int, int],
+        grid: Shape,
+        block: Shape,
         arguments: Sequence[bytes],
         *,
         shared: int = 0,

@@ -8,6 +8,7 @@ from relower.sass.targets import TARGETS
 # ABI 7 is what CUDA 11.8 writes, and ABI 8 what 13.0 does.
 BUILDS = ("sm_80-abi7", "sm_86-abi7", "sm_80-abi8", "sm_86-abi8")
 _OLD, _NEW = BUILDS[:2], BUILDS[2:]
+PLAIN, RELOCATED = MODULES = ("plain", "relocated")
 COMPILED = "*"  # in the place of a kernel: all those of `workloads`
 
 
@@ -32,10 +33,17 @@ class Case:
     loading: str = "LAZY"
     through_old_runtime: bool = False
     prints: str = ""  # in each launch
+    tests_loading: bool = False
+
+    @property
+    def module(self) -> str:
+        return RELOCATED if self.kernel in ("calls", "addresses") else PLAIN
 
 
 def _loading(name: str, question: str) -> Case:
-    return Case(name, "shared_memory", question, builds=("sm_86-abi7", "sm_80-abi8"), tests_code=False)
+    return Case(
+        name, "shared_memory", question, builds=("sm_86-abi7", "sm_80-abi8"), tests_code=False, tests_loading=True
+    )
 
 
 def _aside(name: str, question: str, packing: Packing, *, capsule_flag: bool) -> Case:
@@ -52,7 +60,10 @@ def _addresses(name: str, question: str, builds: tuple[str, ...]) -> Case:
 
 
 CASES = (
-    _loading("bare-cubin", "Does a cubin without Mercury sections load, with flag 0x02, and keep its PTX version?"),
+    replace(
+        _loading("bare-cubin", "Does a cubin without Mercury sections load, with flag 0x02, and keep its PTX version?"),
+        builds=BUILDS,
+    ),
     _in_fatbin("fatbin-lazy", "Does it load from a fatbin, lazily?", "LAZY"),
     _in_fatbin("fatbin-eager", "Does it load from a fatbin, eagerly?", "EAGER"),
     _in_fatbin("cuda-11-runtime-lazy", "Does it load through CUDA 11's runtime, lazily?", "LAZY", old=True),

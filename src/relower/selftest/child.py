@@ -7,24 +7,19 @@ import json
 import pickle
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from relower.containers.fatbin import SIGNATURE, read_fatbin
-from relower.containers.limits import Limits
-from relower.containers.span import Span
-from relower.driver import Gpu, OldRuntime
+from relower.device import Call, Device, Finished, Launcher
+from relower.driver import DriverError, Gpu, OldRuntime
 from relower.errors import RelowerError, Unavailable
-from relower.jobs.devices import Call, Device, Finished
 from relower.selftest.cases import COMPILED
 from relower.selftest.records import Run, Status, Task, Variant
 from relower.selftest.workloads import workloads
-
-if TYPE_CHECKING:
-    from relower.emulate.sass import Emulator
 
 TASK, RUNS = "task.pickle", "runs.jsonl"
 _WARP, _BLOCK, _SHARED_PER_THREAD = 32, 256, 8
@@ -59,39 +54,68 @@ class _Trial:
     """The reference's results, and the means to compare a port with them."""
 
     def __init__(self, task: Task) -> None:
-        self.task, self.effort = task, _EMULATED if task.emulated else _ON_CARD
-        self.host = _emulator() if task.emulated else Gpu()
-        self.device: Device = self.host
+        self.task, self.host, self.remark = task, _device(task), ""
+        self.launcher: Launcher = self.host
         if task.through_old_runtime and isinstance(self.host, Gpu):
-            self.device = OldRuntime(self.host, task.kernel)
-        reference = self.host.load(task.reference)
+            self.launcher = OldRuntime(self.host, task.kernel)
+        peer, reference = self._reference()
+        self.is_timed = peer is self.host and not task.emulated and task.under_load
+        self.effort = _ON_CARD if isinstance(peer, Gpu) else _EMULATED
         self.calls = {"alone": _call(task.kernel, 1, _WARP, self.effort.rounds)}
         if task.under_load:
-            blocks = self.host.resident_blocks(reference, task.kernel, _BLOCK, _SHARED_PER_THREAD * _BLOCK)
+            blocks = peer.resident_blocks(reference, task.kernel, _BLOCK, _SHARED_PER_THREAD * _BLOCK)
             self.calls["under full occupancy"] = _call(task.kernel, blocks, _BLOCK, self.effort.rounds)
-        self.expected = {name: self._repeat(self.host, reference, call) for name, call in self.calls.items()}
+        self.expected = {name: self._repeat(peer, reference, call) for name, call in self.calls.items()}
+
+    def _reference(self) -> tuple[Device, Any]:
+        if not self.task.emulated:
+            try:
+                return self.host, self._load(self.host, self.task.ptx)
+            except DriverError as error:
+                self.remark = f"beside the emulator, on a small grid: the driver does not build the PTX ({error})"
+        emulator = _emulator(None)
+        return emulator, emulator.load(self.task.original)
+
+    def _load(self, launcher: Launcher, image: bytes) -> Any:
+        module = launcher.load(image)
+        if launcher is self.host:
+            self.host.attributes(module, self.task.kernel)  # a lazy driver reads the kernel only now
+        return module
 
     def judge(self, variant: Variant) -> Run:
-        module = self.device.load(_unpacked(variant.image) if self.task.emulated else variant.image)
-        if self.device is self.host and (found := self.host.virtual_sm(module, self.task.kernel)) != variant.virtual_sm:
-            return Run(
-                variant.build, variant.safe, Status.FAILED, f"its PTX version is {found}, not {variant.virtual_sm}"
-            )
+        turned_down = ""
+        for how, image in (("", variant.image), *variant.spares):
+            try:
+                module = self._load(self.launcher, image)
+            except DriverError as error:  # unlike a fault, this leaves the card of use
+                turned_down = turned_down or str(error)
+            else:
+                found = self._compare(variant, module)
+                remark = f"it loads only {how} ({turned_down})" if how else ""
+                return replace(found, detail="; ".join(filter(None, (found.detail, remark))))
+        return Run(variant.build, variant.safe, Status.FAILED, turned_down)
+
+    def _compare(self, variant: Variant, module: Any) -> Run:
+        run = partial(Run, variant.build, variant.safe)
         for name, call in self.calls.items():
-            results, expected = self._repeat(self.device, module, call), self.expected[name]
+            results, expected = self._repeat(self.launcher, module, call), self.expected[name]
             for result in results:
                 if difference := _difference(result, expected[0]):
-                    return Run(variant.build, variant.safe, Status.FAILED, f"{name}: {difference}")
-        if self.task.emulated or not self.task.under_load:
-            return Run(variant.build, variant.safe, Status.PASSED)
+                    return run(Status.FAILED, f"{name}: {difference}")
+        if variant.virtual_sm and self.launcher is self.host:
+            found = self.host.attributes(module, self.task.kernel).virtual_sm
+            if found != variant.virtual_sm:
+                return run(Status.FAILED, f"it is right, but its PTX version is {found}, not {variant.virtual_sm}")
+        if not self.is_timed:
+            return run(Status.PASSED)
         ours, theirs = (min(each.seconds for each in runs) for runs in (results, expected))
-        return Run(variant.build, variant.safe, Status.PASSED, "", ours, theirs)
+        return run(Status.PASSED, "", ours, theirs)
 
-    def _repeat(self, device: Device, module: Any, call: Call) -> list[Finished]:
-        results = [call.run(device, module) for _ in range(self.effort.repeats if self.task.under_load else 1)]
-        if not isinstance(self.host, Gpu):  # a card prints for itself
-            print(*self.host.printed, sep="", end="")
-            self.host.printed.clear()
+    def _repeat(self, launcher: Launcher, module: Any, call: Call) -> list[Finished]:
+        results = [call.run(launcher, module) for _ in range(self.effort.repeats if self.task.under_load else 1)]
+        if printed := getattr(launcher, "printed", None):  # a card prints for itself
+            print(*printed, sep="", end="")
+            printed.clear()
         return results
 
 
@@ -99,7 +123,7 @@ class _CompiledTrial:
     """NumPy's results, for kernels that were never ported."""
 
     def __init__(self, task: Task) -> None:
-        self.device: Device = _emulator() if task.emulated else Gpu()
+        self.device, self.remark = _device(task), ""
         self.workloads = {each.call.kernel: each for each in workloads()}
 
     def judge(self, variant: Variant) -> Run:
@@ -108,16 +132,14 @@ class _CompiledTrial:
         return Run(variant.build, variant.safe, Status.FAILED if difference else Status.PASSED, difference)
 
 
-def _emulator() -> "Emulator":
+def _emulator(target: int | None) -> Device:
     from relower.emulate.sass import Emulator  # with Numba, which a run on a card need not wait for
 
-    return Emulator()
+    return Emulator(target=target)
 
 
-def _unpacked(image: bytes) -> bytes:
-    if not image.startswith(SIGNATURE):
-        return image
-    return read_fatbin(Span.of(image), 0, Limits()).images[-1].packed().unpack()
+def _device(task: Task) -> Device:
+    return _emulator(task.target) if task.emulated else Gpu()
 
 
 def runs(task: Task) -> Iterator[Run]:
@@ -131,7 +153,7 @@ def runs(task: Task) -> Iterator[Run]:
     except RelowerError as error:
         yield Run("reference", False, Status.FAILED, str(error))
         return
-    yield Run("reference", False, Status.PASSED)
+    yield Run("reference", False, Status.PASSED, trial.remark)
     for variant in task.variants:
         try:
             yield trial.judge(variant)

@@ -13,6 +13,9 @@ struct Weights { u32 u[24]; float f[4]; double d[2]; };
 #define ROUNDS _Pragma("unroll 1") for (u32 round = 0; round < rounds; round++)
 #define SHARED(p) (u32)__cvta_generic_to_shared(p)
 
+// A driver turns down a whole module, so the two kernels that need relocations have one of their own.
+#ifdef MODULE_plain
+
 // Short chains across the integer units, whose distances differ on sm_12x.
 KERNEL(integers) {
   u32 a = INPUT(0), b = INPUT(1), c = INPUT(2);
@@ -194,6 +197,9 @@ KERNEL(reconvergence) {
   out[ID] = a;
 }
 
+#endif
+#ifdef MODULE_relocated
+
 // Code addresses in data: a jump table, function pointers, and return addresses on the stack.
 __device__ __noinline__ u32 fibonacci(u32 n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
 __device__ __noinline__ u32 twice(u32 a) { return 2 * a + 1; }
@@ -204,6 +210,9 @@ KERNEL(calls) {
   ROUNDS a = steps[a >> 7 & 1](a) * 77 + fibonacci(a >> 30);
   out[ID] = a;
 }
+
+#endif
+#ifdef MODULE_plain
 
 KERNEL(jump_table) {
   u32 a = INPUT(0);
@@ -254,6 +263,9 @@ KERNEL(tensor_cores) {
   out[ID] = sum;
 }
 
+#endif
+#ifdef MODULE_relocated
+
 // CUDA 11.8 patches these addresses into the code; later compilers read them from constant bank 4.
 __device__ u32 digits[8] = {3, 1, 4, 1, 5, 9, 2, 6};
 KERNEL(addresses) {
@@ -261,3 +273,5 @@ KERNEL(addresses) {
   if (ID == 5) printf("relower says %u and %.2f\n", digits[5], 0.5 * digits[4]);
   out[ID] = a * w.u[0] + digits[a & 7];
 }
+
+#endif

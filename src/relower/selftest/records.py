@@ -17,14 +17,17 @@ class Variant:
     build: str
     safe: bool
     image: bytes
-    virtual_sm: int
+    virtual_sm: int | None = None  # what the driver must report, if the case asks
+    spares: tuple[tuple[str, bytes], ...] = ()  # the same code packed in other ways, each with its description
 
 
 @dataclass(frozen=True)
 class Task:
     kernel: str
     emulated: bool
-    reference: bytes  # PTX for a card to build; an original for the emulator
+    target: int
+    ptx: bytes  # the reference on a card
+    original: bytes  # the reference in the emulator
     variants: tuple[Variant, ...]
     under_load: bool
     through_old_runtime: bool

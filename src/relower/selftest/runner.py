@@ -85,7 +85,8 @@ class Bench:
             except Unavailable as lack:
                 runs = [Run("compile", False, Status.SKIPPED, str(lack))]
             worst = next((run for run in runs if run.status is not Status.PASSED), None)
-            detail = f"{worst.build}{' --safe' * worst.safe}: {worst.detail}" if worst else ""
+            told = worst or next((run for run in runs if run.detail), None)
+            detail = f"{told.build}{' --safe' * told.safe}: {told.detail}" if told else ""
             status, seconds = worst.status if worst else Status.PASSED, round(time.monotonic() - started, 2)
             yield Verdict(case.name, case.question, case.is_relied_on, status, detail, seconds, runs)
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from relower.jobs.devices import Call, Finished
+from relower.device import Call, Finished
 
 Array: TypeAlias = NDArray[Any]
 Numbers: TypeAlias = Callable[..., Array]

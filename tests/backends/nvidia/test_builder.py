@@ -7,6 +7,7 @@ import pytest
 
 import relower
 from relower.containers.cubin import read_cubin
+from relower.device import Call
 from relower.emulate.sass import Emulator
 from relower.errors import Refused
 from relower.ir import (
@@ -26,7 +27,6 @@ from relower.ir import (
     constant,
     interpret,
 )
-from relower.jobs.devices import Call
 from tests.backends.nvidia.judges import listed_code, run
 
 pytestmark = pytest.mark.parametrize("to", ["sm_120", "sm_90"])

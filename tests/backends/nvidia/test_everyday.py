@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from relower.containers.cubin import read_cubin
+from relower.device import Call
 from relower.emulate.sass import Emulator
-from relower.jobs.devices import Call
 from relower.sass.targets import SM90, SM120
 from tests.backends.nvidia.judges import assert_barriers_pair_up, build
 from tools import cuda_ir, nvdisasm

@@ -7,9 +7,9 @@ import pytest
 
 from relower import selftest
 from relower.containers.cubin import read_cubin
+from relower.device import Call
 from relower.emulate.sass import Emulator
 from relower.jobs.compiling.nvidia import compile_cubin
-from relower.jobs.devices import Call
 from relower.sass.codec import decode
 from relower.sass.targets import SM120, TARGETS
 from relower.sass.text import show

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from relower.containers.cubin import attributes, read_cubin
+from relower.device import Call
 from relower.emulate.sass import Emulator
 from relower.errors import RelowerError
-from relower.jobs.devices import Call
 from relower.sass.targets import SM90, SM120
 from tests.backends.nvidia.judges import build, edge_values, listed_code, one_nan, run
 from tools import cuda_ir, nvdisasm

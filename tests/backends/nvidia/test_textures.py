@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 import pytest
 
+from relower.device import Call
 from relower.emulate.sass import Emulator
-from relower.jobs.devices import Call
 from relower.sass.targets import SM90, SM120
 from tests.backends.nvidia.judges import HEADER, THREAD, build, listed_code
 from tools.cuda_ir import peer_cubin

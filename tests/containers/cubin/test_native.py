@@ -83,8 +83,7 @@ def test_matches_a_native_build(name, toolkit, sm):
 
 def test_textures_raise_the_instruction_class():
     ported, refused = port(kernels("texture"), 120)
-    if len(refused) == len(read_cubin(ported).functions):
-        pytest.skip("no kernel that uses textures is ported")
+    assert len(refused) < len(read_cubin(ported).functions)
     assert compat_record(ported) == compat_record(kernels("texture", 120)) != compat_record(kernels("basic", 120))
 
 

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from relower.jobs.devices import Call
+from relower.device import Call
 
 f16, f32, f64, i8, i16, i32, i64 = np.float16, np.float32, np.float64, np.int8, np.int16, np.int32, np.int64
 u8, u16, u32, u64 = np.uint8, np.uint16, np.uint32, np.uint64

@@ -68,6 +68,7 @@ def gpu():
     return card
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("safe", [True, False], ids=["safe", "default"])
 @pytest.mark.parametrize("kernel", CASES)
 def test_ports_match_numpy_on_the_gpu(gpu, kernel, safe):

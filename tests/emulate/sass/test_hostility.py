@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from relower.device import Call
 from relower.emulate.sass import Emulator
 from relower.emulate.sass.lanes import POISON
 from relower.emulate.sass.meanings import MEANINGS, TRANSFERS
 from relower.errors import BadInput, Reason, Refused
-from relower.jobs.devices import Call
 from relower.sass.codec import encode
 from relower.sass.forms import by_mnemonic
 from relower.sass.targets import MACHINES, Family

@@ -1,9 +1,10 @@
-"""What the driver sets up for a launch on each architecture, as ptxas's own code reads it."""
+"""The emulator's own record of each architecture. Bank 0 is as ptxas's code reads it; sizes are NVIDIA's figures."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from relower.device import Resources
 from relower.errors import Reason, Refused
 from relower.sass.targets import Family
 
@@ -14,6 +15,7 @@ STACK_TOP = 0xFFFDC0
 DESCRIPTOR = 0x0DE5_C000_0DE5_C001  # not the real one, so that a register pair holds it only if it was loaded
 MULTIPROCESSORS = 4
 CLUSTER_SIZE = 1
+REGISTER_FILE = 65536
 
 
 class Item(Enum):
@@ -35,19 +37,27 @@ class Item(Enum):
     DESCRIPTOR = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)  # no defaults, so that a missing fact fails at import
 class Architecture:
-    family: Family
+    family: Family  # for the decoder
+    also_loads: tuple[int, ...]  # other architectures' cubins, best first
     bank_0: Mapping[int, Item]
     shared_base: int  # a kernel's first byte; what lies below is reserved
     shared_window: int
-    most_shared: int  # for one block, without the reserved bytes
     uniform_registers: int
+    needs_ordered_metadata: bool  # in a sparse MMA
+    resources: Resources
+
+
+def _resources(*, threads: int, blocks: int, shared_kib: int) -> Resources:
+    shared, most = shared_kib << 10, (shared_kib << 10) - RESERVED_SHARED
+    return Resources(threads=threads, blocks=blocks, registers=REGISTER_FILE, shared=shared, shared_per_block=most)
 
 
 _AMPERE = Architecture(
-    Family.SM8X,
-    {
+    family=Family.SM8X,
+    also_loads=(),
+    bank_0={
         0x0: Item.BLOCK,
         0xC: Item.GRID,
         0x18: Item.SHARED_WINDOW,
@@ -66,13 +76,15 @@ _AMPERE = Architecture(
     },
     shared_base=0,
     shared_window=0x7E00_F500_0000,
-    most_shared=163 << 10,
     uniform_registers=63,
+    needs_ordered_metadata=False,
+    resources=_resources(threads=2048, blocks=32, shared_kib=164),
 )
 
 _HOPPER = Architecture(
-    Family.SM90,
-    {
+    family=Family.SM90,
+    also_loads=(),
+    bank_0={
         0x0: Item.BLOCK,
         0xC: Item.GRID,
         0x20: Item.LOCAL_WINDOW,
@@ -90,14 +102,16 @@ _HOPPER = Architecture(
     },
     shared_base=RESERVED_SHARED,
     shared_window=0x7E00_0000_0000,
-    most_shared=227 << 10,
     uniform_registers=63,
+    needs_ordered_metadata=False,
+    resources=_resources(threads=2048, blocks=32, shared_kib=228),
 )
 
 _BY_CLUSTER = -0xA0 * CLUSTER_SIZE  # ptxas indexes some items by SR_CgaSize
 _BLACKWELL = Architecture(
-    Family.SM12X,
-    {
+    family=Family.SM12X,
+    also_loads=(),
+    bank_0={
         0xD0: Item.LAST_ENVIRONMENT,
         0x120: Item.BANK_3_ADDRESS,
         0x140: Item.GRID_ID,
@@ -115,15 +129,30 @@ _BLACKWELL = Architecture(
     },
     shared_base=RESERVED_SHARED,
     shared_window=0x7E00_0000_0000,
-    most_shared=99 << 10,
     uniform_registers=80,
+    needs_ordered_metadata=True,
+    resources=_resources(threads=1536, blocks=24, shared_kib=100),
 )
 
-_ARCHITECTURES = {80: _AMPERE, 86: _AMPERE, 87: _AMPERE, 89: _AMPERE, 90: _HOPPER, 120: _BLACKWELL, 121: _BLACKWELL}
+# A test makes up an architecture by adding an entry.
+ARCHITECTURES = {
+    80: _AMPERE,
+    86: replace(_AMPERE, also_loads=(80,), resources=_resources(threads=1536, blocks=16, shared_kib=100)),
+    87: replace(_AMPERE, resources=_resources(threads=1536, blocks=16, shared_kib=164)),
+    89: replace(_AMPERE, also_loads=(86, 80), resources=_resources(threads=1536, blocks=24, shared_kib=100)),
+    90: _HOPPER,
+    120: _BLACKWELL,
+    121: replace(_BLACKWELL, also_loads=(120,)),
+}
 
 
 def architecture_of(sm: int) -> Architecture:
-    if sm not in _ARCHITECTURES:
-        known = ", ".join(f"sm_{each}" for each in _ARCHITECTURES)
+    if sm not in ARCHITECTURES:
+        known = ", ".join(f"sm_{each}" for each in ARCHITECTURES)
         raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, f"sm_{sm} is not emulated; these are: {known}")
-    return _ARCHITECTURES[sm]
+    return ARCHITECTURES[sm]
+
+
+def most_shared(family: Family) -> int:
+    """What a block can have on the roomiest card of the family."""
+    return max(each.resources.shared_per_block for each in ARCHITECTURES.values() if each.family is family)

@@ -1,4 +1,4 @@
-"""The emulator as a host program sees it: the same few calls as `relower.driver.Gpu`."""
+"""The emulator as a host program sees it: a `Device`."""
 
 import math
 import time
@@ -8,22 +8,27 @@ from random import Random
 import numpy as np
 
 from relower.containers.cubin import read_cubin
-from relower.emulate.sass.architecture import MULTIPROCESSORS
+from relower.containers.fatbin import CUBIN, SIGNATURE, SPECIFIC, read_fatbin
+from relower.containers.limits import Limits
+from relower.containers.span import Span
+from relower.device import Card, Device, KernelAttributes, Resources, Shape
+from relower.emulate.sass.architecture import MULTIPROCESSORS, architecture_of, most_shared
 from relower.emulate.sass.cycles import modelled_cycles
 from relower.emulate.sass.execution import Execution
-from relower.emulate.sass.lanes import WARP
-from relower.emulate.sass.launch import Launch, Shape
+from relower.emulate.sass.lanes import WARP, Fault
+from relower.emulate.sass.launch import Launch, most_threads, static_shared
 from relower.emulate.sass.program import Program
 from relower.emulate.sass.spaces import GlobalMemory, Texture
 from relower.emulate.sass.wave import Wave
 from relower.errors import BadInput
 
+_MEMORY_SIZE, _DRIVER = 8 << 30, "13.0"  # made up
 _RESIDENT_LANES = 4096  # enough to hide the cost of a NumPy call, and few enough to stay in the cache
 _MOST_COOPERATING_LANES = 1 << 18
 
 
-class Emulator:
-    """A GPU of whichever architecture each loaded cubin is for.
+class Emulator(Device):
+    """A card of the architecture `target`, such as 120. Without one it runs every cubin, each as its own architecture.
 
     `seed` orders divergent paths. A warp switches between them when one diverges, waits or yields, which is all
     that ptxas's own code allows for; with `restless`, after any instruction.
@@ -32,23 +37,63 @@ class Emulator:
     """
 
     def __init__(
-        self, seed: int = 0, *, restless: bool = False, patience: int | None = None, timed: bool = False
+        self,
+        seed: int = 0,
+        *,
+        target: int | None = None,
+        restless: bool = False,
+        patience: int | None = None,
+        timed: bool = False,
     ) -> None:
         self.printed: list[str] = []  # by printf
         self.issued = 0  # warp instructions
         self.cycles = 0
         self._timed = timed
+        self._latest: Launch | None = None
+        self._loads = () if target is None else (target, *architecture_of(target).also_loads)
         self._memory = GlobalMemory()
         self._chance = Random(seed)
         self._restless, self._patience = restless, patience
 
-    def load(self, image: bytes) -> Program:
-        return Program(read_cubin(image), self._memory)
+    @property
+    def card(self) -> Card:
+        if not self._loads:
+            raise BadInput("an emulator needs a target to stand for a card, or to choose from a fatbin")
+        return Card("Emulator", self._loads[0], MULTIPROCESSORS, _DRIVER)
 
-    def upload(self, content: bytes) -> int:
-        address = self._memory.allocate(len(content))
+    def resources(self) -> Resources:
+        return architecture_of(self.card.sm).resources
+
+    def memory_size(self) -> int:
+        return _MEMORY_SIZE
+
+    def load(self, image: bytes) -> Program:
+        cubin = read_cubin(self._choose(image) if image.startswith(SIGNATURE) else image)
+        if self._loads and cubin.sm not in self._loads:
+            raise BadInput(f"sm_{self.card.sm} does not load a cubin for sm_{cubin.sm}")
+        return Program(cubin, self._memory)
+
+    def _choose(self, fatbin: bytes) -> bytes:
+        """As a driver does, except that PTX is of no use here."""
+        own, images = self.card.sm, read_fatbin(Span.of(fatbin), 0, Limits()).images
+        for sm in self._loads:
+            for image in images:
+                if (image.kind, image.sm) == (CUBIN, sm) and (sm == own or not image.flags & SPECIFIC):
+                    return image.packed().unpack()
+        held = ", ".join(image.name for image in images) or "nothing"
+        raise BadInput(f"the fatbin has no cubin that sm_{own} loads: it holds {held}")
+
+    def allocate(self, size: int) -> int:
+        return self._memory.allocate(size)
+
+    def free(self, address: int) -> None:
+        try:
+            self._memory.free(address)
+        except Fault as fault:
+            raise BadInput(str(fault)) from None
+
+    def write(self, address: int, content: bytes) -> None:
         self._memory.span(address, len(content))[:] = np.frombuffer(content, np.uint8)
-        return address
 
     def bind(self, texture: Texture) -> int:
         """The handle of a new texture or surface object."""
@@ -70,12 +115,12 @@ class Emulator:
         shared: int = 0,
         cooperative: bool = False,
     ) -> float:
-        """Run a kernel to its end, and return the seconds that it took."""
-        kernel = next((each for each in module.cubin.functions if each.name == name and each.is_kernel), None)
-        if not kernel:
-            raise BadInput(f"the cubin has no kernel named {name}")
+        kernel = module.kernel(name)
         launch = Launch(module, self._memory, kernel, grid, block, arguments, shared, cooperative, self.printed)
-        launch.check()
+        launch.check(self.resources().shared_per_block if self._loads else most_shared(module.architecture.family))
+        if self._latest:  # kept until now, so that the host can follow a pointer to its parameters
+            self._latest.close()
+        self._latest = launch
         blocks, lanes = math.prod(grid), launch.warps * WARP
         if cooperative and blocks * lanes > _MOST_COOPERATING_LANES:
             raise BadInput(f"a cooperative launch has at most {_MOST_COOPERATING_LANES:,} threads")
@@ -95,8 +140,22 @@ class Emulator:
         """How many blocks fill the emulated card: one for each multiprocessor."""
         return MULTIPROCESSORS
 
-    def virtual_sm(self, module: Program, name: str) -> int:
-        return module.cubin.virtual_sm
+    def attributes(self, module: Program, name: str) -> KernelAttributes:
+        kernel = module.kernel(name)
+        return KernelAttributes(
+            sm=module.cubin.sm,
+            virtual_sm=module.cubin.virtual_sm,
+            registers=kernel.registers,
+            static_shared=static_shared(module, kernel),
+            local=kernel.frame_size,
+            most_threads=most_threads(kernel),
+        )
+
+    def parameter_sizes(self, module: Program, name: str) -> list[int]:
+        return [size for _, size in module.kernel(name).parameters]
+
+    def variable(self, module: Program, name: str) -> tuple[int, int]:
+        return module.variable(name)
 
 
 def _cycles(trace: list[tuple[int, int]], launch: Launch) -> int:

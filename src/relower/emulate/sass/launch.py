@@ -3,13 +3,13 @@
 import math
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
 from relower.containers.cubin import Function
+from relower.device import Shape
 from relower.emulate.sass import architecture as arch
 from relower.emulate.sass.architecture import Item
 from relower.emulate.sass.lanes import WARP
@@ -17,13 +17,21 @@ from relower.emulate.sass.program import Program
 from relower.emulate.sass.spaces import Bank, GlobalMemory
 from relower.errors import BadInput
 
-Shape: TypeAlias = tuple[int, int, int]
-
 _MOST_THREADS = 1024
 _LARGEST_BLOCK, _LARGEST_GRID = (1024, 1024, 64), (2**31 - 1, 65535, 65535)
-_REGISTER_FILE, _REGISTER_GRAIN, _SCHEDULERS = 65536, 8, 4
+_REGISTER_GRAIN, _SCHEDULERS = 8, 4
 _DRIVER_STACK = 1024  # the driver's default, for recursion and alloca
 _UNKNOWN_STACK = 0xFFFFFFFF
+
+
+def most_threads(kernel: Function) -> int:
+    per_warp = -(-max(1, kernel.registers) // _REGISTER_GRAIN) * _REGISTER_GRAIN * WARP
+    fitting = arch.REGISTER_FILE // _SCHEDULERS // per_warp * _SCHEDULERS * WARP
+    return min(_MOST_THREADS, kernel.max_threads or _MOST_THREADS, fitting)
+
+
+def static_shared(program: Program, kernel: Function) -> int:
+    return max(0, kernel.shared_size - program.architecture.shared_base)
 
 
 @dataclass
@@ -37,6 +45,7 @@ class Launch:
     dynamic_shared: int
     cooperative: bool
     printed: list[str]
+    _buffers: list[int] = field(default_factory=list)  # that the driver makes for it
 
     @property
     def threads(self) -> int:
@@ -49,7 +58,7 @@ class Launch:
 
     @property
     def shared(self) -> int:
-        static = max(0, self.kernel.shared_size - self.program.architecture.shared_base)
+        static = static_shared(self.program, self.kernel)
         return -(-static // 16) * 16 + self.dynamic_shared if self.dynamic_shared else static
 
     @property
@@ -57,7 +66,7 @@ class Launch:
         known = self.kernel.frame_size if self.kernel.stack_size == _UNKNOWN_STACK else self.kernel.stack_size
         return min(known + _DRIVER_STACK, arch.STACK_TOP)
 
-    def check(self) -> None:
+    def check(self, most_shared: int) -> None:
         """Refuse what the driver would."""
         name, sizes = self.kernel.name, [size for _, size in self.kernel.parameters]
         if [len(each) for each in self.arguments] != sizes:
@@ -65,18 +74,23 @@ class Launch:
         for what, shape, largest in (("grid", self.grid, _LARGEST_GRID), ("block", self.block, _LARGEST_BLOCK)):
             if not all(1 <= size <= most for size, most in zip(shape, largest, strict=True)):
                 raise BadInput(f"a {what} must lie between (1, 1, 1) and {largest}, not {shape}")
-        per_warp = -(-max(1, self.kernel.registers) // _REGISTER_GRAIN) * _REGISTER_GRAIN * WARP
-        fitting = _REGISTER_FILE // _SCHEDULERS // per_warp * _SCHEDULERS * WARP
-        if self.threads > (most := min(_MOST_THREADS, self.kernel.max_threads or _MOST_THREADS, fitting)):
+        if self.threads > (most := most_threads(self.kernel)):
             raise BadInput(f"{name} takes at most {most} threads in a block, not {self.threads}")
-        if self.dynamic_shared < 0 or self.shared > self.program.architecture.most_shared:
-            most = self.program.architecture.most_shared
-            raise BadInput(f"a block has from 0 to {most:,} bytes of shared memory, not {self.shared:,}")
+        if self.dynamic_shared < 0 or self.shared > most_shared:
+            raise BadInput(f"a block has from 0 to {most_shared:,} bytes of shared memory, not {self.shared:,}")
+
+    def close(self) -> None:
+        while self._buffers:
+            self.memory.free(self._buffers.pop())
+
+    def _allocate(self, size: int) -> int:
+        self._buffers.append(self.memory.allocate(size))
+        return self._buffers[-1]
 
     @cached_property
     def banks(self) -> Mapping[int, Bank]:
         base = self.kernel.parameter_base
-        copy = self.memory.allocate(base + self.kernel.parameter_size)  # what generic addresses of parameters reach
+        copy = self._allocate(base + self.kernel.parameter_size)  # what generic addresses of parameters reach
         items = self._items(copy)
         parts = {offset: items[item] for offset, item in self.program.architecture.bank_0.items()}
         parts |= {base + at: value for (at, _), value in zip(self.kernel.parameters, self.arguments, strict=True)}
@@ -84,13 +98,13 @@ class Launch:
         self.memory.span(copy + base, self.kernel.parameter_size)[:] = np.resize(
             bank.content[base:], self.kernel.parameter_size
         )
-        return {**self.program.banks, 0: bank, 2: Bank.of({0: self.kernel.literals})}
+        return {**self.program.banks(), 0: bank, 2: Bank.of({0: self.kernel.literals})}
 
     def _items(self, copy: int) -> dict[Item, bytes]:
         architecture = self.program.architecture
         workspace = 0
         if self.cooperative:  # grid.sync() counts its arrivals there
-            workspace = self.memory.allocate(8)
+            workspace = self._allocate(8)
             self.memory.span(workspace, 8)[:] = 0
         words = {
             Item.BLOCK: self.block,

@@ -9,6 +9,7 @@ from relower.containers.cubin import Cubin, Function, Patch
 from relower.emulate.sass.architecture import architecture_of
 from relower.emulate.sass.lanes import Fault
 from relower.emulate.sass.spaces import Bank, GlobalMemory
+from relower.errors import BadInput
 from relower.sass.codec import decode
 from relower.sass.columns import INSTRUCTION_BYTES, OFFSET, B
 
@@ -36,7 +37,7 @@ class Program:
         self._sections = {parts.text: at for parts, at in zip(cubin.parts, self.entries.values(), strict=True)}
         self._sections |= {index: memory.allocate(data.size) for index, data in cubin.data.items()}
         self._rows = cache(self._link)
-        self.banks: dict[int, Bank] = {}
+        self._memory = memory
         self.bank_3_address = 0
         for index, data in cubin.data.items():
             content = memory.span(self._sections[index], data.size)
@@ -44,10 +45,28 @@ class Program:
             for relocation in data.relocations:
                 address = (self._address_of(relocation.symbol_index) + relocation.addend) % (1 << 64)
                 content[relocation.offset :][:8] = list(address.to_bytes(8, "little"))
-            if data.bank is not None:
-                self.banks[data.bank] = Bank.of({0: content.tobytes()})
             if data.bank == 3:
                 self.bank_3_address = self._sections[index]
+
+    def banks(self) -> dict[int, Bank]:
+        """As the host has last written them."""
+        return {
+            data.bank: Bank.of({0: self._memory.span(self._sections[index], data.size).tobytes()})
+            for index, data in self.cubin.data.items()
+            if data.bank is not None
+        }
+
+    def kernel(self, name: str) -> Function:
+        for function in self.cubin.functions:
+            if function.name == name and function.is_kernel:
+                return function
+        raise BadInput(f"the cubin has no kernel named {name}")
+
+    def variable(self, name: str) -> tuple[int, int]:
+        for index, symbol in enumerate(self.cubin.symbols):
+            if symbol.name == name and symbol.section in self.cubin.data:
+                return self._address_of(index), symbol.size
+        raise BadInput(f"the cubin has no variable named {name}")
 
     def place(self, address: int) -> Place:
         number, offset = divmod(address - _FIRST_FUNCTION, 1 << _FUNCTION_BITS)

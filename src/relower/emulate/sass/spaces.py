@@ -1,5 +1,6 @@
 """Global, shared, local and constant memory. Each turns addresses into places in its bytes, or faults."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias
@@ -14,10 +15,15 @@ from relower.sass.columns import Indices, Mask
 _GRAIN = 128  # of allocations in shared memory
 _FIRST_BUFFER = 0x7F10_0000_0000 - 512  # every buffer straddles a multiple of 4 GiB, so that a lost carry shows
 _BUFFER_BITS = 32
+_QUARANTINE = 256  # buffers that are freed before the first one's address is used again
+
+
+def _padded(size: int) -> int:
+    return -(-size // 16) * 16
 
 
 def poisoned(size: int) -> Values:
-    return np.full(-(-size // 16) * 4, POISON, np.uint32).view(np.uint8)
+    return np.full(_padded(size) // 4, POISON, np.uint32).view(np.uint8)
 
 
 class Space(Protocol):
@@ -50,12 +56,14 @@ Texture: TypeAlias = Callable[[Lookup], Values]  # gives four words for each thr
 
 
 class GlobalMemory:
-    """Buffers lie 4 GiB apart, and their bounds are exact."""
+    """Buffers lie 4 GiB apart, and their bounds are exact. Bytes and addresses that were freed are used again."""
 
     def __init__(self) -> None:
         self.content = poisoned(0)
         self.objects: dict[int, Texture] = {}  # textures and surfaces, by handle
         self._used = 0
+        self._live: set[int] = set()
+        self._freed: deque[int] = deque()
         # The last entry stays empty, and takes the addresses that belong to no buffer.
         self._starts: Values = np.zeros(1, np.int64)
         self._sizes: Values = np.zeros(1, np.int64)
@@ -63,19 +71,34 @@ class GlobalMemory:
     def allocate(self, size: int) -> int:
         if size >> _BUFFER_BITS:
             raise BadInput(f"a buffer of {size:,} bytes is too large: the emulator's limit is 4 GiB")
-        start, self._used = self._used, self._used + -(-size // 16) * 16
-        if self._used > len(self.content):
-            self.content = np.concatenate([self.content, poisoned(self._used)])
-        number = len(self._sizes) - 1
-        self._starts, self._sizes = np.append(self._starts, 0), np.append(self._sizes, 0)
-        self._starts[number], self._sizes[number] = start, size
+        if self._used + _padded(size) > len(self.content):
+            self._compact(_padded(size))
+        if len(self._freed) > _QUARANTINE:
+            number = self._freed.popleft()
+        else:
+            number = len(self._sizes) - 1
+            self._starts, self._sizes = np.append(self._starts, 0), np.append(self._sizes, 0)
+        self._starts[number], self._sizes[number] = self._used, size
+        self._used += _padded(size)
+        self._live.add(number)
         return _FIRST_BUFFER + (number << _BUFFER_BITS)
+
+    def _compact(self, wanted: int) -> None:
+        """Move the live buffers together, ahead of enough fresh poison that this is seldom needed."""
+        kept, self._used = [], 0
+        for number in self._live:
+            kept.append(self.content[self._starts[number] :][: _padded(int(self._sizes[number]))])
+            self._starts[number] = self._used
+            self._used += len(kept[-1])
+        self.content = np.concatenate([*kept, poisoned(self._used + wanted)])
 
     def free(self, address: int) -> None:
         number, offset = divmod(address - _FIRST_BUFFER, 1 << _BUFFER_BITS)
-        if offset or not 0 <= number < len(self._sizes) or not self._sizes[number]:
+        if offset or number not in self._live:
             raise Fault(f"{address:#x} is freed, but is not allocated")
         self._sizes[number] = 0
+        self._live.remove(number)
+        self._freed.append(number)
 
     def span(self, address: int, size: int) -> Values:
         """Bytes of one buffer, valid until the next allocation."""
@@ -113,7 +136,7 @@ class SharedMemory:
 
 class LocalMemory:
     def __init__(self, size: int, lanes: int) -> None:
-        self._size = -(-size // 16) * 16
+        self._size = _padded(size)
         self.content = poisoned(self._size * lanes)
 
     def locate(self, addresses: Indices, lanes: Indices, size: int, *, writing: bool) -> Indices:

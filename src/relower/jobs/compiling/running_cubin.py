@@ -11,10 +11,10 @@ import numpy as np
 from relower.containers.cubin import Cubin, Function
 from relower.containers.kinds import Kind, identify
 from relower.containers.span import Span
+from relower.device import Argument, Call, Shape, shape
 from relower.emulate.sass import Emulator
 from relower.errors import BadInput
 from relower.jobs.compiling.run_arguments import Array, Given, check_count, scalar_bytes
-from relower.jobs.devices import Argument, Call, Shape, shape
 from relower.jobs.names import demangled, naming, shortened
 
 Show: TypeAlias = Callable[[str], None]

@@ -7,7 +7,6 @@ from relower.emulate.sass.lanes import WARP, Fault, Values, ballots, fields, joi
 from relower.emulate.sass.meanings.addressing import narrow_addresses
 from relower.emulate.sass.reals import F16, F32, FORMATS, bits_of, fused_doubles, value_of
 from relower.sass.columns import IMM, A, B, C, D, E
-from relower.sass.targets import Family
 
 _TF32_BITS = 0xFFFFE000
 
@@ -73,7 +72,7 @@ def _densified(i: Instruction, stored: Values) -> Values:
     indices = indices.transpose(0, 3, 1, 2, 4).reshape(warps, rows, -1)
     # ptxas's code for sm_12x swaps exactly these pairs first, except those of bfloats.
     is_unordered = ((indices[..., ::2] == 3) | (indices[..., 1::2] == 0))[ballots(i.lanes) != 0]
-    if i.form.family is Family.SM12X and i["input"] != "BF16" and is_unordered.any():
+    if i.wave.launch.program.architecture.needs_ordered_metadata and i["input"] != "BF16" and is_unordered.any():
         raise Fault("its metadata is not ordered")
     columns = indices[..., ::2] // 2 + np.arange(kept) * 2 if is_tf32 else indices + np.arange(kept) // 2 * 4
     dense = np.zeros((warps, rows, 2 * kept, unit))
