@@ -136,6 +136,8 @@ class _Pair:
             return None
         if _SHARED.search(old):
             return _shared(old, SHARED_BASE) == _shared(new, 0)
+        if "~URZ" in old and (filled := re.fullmatch(r"UMOV (UR\d+), 0xffffffff", self.after[place - 1])):
+            old = old.replace("~URZ", filled[1])
         if (target := _TARGET.search(old)) and (moved := _TARGET.search(new)):
             return old[: target.start(2)] == new[: moved.start(2)] and self._lands(target[2], moved[2])
         if (base := _BASED.search(old)) and (moved := _BASED.search(new)):

@@ -99,6 +99,18 @@ RARE = (
     "mov.b64 %l0, {%w0, %w1}; div.u64 %l0, %l1, %l0; mov.b64 {%w0, %w2}, %l0",
     "rem.u64 %l0, %l1, 1000003; mov.b64 {%w0, %w2}, %l0",
     "ld.const.s8 %w0, [bytes]; add.s32 %w0, %w0, %w1",
+    "add.f16x2 %w0, %w0, %w1; mov.b32 {%h0, %h1}, %w0; setp.lt.f16 %p0, %h1, %h0; selp.b32 %w0, 1, %w2, %p0",
+    "add.cc.u32 %w2, %w0, %w2; madc.lo.cc.u32 %w3, %w0, %w1, %w2; madc.hi.u32 %w0, %w0, %w1, %w1",
+    *(  # the block's number keeps a chain on the uniform datapath, and the thread's takes its result from there
+        f"mov.u32 %w3, %ctaid.x; {line}; mov.u32 %w3, %tid.x; xor.b32 %w0, %w0, %w3; xor.b32 %w2, %w2, %w3"
+        for line in (
+            "neg.s32 %w1, %w1; mad.lo.s32 %w0, %w0, %w3, %w1",
+            "mul.wide.s32 %l0, %w3, 8; sub.s64 %l0, %l0, %l1; mov.b64 {%w0, %w2}, %l0",
+            "cvt.u64.u32 %l0, %w3; ld.const.s8 %w0, [%l0]",
+            "prmt.b32 %w0, %w3, %w0, %w1",
+            "szext.clamp.u32 %w0, %w3, 7",
+        )
+    ),
     *(
         f"mma.sync.aligned.m16n8k32.row.col.f32.{a}.{b}.f32 {{%w0, %w1, %w2, %w3}}, "
         "{%w0, %w1, %w2, %w1}, {%w0, %w1}, {%w0, %w1, %w2, %w1}"

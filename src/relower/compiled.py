@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Protocol, TypeVar, cast
 
 import numba
 import numpy as np
@@ -17,6 +17,7 @@ from numba.extending import register_jitable
 from platformdirs import user_cache_path
 
 Loop = TypeVar("Loop", bound=Callable[..., object])
+Record = TypeVar("Record", covariant=True)
 
 _ROOT = Path(__file__).parent.parent
 _IMPORT = re.compile(r"^from (relower[\w.]*) import (?:\(([^)]*)\)|(.*))", re.MULTILINE)
@@ -24,6 +25,12 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": Tru
 
 # A helper is compiled once for each width of its arguments, so callers widen them all.
 wide = cast(Callable[[object], int], np.int64)
+
+
+class Table(Protocol[Record]):
+    """An array of records as a loop sees it: each has the fields of a named tuple of integers."""
+
+    def __getitem__(self, index: int | tuple[int, int]) -> Record: ...
 
 
 def inner(helper: Loop) -> Loop:

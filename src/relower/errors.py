@@ -22,6 +22,7 @@ class Reason(StrEnum):
     RETURN_ADDRESS = "ReturnAddress"
     JUMP_TABLE = "JumpTable"
     EXTERNAL_CALL = "ExternalCall"
+    FACT_OF_SOURCE_CARD = "FactOfSourceCard"
 
     # One kernel, whose port failed a check
     HAZARD = "Hazard"

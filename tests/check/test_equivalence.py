@@ -69,7 +69,7 @@ CASES = {
     "uniform register across a call out": (
         f"CALL.ABS.NOINC 0x0; {SCALE}",
         "LDCU ?, c[0x0][0x380]; CALL.ABS.NOINC 0x0; FMUL R2, R3, ?",
-        *("UR36", "UR35", "WrongConstant"),
+        *("UR39", "UR40", "WrongConstant"),
     ),
     "modifier": ("FADD.RZ R2, R3, R4", "FADD? R2, R3, R4", ".RZ", ".RM", "NoCounterpart"),
     "guard": ("@P0 FADD R2, R3, R4", "? FADD R2, R3, R4", "@P0", "@!P0", "NoCounterpart"),
@@ -83,6 +83,13 @@ CASES = {
         *("IADD3 R4, PT, PT, R4, -0x400, RZ", "NOP", "WrongSharedAddress"),
     ),
     "lanes": ("WARPSYNC 0xffff", "?", "MOV R2, 0xffff; WARPSYNC R2", "WARPSYNC.ALL", "WrongOperand"),
+    "all lanes": ("BRA.DIV ~URZ, 0x10", "UMOV UR4, ?; BRA.DIV UR4, 0x20", "0xffffffff", "0xffff", "WrongOperand"),
+    "inverted lanes": ("BRA.DIV UR4, 0x10", "BRA.DIV ?, 0x10", "UR4", "~UR4", "WrongOperand"),
+    "lanes that another path overwrites": (
+        f"@P0 BRA 0x10; BRA.DIV ~URZ, 0x20; {SCALE}",
+        "LDCU ?, c[0x0][0x380]; MOV R8, ?; @P0 BRA 0x30; UMOV UR4, 0xffffffff; BRA.DIV UR4, 0x50; FMUL R2, R3, R8",
+        *("UR5", "UR4", "UnsteadyUniform"),
+    ),
     "target": ("@P0 BRA 0x20; MOV R2, RZ", "NOP; @P0 BRA ?; MOV R2, RZ", "0x30", "0x20", "WrongTarget"),
     "fence": ("ERRBAR", "ERRBAR; ?", "CGAERRBAR", "NOP", "NoCounterpart"),
     "wait that only orders": (
@@ -184,3 +191,19 @@ def test_one_callers_spent_shared_address_is_anothers_live_register():
     assert not lowering.program.refusals
     ported = cubin_of("EXIT", 90, code=words.tobytes(), callees=((0xC0, 16),))
     assert codes(ported, source, check="equivalence") == []
+
+
+@pytest.mark.parametrize(("number", "expected"), [(0x30, []), (0x40, ["Clobbered"])])
+@pytest.mark.parametrize("call", ["CALL.REL.NOINC {:#x}", "CALL.ABS.NOINC 0x0"])
+def test_a_number_that_looks_like_a_return_address_stays_after_the_call(call, number, expected):
+    text = f"MOV R9, {{:#x}}; MOV R10, {{:#x}}; {call}; {STORE}R9; EXIT; RET.REL.NODEC R10 0x0"
+    source, port = text.format(0x30, 0x30, 0x50), "NOP;" + text.format(number, 0x40, 0x60)
+    assert differences(source, port, old={"callees": ((0x50, 0x20),)}, new={"callees": ((0x60, 0x20),)}) == expected
+
+
+@pytest.mark.parametrize(("stored", "expected"), [("R6", []), ("R4", ["Clobbered"])])
+def test_a_rebased_address_is_no_data_after_a_return(stored, expected):
+    rest = f"MOV R8, {{:#x}}; CALL.REL.NOINC {{:#x}}; STL [R1], {stored}; EXIT; RET.REL.NODEC R8 0x0"
+    source = f"{MASK}; LDS R6, [R4]; " + rest.format(0x50, 0x70)
+    port = f"{MASK}; IADD3 R4, PT, PT, R4, -0x400, RZ; LDS R6, [R4+0x400]; " + rest.format(0x60, 0x80)
+    assert differences(source, port, old={"callees": ((0x70, 0x20),)}, new={"callees": ((0x80, 0x20),)}) == expected

@@ -15,6 +15,10 @@ from tests.check.listings import codes, cubin_of
         ("[------ W0 -- 9 ] DADD R0, R2, R4", 90, ["UnknownSignal"]),
         ("[------ W0 -- 9 ] STS [R2], R4", 90, ["UnknownSignal"]),
         ("[------ W0 -- 9 ] LDS R0, [R2.X4]", 120, []),
+        ("[------ -- -- 11+] BAR.SYNC.DEFER_BLOCKING 0x0", 90, []),
+        ("[------ -- -- 11 ] BAR.SYNC.DEFER_BLOCKING 0x0", 90, ["UnknownForm"]),
+        ("[------ -- -- 15 ] BSYNC B0", 120, ["UnknownForm"]),
+        ("BRA.DIV ~URZ, 0x10", 120, ["UnknownForm"]),
         ("FSETP.T.AND P0, PT, R2, R3, PT", 120, ["UnknownForm"]),
     ],
 )

@@ -21,8 +21,6 @@ CHANGES = [
     (SM120, "UIADD3 UR4, URZ, UR5, URZ"),
     (SM120, "VOTEU.ALL UP0, P0"),
     (SM120, "ATOMS.POPC.INC.32 RZ, [R2+URZ]"),
-    (SM120, "BRA.DIV ~URZ, 0x10"),
-    (SM120, "BRA.CONV ~URZ, 0x10"),
     (SM120, "HFMA2.MMA R2, R3, R4, R5"),
     (SM120, "HFMA2.MMA R2, -RZ, RZ, 0, 1.5"),
     (BOTH, "MUFU.EX2.F16 R2, R3"),
@@ -48,6 +46,8 @@ CHANGES = [
 # These have no word of the same meaning: the port is a sequence or a refusal.
 WITHOUT_EQUAL = [
     (BOTH, "WARPSYNC 0xffff"),
+    (SM120, "BRA.DIV ~URZ, 0x10"),
+    (SM120, "BRA.CONV ~URZ, 0x10"),
     (BOTH, "IMMA.16864.S4.S4 R12, R4.ROW, R8.COL, R12"),
     (SM120, "IMMA.8816.S8.S8 R8, R0.ROW, R5.COL, R8"),
     ((90,), "BMMA.88128.XOR.POPC R8, R0.ROW, R5.COL, R8"),

@@ -9,6 +9,7 @@ from relower.check.interface import Twin, compare_interfaces
 from relower.check.operations import FORM_TABLE, OPERAND_TABLE
 from relower.check.program import Program
 from relower.check.sequences import find_sequence, replaced_forms
+from relower.check.window import find_rebasing
 from relower.sass.columns import REGISTERS, Indices, Mask
 
 _ENTRY = values.at_entry()
@@ -18,16 +19,20 @@ _MOST_RESULTS = 16
 def find_differences(source: Program, ported: Program, chosen: Indices) -> tuple[Records, list[tuple[int, Fault, str]]]:
     """At most one record for each of the chosen functions, and what is wrong outside their code, by function."""
     functions = _describe(source, ported, chosen)
-    mapped, rows = np.zeros((len(source.rows), 2), np.int32), len(ported.rows)
+    mapped, rows = np.zeros((len(source.rows), pairs.MAP_FIELDS), np.int32), len(ported.rows)
     plan = pairs.Map(mapped, np.empty(rows, np.int32), np.zeros(rows, np.int32), ported.flow.nodes, ported.flow.edges)
     is_aligned, found = np.zeros(len(functions), np.bool_), new_records(len(functions))
     stand_ins = _align(source, ported, functions, plan, is_aligned, found)
+    pair = _pair(source, ported, stand_ins)
+    find_rebasing(source, pair, functions[is_aligned], chosen[is_aligned], plan)
 
     joins = functions[:, pairs.JOINS].max(initial=0)
-    states = np.empty((joins + 2, values.STATE), np.int64)
+    states = np.empty((value_loops.STATES_OF_JOIN * joins + 2, values.STATE), np.int64)
     states[-1] = _ENTRY
-    work = value_loops.Work(states, np.empty(joins, np.int64), np.empty(REGISTERS + 2 * _MOST_RESULTS, np.int64), found)
-    value_loops.compare(_pair(source, ported, stand_ins), functions, is_aligned, plan, work)
+    work = value_loops.Work(
+        states, np.empty(len(states), np.int64), np.empty(REGISTERS + 2 * _MOST_RESULTS, np.int64), found
+    )
+    value_loops.compare(pair, functions, is_aligned, plan, work)
     records = used(found)
     for record in records[records[:, AT] >= rows].tolist():
         records[records[:, AT] == record[AT], AT] = np.argmax(plan.stand_ins == record[AT])
@@ -67,6 +72,7 @@ def _describe(source: Program, ported: Program, chosen: Indices) -> Indices:
     functions[:, pairs.START], functions[:, pairs.END] = ported.starts[chosen], ported.starts[chosen + 1]
     functions[:, pairs.FIRST_JOIN], functions[:, pairs.JOINS] = first_joins[chosen], np.diff(first_joins)[chosen]
     functions[:, pairs.SHARED_BASE] = ported.machine.shared_base
+    functions[:, pairs.HAS_OTHER_WARPS] = source.machine.resident_warps != ported.machine.resident_warps
     for row, number in zip(functions, chosen.tolist(), strict=True):
         old, new = source.cubin.functions[number], ported.cubin.functions[number]
         facts = old.parameter_base, new.parameter_base, new.frame_size - old.frame_size, old.is_kernel

@@ -47,6 +47,7 @@ class Fault(IntEnum):
     UNSTEADY_UNIFORM = auto()
     LOST_ORDER = auto()
     WRONG_INTERFACE = auto()
+    FACT_OF_SOURCE_CARD = auto()
 
 
 Records: TypeAlias = Ints

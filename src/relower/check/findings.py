@@ -6,7 +6,7 @@ from relower.check.faults import NONE, Fault
 from relower.check.known_forms import unknown_features
 from relower.check.program import Program
 from relower.sass.columns import FIRST_PREDICATE, FIRST_UNIFORM, FIRST_UNIFORM_PREDICATE, FORM, INSTRUCTION_BYTES
-from relower.sass.forms import FORMS, UNKNOWN
+from relower.sass.forms import UNKNOWN
 from relower.sass.text import show, show_control
 
 _SENTENCES = {
@@ -36,6 +36,7 @@ _SENTENCES = {
     Fault.WRONG_RETURN_ADDRESS: "its code address is not the counterpart of that of {other}",
     Fault.CLOBBERED: "{register} may no longer hold what it does for {other}",
     Fault.UNSTEADY_UNIFORM: "it changes {register}, which another path of the warp may be using",
+    Fault.FACT_OF_SOURCE_CARD: "it reads %warpid, and the source's %nwarpid, which is compiled in, is not the target's",
     Fault.LOST_ORDER: "with {control} it does not keep the order that the source's scoreboards give",
 }
 _FILES = ((FIRST_UNIFORM_PREDICATE, "UP"), (FIRST_PREDICATE, "P"), (FIRST_UNIFORM, "UR"), (0, "R"))
@@ -70,7 +71,7 @@ def finding(record: list[int], program: Program, source: Program | None = None) 
         has=has,
         needs=needs,
         control=show_control(program.rows[at]),
-        features=", ".join(unknown_features(FORMS[program.rows[at, FORM]])) if fault == Fault.UNKNOWN_FORM else "",
+        features=", ".join(unknown_features(program.rows[at])) if fault == Fault.UNKNOWN_FORM else "",
     )
     return Finding(Fault(fault), program.locate(at)[1], f"{_place(program, at)}: {sentence}")
 

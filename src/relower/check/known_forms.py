@@ -13,14 +13,16 @@ import numpy as np
 from relower.check.faults import AT, FAULT, FIELDS, NONE, Fault, Records
 from relower.check.habits import habits_of
 from relower.check.program import Program
-from relower.sass.columns import NO_SIGNAL, READ_SIGNAL, WRITE_SIGNAL, Mask
+from relower.sass.columns import FORM, KEEP_ISSUING, NO_SIGNAL, READ_SIGNAL, WRITE_SIGNAL, Ints, Mask
 from relower.sass.fields import OPCODE
-from relower.sass.forms import UNKNOWN, Form, numbers
+from relower.sass.forms import FORMS, UNKNOWN, Form, numbers
 from relower.sass.table.rows import UNIFORM_FORM
 from relower.sass.targets import Family
 
 SIGNALS = {WRITE_SIGNAL: "signals its result", READ_SIGNAL: "signals its reads"}
 _UNKNOWN_BIT = 1 << len(SIGNALS)
+_YIELD_BIT = 2 * _UNKNOWN_BIT
+_ALWAYS_ISSUING = ("BAR", "BSYNC")
 
 # What ports use though ptxas has not been seen to emit it for some target, by the evidence that it runs there.
 _EVIDENCE = {
@@ -34,21 +36,11 @@ _EVIDENCE = {
         *product(("CCTL", "CCTLL", "FCHK", "MOVM", "QSPC"), (SIGNALS[READ_SIGNAL],)),
     ],
     "ptxas emits the same bits for the other target": [
-        *product(("IMAD", "LEA"), ("source ~",)),
+        *product(("IMAD", "LEA", "ULEA"), ("source ~",)),
         ("ST", "opcode 385"),
         ("STG", "opcode 386"),
         ("UISETP", "join: OR"),
         ("UP2UR", "byte: none"),
-    ],
-    "ptxas emits it for sm_8x, and nvdisasm reads the port's word the same way": [
-        ("BRA", "source ~"),
-        ("HSETP2", "source H1_H1"),
-        ("IMAD.HI", "x: X"),
-        ("LDCU", "size: S8"),
-        *product(("UIMAD", "UIMAD.WIDE"), ("source -",)),
-        ("ULEA", "source ~"),
-        ("UPRMT", "opcode 296 uniform"),
-        ("USGXT", "type: U32"),
     ],
 }
 EXCEPTIONS = {feature: evidence for evidence, listed in _EVIDENCE.items() for feature in listed}
@@ -64,19 +56,25 @@ def features(form: Form) -> Iterator[str]:
             yield f"source {word}"
 
 
-def unknown_features(form: Form) -> list[str]:
+def unknown_features(row: Ints) -> list[str]:
+    form = FORMS[row[FORM]]
+    return _unknown_features(form) + ["bit 109 clear"] * (form.mnemonic in _ALWAYS_ISSUING and not row[KEEP_ISSUING])
+
+
+def _unknown_features(form: Form) -> list[str]:
     return [each for each in features(form) if not _is_known(form, each)]
 
 
 def find_unknown_forms(program: Program, chosen: Mask) -> Records:
     """The first such instruction of each of the chosen functions."""
     rows, forbidden = program.rows, _FORBIDDEN()[program.forms]
-    forbidden &= (rows[:, WRITE_SIGNAL] != NO_SIGNAL) | (rows[:, READ_SIGNAL] != NO_SIGNAL) << 1 | _UNKNOWN_BIT
+    signals = (rows[:, WRITE_SIGNAL] != NO_SIGNAL) | (rows[:, READ_SIGNAL] != NO_SIGNAL) << 1
+    forbidden &= signals | _UNKNOWN_BIT | _YIELD_BIT * (1 - rows[:, KEEP_ISSUING])
     sites = np.flatnonzero(forbidden)
     owners, firsts = np.unique(program.owners(sites), return_index=True)
     sites = sites[firsts[chosen[owners]]]
     found = np.full((len(sites), FIELDS), NONE, np.int32)
-    found[:, FAULT] = np.where(forbidden[sites] & _UNKNOWN_BIT, Fault.UNKNOWN_FORM, Fault.UNKNOWN_SIGNAL)
+    found[:, FAULT] = np.where(forbidden[sites] >= _UNKNOWN_BIT, Fault.UNKNOWN_FORM, Fault.UNKNOWN_SIGNAL)
     found[:, AT] = sites
     return found
 
@@ -94,7 +92,7 @@ def _forbidden(form: Form) -> int:
     if form is UNKNOWN or form.family is Family.SM8X:
         return 0
     signals = sum(1 << bit for bit, feature in enumerate(SIGNALS.values()) if not _is_known(form, feature))
-    return signals | _UNKNOWN_BIT * bool(unknown_features(form))
+    return signals | _UNKNOWN_BIT * bool(_unknown_features(form)) | _YIELD_BIT * (form.mnemonic in _ALWAYS_ISSUING)
 
 
 _FORBIDDEN = numbers(_forbidden)

@@ -32,7 +32,7 @@ from relower.sass.text import show
 
 _LEFT_TO_VALUES = ("NOP", "LDC", "LDCU", "ULDC", "UMOV", "S2UR", "LDL", "STL", "IADD3")
 _UNCOMPARED = ("scr", "b", "nodep")  # where the arguments are, and a hint
-_KEPT_BY_CALLEES = range(36, 63)
+_KEPT_BY_CALLEES = range(36, 40)
 _BEFORE, _AFTER = 3, 2  # instructions of a loop, on each side of its lookup
 
 

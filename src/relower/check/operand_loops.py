@@ -39,13 +39,16 @@ def compare_sources(
         note(found, Fault.NO_COUNTERPART, at, origin, NONE, 0, 0)
     if not guard_holds(state, guard):
         note(found, Fault.CLOBBERED, at, origin, FIRST_PREDICATE + (guard >> 1) - 1, 0, 0)
-    is_rescaled = forms[form, ROLE] == pairs.SHARED_ACCESS and forms[form, DETAIL] != forms[rows[at, FORM], DETAIL]
+    if forms[form, ROLE] == pairs.READ_WARP and function[pairs.HAS_OTHER_WARPS]:
+        note(found, Fault.FACT_OF_SOURCE_CARD, at, origin, NONE, 0, 0)
+    is_reread = forms[form, DETAIL] != forms[rows[at, FORM], DETAIL]
+    is_reread &= forms[form, ROLE] in (pairs.SHARED_ACCESS, pairs.BRANCH_ON_LANES)
     for place in range(pairs.FIRST_COLUMN, forms.shape[1]):
         column = wide(forms[form, place])
         if column == NONE or operands[form, column, pairs.WRITES]:
             break
         kind, new_kind = operands[form, column, KIND], operands[rows[at, FORM], column, KIND]
-        if kind == pairs.NAMED and new_kind == kind and source[origin, column] == rows[at, column] and not is_rescaled:
+        if kind == pairs.NAMED and new_kind == kind and source[origin, column] == rows[at, column] and not is_reread:
             differences = 0
             for word in range(operands[form, column, WORDS]):
                 register = pairs.register_of(operands, source, origin, column, word)
@@ -81,15 +84,16 @@ def _compare_word(
         if new_kind != pairs.NAMED or held != pairs.source_constant(source, origin, word, function[pairs.SHARED_BASE]):
             note(found, Fault.WRONG_CONSTANT, at, origin, NONE, 0, 0)
         return values.SAME
+    is_inverted = role == pairs.BRANCH_ON_LANES and column == U and forms[form, DETAIL] != forms[rows[at, FORM], DETAIL]
     if register == NONE:
-        wanted = NUMBER + (source[origin, column] & WORD if kind == pairs.LANES else 0)
+        wanted = NUMBER + (source[origin, column] & WORD if kind == pairs.LANES else WORD * is_inverted)
         is_predicate = operands[form, column, pairs.FILE] >= FIRST_PREDICATE
         if held != wanted or (is_predicate and source[origin, column] != rows[at, column]):
             note(found, Fault.WRONG_OPERAND, at, origin, NONE, 0, 0)
         return values.SAME
 
     tag, fault = held & KINDS, Fault.CLOBBERED
-    if register != pairs.register_of(operands, rows, at, column, word):
+    if is_inverted or register != pairs.register_of(operands, rows, at, column, word):
         fault = Fault.WRONG_OPERAND
     is_right, addend = tag < values.MOVED, max(pairs.register_of(operands, rows, at, C, 0), 0)
     is_copied = column == pairs.moved_column(forms, operands, source, origin)
@@ -99,7 +103,7 @@ def _compare_word(
     ):
         old_shift, shift = forms[form, DETAIL] * (column != U), forms[rows[at, FORM], DETAIL] * (column != U)
         shift += (tag - values.SHIFTED) // values.NEXT_KIND if tag >= values.SHIFTED else 0
-        is_right = shift == old_shift and tag not in (values.MASKED, values.MOVED, values.COUNTER)
+        is_right = shift == old_shift and tag not in (values.MASKED, values.MOVED, values.COUNTER, values.SPENT)
         fault = Fault.WRONG_SHARED_ADDRESS
     elif role == pairs.COMPUTED_JUMP and word == 0:
         is_right, fault = tag in (values.SAME, values.MOVED), Fault.WRONG_RETURN_ADDRESS
@@ -110,7 +114,9 @@ def _compare_word(
     elif role in (pairs.ADD, pairs.ADD_CARRY) and state[addend] & KINDS == values.COUNTER:
         # A call out is given its return address as LEPC's result, less LEPC's offset, plus that of the return.
         is_right, fault = tag in (values.SAME, values.MOVED, values.COUNTER), Fault.WRONG_RETURN_ADDRESS
-    if not is_right or tag >= UNKNOWN or held & PAYLOAD != register:
+    if is_right and tag in (values.MOVED, values.COUNTER):
+        values.use_up(state, register)
+    if not is_right or is_inverted or tag >= UNKNOWN or held & PAYLOAD != register:
         note(found, fault, at, origin, register, 0, 0)
     return tag if is_copied else values.SAME
 
@@ -129,7 +135,9 @@ def _compare_number(pair: Pair, function: Indices, plan: Map, found: Records, or
         if role == pairs.COMPUTED_JUMP:  # code addresses count from the start of the function
             is_right = old_target == 0 and target == 0
     elif kind == pairs.SHARED_OFFSET:
-        is_right, fault = new == old + function[pairs.SHARED_BASE], Fault.WRONG_SHARED_ADDRESS
+        rebasing, fault = plan.mapped[origin, pairs.REBASING], Fault.WRONG_SHARED_ADDRESS
+        is_right = new == old + function[pairs.SHARED_BASE] * (rebasing == pairs.LACKS_BASE)
+        is_right &= rebasing != pairs.MAY_HAVE_BASE
     elif kind == pairs.PLACE:
         is_right, fault = _is_same_place(pair, function, origin, at), Fault.WRONG_CONSTANT
     elif role in (pairs.MOVE, pairs.MULTIPLY_ADD):

@@ -24,9 +24,9 @@ from relower.sass.syntax import ZERO, Kind, Trait, Unit
 _MOST_OPERANDS = 12
 _RENAMED = {"VIMNMX": "IMNMX", "REDG": "RED", "HFMA2.MMA": "HFMA2", "LDCU": "ULDC"}
 _CONSTANT_LOADS = ("LDC", "ULDC", "LDCU")
-# The scale is compared with the address, a reuse flag is timing, and the targets always honour a descriptor.
+# A scale or inversion is compared with its operand, a reuse flag is timing, and the targets always honour a descriptor.
 # `lookups` compares a texture's modifiers and the packing of its arguments.
-_UNCOMPARED = ("scale", "reuse", "policy", "scr", "nodep")
+_UNCOMPARED = ("scale", "reuse", "policy", "scr", "nodep", "~u")
 _SCALES = {"": 0, "X4": 2, "X8": 3, "X16": 4}
 _PURE_UNITS = (
     Unit.ALU,
@@ -101,6 +101,10 @@ def _role(form: Form) -> tuple[int, int]:
         return (pairs.ADD_CARRY, said == {"X", "!"} and not form["!p"]) if form["x"] else (pairs.ADD, not said)
     if name in ("LDL", "STL") and said <= {"32", "64"} and U not in form.operands:
         return pairs.RELOAD if name == "LDL" else pairs.SPILL, 0
+    if name == "BRA" and U in form.operands:
+        return pairs.BRANCH_ON_LANES, bool(form["~u"])
+    if form["register"] == "SR_VIRTID":
+        return pairs.READ_WARP, 0
     if is_lookup(form):
         return pairs.LOOKUP, 0
     if name == "QSPC" and form["space"] == "S":

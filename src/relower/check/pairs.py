@@ -51,6 +51,8 @@ COMPUTED_JUMP: Final = 15
 COMMIT: Final = 16  # of asynchronous copies, which DEPBAR counts
 ASK_IF_SHARED: Final = 17
 LOOKUP: Final = 18  # in a texture or surface
+BRANCH_ON_LANES: Final = 19  # DETAIL is 1 if it inverts them
+READ_WARP: Final = 20  # its place on the multiprocessor
 
 # The columns of an operand
 KIND: Final = 0
@@ -83,11 +85,17 @@ IS_KERNEL: Final = 7
 SHARED_BASE: Final = 8
 FIRST_JOIN: Final = 9
 JOINS: Final = 10
-FIELDS: Final = 11
+HAS_OTHER_WARPS: Final = 11  # the two cards hold different numbers of them
+FIELDS: Final = 12
 
 # The columns of the map of a source instruction
 COUNTERPART: Final = 0  # a NOP has that of the next instruction
 IS_LINKED: Final = 1  # a call whose return address has been found
+REBASING: Final = 2  # of a shared access: what its address is
+MAP_FIELDS: Final = 3
+LACKS_BASE: Final = 0
+HAS_BASE: Final = 1
+MAY_HAVE_BASE: Final = 2
 
 # Items of the source's constant bank 0 that a port has to compute
 WINDOW: Final = 0x18

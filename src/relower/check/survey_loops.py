@@ -6,11 +6,9 @@ from relower.check.pairs import COUNTERPART, IS_LINKED, KIND, ROLE, Map, Pair
 from relower.check.values import UNKNOWN
 from relower.compiled import inner, wide
 from relower.sass.columns import (
-    BANK,
     FORM,
     INSTRUCTION_BYTES,
     NO_SIGNAL,
-    OFFSET,
     READ_SIGNAL,
     WAITS,
     WRITE_SIGNAL,
@@ -20,14 +18,12 @@ from relower.sass.columns import (
 
 @inner
 def survey(pair: Pair, function: Indices, plan: Map, found: Records) -> bool:
-    """Check what needs no values. Returns whether the source deals in generic pointers to shared memory."""
+    """Check what needs no values. Returns whether the source asks if a pointer is to shared memory."""
     source, rows, forms = pair.source, pair.rows, pair.forms
     has_pointers, counted = False, 0
     for origin in range(function[pairs.SOURCE_START], function[pairs.SOURCE_END]):
         form = source[origin, FORM]
         has_pointers |= forms[form, ROLE] == pairs.ASK_IF_SHARED
-        if source[origin, OFFSET] & ~7 == pairs.WINDOW and source[origin, BANK] == 0:
-            has_pointers |= pair.operands[form, BANK, KIND] != pairs.ABSENT
         counted |= (forms[form, ROLE] == pairs.COMMIT) << source[origin, WRITE_SIGNAL]
         if address_kind(pair, function, plan, origin) in (values.MOVED, values.SAME):
             column = pairs.moved_column(forms, pair.operands, source, origin)

@@ -31,8 +31,8 @@ from relower.sass.columns import (
     Mask,
 )
 
-_KEPT_BY_CALLEES: Final = FIRST_UNIFORM + 36  # up to UR62
-_END_OF_KEPT: Final = FIRST_UNIFORM + 63
+_KEPT_BY_CALLEES: Final = FIRST_UNIFORM + 36
+_END_OF_KEPT: Final = FIRST_UNIFORM + 40
 _WINDOW_MASK: Final = 0xFFFFFF
 _A_AND_B: Final = 0xC0
 
@@ -40,14 +40,22 @@ _UNSEEN: Final = 0
 _CHANGED: Final = 1
 _SETTLED: Final = 2
 
+# A join just after a call also keeps the state before that call, and that at its subroutine's returns.
+_BEFORE_CALL: Final = 1
+_AT_RETURN: Final = 2
+STATES_OF_JOIN: Final = 3
+
 # What is known of each register over a whole function
 _IS_NAMED: Final = 1  # by the source
 _IS_FILLED: Final = 2  # a uniform register that an insertion writes
+_IS_FILLED_LATE: Final = 4  # with all lanes, where the warp may have diverged
+_HOLDS_OTHER: Final = 8  # an insertion writes something else
+_IS_WRITTEN: Final = 16  # by the source
 
 
 class Work(NamedTuple):
     states: Indices  # by join; then the current one, and that at entry
-    progress: Indices  # by join
+    progress: Indices  # by state
     uses: Indices  # by register; then room for an instruction's results
     found: Records
 
@@ -65,7 +73,7 @@ def compare(pair: Pair, functions: Indices, is_aligned: Mask, plan: Map, work: W
 def _follow(pair: Pair, function: Indices, plan: Map, work: Work, has_pointers: bool) -> None:
     state, first, end = work.states[-2], function[pairs.START], function[pairs.END]
     _copy(work.states[-1], state)
-    for place in range(function[pairs.JOINS]):
+    for place in range(STATES_OF_JOIN * function[pairs.JOINS]):
         work.progress[place] = _UNSEEN
     for register in range(REGISTERS):
         work.uses[register] = 0
@@ -75,9 +83,11 @@ def _follow(pair: Pair, function: Indices, plan: Map, work: Work, has_pointers: 
         for at in range(first, end):
             kind = plan.nodes[at, graph.KIND]
             if kind & graph.JOIN:
-                join = plan.nodes[at, graph.SLOT] - function[pairs.FIRST_JOIN]
+                join = _join(function, plan, at)
                 if is_running:
                     _arrive(work, join)
+                if at > first and plan.nodes[at - 1, graph.KIND] & graph.CALLS:
+                    _come_back(work, join, function[pairs.JOINS])
                 is_running, is_converged = work.progress[join] == _CHANGED, False
                 if is_running:
                     work.progress[join] = _SETTLED
@@ -87,11 +97,35 @@ def _follow(pair: Pair, function: Indices, plan: Map, work: Work, has_pointers: 
             _step(pair, function, plan, work, at, has_pointers, is_converged)
             if work.found[0, USED] == work.found[0, ALLOWED]:
                 return
+            is_running, is_converged = kind & graph.FALLS != 0, is_converged and not kind & graph.BRANCHES
+            if kind & graph.CALLS and at + 1 < end:
+                if is_running:
+                    _arrive(work, _join(function, plan, at + 1))
+                _arrive(work, _join(function, plan, at + 1) + _BEFORE_CALL * function[pairs.JOINS])
+                values.enter(state)
+                is_running = False
             for edge in range(plan.nodes[at, graph.FIRST_EDGE], plan.nodes[at, graph.END_EDGE]):
-                join = plan.nodes[plan.edges[edge], graph.SLOT] - function[pairs.FIRST_JOIN]
+                join = _join(function, plan, wide(plan.edges[edge]))
+                join += _AT_RETURN * function[pairs.JOINS] if kind & graph.RETURNS else 0
                 _arrive(work, join)
                 again |= plan.edges[edge] <= at and work.progress[join] == _CHANGED
-            is_running, is_converged = kind & graph.FALLS != 0, is_converged and not kind & graph.BRANCHES
+
+
+@inner
+def _join(function: Indices, plan: Map, at: int) -> int:
+    return wide(plan.nodes[at, graph.SLOT] - function[pairs.FIRST_JOIN])
+
+
+@inner
+def _come_back(work: Work, join: int, joins: int) -> None:
+    """All callers share a subroutine's state, and one's spent address may lie in another's live register."""
+    before, returned = join + _BEFORE_CALL * joins, join + _AT_RETURN * joins
+    progress = work.progress[before], work.progress[returned]
+    if _UNSEEN not in progress and _CHANGED in progress:
+        work.progress[before] = work.progress[returned] = _SETTLED
+        _copy(work.states[before], work.states[-2])
+        values.come_back(work.states[-2], work.states[returned])
+        _arrive(work, join)
 
 
 @inner
@@ -182,8 +216,11 @@ def _insert(pair: Pair, function: Indices, work: Work, move: int, at: int, guard
         if FIRST_UNIFORM <= register < FIRST_PREDICATE or register >= FIRST_UNIFORM_PREDICATE:
             word = NONE if move == NONE else register - pairs.register_of(operands, pair.source, move, D, 0)
             if not 0 <= word < operands[pair.source[move, FORM], D, WORDS]:
-                work.uses[register] |= _IS_FILLED
-                if not is_converged:
+                # Paths that all write one number cannot disturb each other.
+                is_lanes = results[place + 1] == NUMBER + WORD and guard == values.UNGUARDED
+                work.uses[register] |= _IS_FILLED | (_IS_FILLED_LATE * (not is_converged) if is_lanes else _HOLDS_OTHER)
+                is_mixed = work.uses[register] & _IS_FILLED_LATE and work.uses[register] & _HOLDS_OTHER
+                if is_mixed or work.uses[register] & _IS_WRITTEN or not (is_converged or is_lanes):
                     note(work.found, Fault.UNSTEADY_UNIFORM, at, NONE, register, 0, 0)
 
 
@@ -200,6 +237,7 @@ def _assign_results(pair: Pair, work: Work, origin: int, at: int, kind: int, gua
             if register == NONE:
                 continue
             values.assign(state, register, register + (kind if column == D else values.SAME), guard)
+            work.uses[register] |= _IS_WRITTEN
             if work.uses[register] & _IS_FILLED:
                 note(work.found, Fault.UNSTEADY_UNIFORM, at, origin, register, 0, 0)
             if register == STACK_POINTER:
@@ -220,23 +258,22 @@ def _move_stack(pair: Pair, state: Indices, origin: int, guard: int) -> None:
 def _transfer(pair: Pair, function: Indices, plan: Map, work: Work, origin: int, at: int) -> None:
     """Calls and returns."""
     kind, state = plan.nodes[at, graph.KIND], work.states[-2]
-    # All callers of a subroutine share one state, and one's spent address may be in another's live register.
-    for register in range(FIRST_UNIFORM if kind & (graph.RETURNS | graph.LEAVES) else 0):
-        if state[register] - register in (values.MOVED, values.UNMOVED, values.COUNTER, values.UNMASKED):
-            state[register] = register
     if not kind & graph.LEAVES:
         if kind & graph.WILD or plan.nodes[at, graph.FIRST_EDGE] == plan.nodes[at, graph.END_EDGE]:
             note(work.found, Fault.WRONG_TARGET, at, origin, NONE, 0, 0)
         elif kind & graph.CALLS and not plan.mapped[origin, IS_LINKED]:
             note(work.found, Fault.WRONG_RETURN_ADDRESS, at, origin, NONE, 0, 0)
         return
+    values.release(state, state)
     if not work.uses[STACK_POINTER] & _IS_NAMED:
         _mark_named(pair, function, work.uses)
     for register in range(REGISTERS):
         held = values.read(state, register, values.UNGUARDED)
         if held < values.SHIFTED and held & PAYLOAD == register:
             continue
-        if work.uses[register] & _IS_NAMED or not function[pairs.IS_KERNEL]:
+        is_free = FIRST_UNIFORM <= register < _KEPT_BY_CALLEES  # ptxas's own callees overwrite these
+        is_free &= work.uses[register] & (_IS_FILLED_LATE | _HOLDS_OTHER) == _IS_FILLED_LATE
+        if work.uses[register] & _IS_NAMED or not (function[pairs.IS_KERNEL] or is_free):
             note(work.found, Fault.CLOBBERED, at, origin, register, 0, 0)
         elif not _KEPT_BY_CALLEES <= register < _END_OF_KEPT:
             state[register] = UNKNOWN

@@ -8,7 +8,7 @@ from typing import Final
 import numpy as np
 
 from relower.compiled import inner
-from relower.sass.columns import FIRST_PREDICATE, REGISTERS, Indices
+from relower.sass.columns import FIRST_PREDICATE, FIRST_UNIFORM, REGISTERS, Indices
 
 NEXT_KIND: Final = 1 << 40
 PAYLOAD: Final = NEXT_KIND - 1
@@ -21,7 +21,8 @@ MASKED: Final = 2 * NEXT_KIND  # the same, but it may be a generic pointer's low
 MOVED: Final = 3 * NEXT_KIND  # the code address that matches the source's
 UNMASKED: Final = 4 * NEXT_KIND  # the source's shared address, from a generic pointer
 COUNTER: Final = 5 * NEXT_KIND  # the program counter
-SHIFTED: Final = 6 * NEXT_KIND  # and up to SHIFTED + 4 kinds: the register shifted left by that many bits
+SPENT: Final = 6 * NEXT_KIND  # one of those, by the path that was taken, so nothing may read it
+SHIFTED: Final = 7 * NEXT_KIND  # and up to SHIFTED + 4 kinds: the register shifted left by that many bits
 MOST_SHIFT: Final = 4
 
 UNKNOWN: Final = 16 * NEXT_KIND
@@ -39,15 +40,19 @@ _GUARD_SHIFT: Final = 48
 _VALUE: Final = (1 << _GUARD_SHIFT) - 1
 _GUARDS: Final = 0xFF
 _ELSE_SAME: Final = 1 << 56  # where the guard is false, the register is the source's
+_ELSE_SPENT: Final = 1 << 57
 UNGUARDED: Final = 0
 
-# Beyond the registers: spill slots, the depth of the source's stack, and which registers some cell depends on.
+# Beyond the registers: spill slots, the depth of the source's stack, which registers some cell depends on, and
+# since the subroutine was entered, which cells have been written and which have been used as a code address.
 FIRST_SLOT: Final = REGISTERS
 SLOTS: Final = 32
 DEPTH: Final = FIRST_SLOT + SLOTS
 CELLS: Final = DEPTH + 1
 _WATCHED: Final = CELLS
-STATE: Final = _WATCHED + REGISTERS // 64
+_WRITTEN: Final = _WATCHED + REGISTERS // 64
+_USED_UP: Final = _WRITTEN + CELLS // 64 + 1
+STATE: Final = _USED_UP + CELLS // 64 + 1
 
 
 def at_entry() -> Indices:
@@ -67,7 +72,7 @@ def read(state: Indices, cell: int, guard: int) -> int:
     needs = held >> _GUARD_SHIFT & _GUARDS
     if needs in (UNGUARDED, guard):
         return held & _VALUE
-    otherwise = cell if held & _ELSE_SAME else UNKNOWN
+    otherwise = cell if held & _ELSE_SAME else SPENT + cell if held & _ELSE_SPENT else UNKNOWN
     return otherwise if needs == guard ^ 1 else either(held & _VALUE, otherwise)
 
 
@@ -83,11 +88,14 @@ def write(state: Indices, cell: int, value: int, guard: int) -> None:
                 value = either(value, otherwise)
             else:
                 _watch(state, predicate)
-                is_same = otherwise < MOVED and otherwise & PAYLOAD == cell
-                value |= guard << _GUARD_SHIFT | (_ELSE_SAME if is_same else 0)
+                value |= guard << _GUARD_SHIFT
+                if otherwise < SHIFTED and otherwise & PAYLOAD == cell:
+                    value |= _ELSE_SAME if otherwise < MOVED else _ELSE_SPENT
     if value & KINDS < UNKNOWN and value & PAYLOAD != cell:
         _watch(state, value & PAYLOAD)
     state[cell] = value
+    state[_WRITTEN + (cell >> 6)] |= 1 << (cell & 63)
+    state[_USED_UP + (cell >> 6)] &= ~(1 << (cell & 63))
 
 
 @inner
@@ -104,7 +112,9 @@ def either(one: int, other: int) -> int:
         return one
     low, high = min(one, other), max(one, other)
     is_compatible = high < COUNTER and (low < MASKED or high < MOVED)
-    return high if is_compatible and low & PAYLOAD == high & PAYLOAD else UNKNOWN
+    if high >= SHIFTED or low & PAYLOAD != high & PAYLOAD:
+        return UNKNOWN
+    return high if is_compatible else SPENT + (high & PAYLOAD)
 
 
 @inner
@@ -117,8 +127,42 @@ def merge(state: Indices, into: Indices) -> bool:
             has_changed |= value != into[cell]
             into[cell] = value
     for word in range(_WATCHED, STATE):
+        has_changed |= word >= _WRITTEN and state[word] & ~into[word] != 0
         into[word] |= state[word]
     return has_changed
+
+
+@inner
+def enter(state: Indices) -> None:
+    for word in range(_WRITTEN, STATE):
+        state[word] = 0
+
+
+@inner
+def come_back(state: Indices, returned: Indices) -> None:
+    """Make the state before a call that after it. Only what the subroutine may write is as at its returns."""
+    for cell in range(REGISTERS):
+        if returned[_WRITTEN + (cell >> 6)] >> (cell & 63) & 1:
+            _forget(state, cell, True)
+    for cell in range(CELLS):
+        if cell == DEPTH or returned[_WRITTEN + (cell >> 6)] >> (cell & 63) & 1:
+            state[cell] = returned[cell]
+    for word in range(_WATCHED, _USED_UP):
+        state[word] |= returned[word]
+    release(state, returned)
+
+
+@inner
+def use_up(state: Indices, register: int) -> None:
+    state[_USED_UP + (register >> 6)] |= 1 << (register & 63)
+
+
+@inner
+def release(state: Indices, users: Indices) -> None:
+    """What has served as a code address was no number of the program's, which may now read it only as garbage."""
+    for register in range(FIRST_UNIFORM):
+        if users[_USED_UP + (register >> 6)] >> (register & 63) & 1 and state[register] - register in (MOVED, COUNTER):
+            state[register] = register
 
 
 @inner

@@ -8,6 +8,7 @@ import numpy as np
 
 from relower.containers.cubin import Function
 from relower.errors import Reason
+from relower.retarget.calls import CALLS_OUT, CallGraph, find_calls
 from relower.retarget.program import Program
 from relower.sass.columns import BANK, FIRST_UNIFORM, INSTRUCTION_BYTES, OFFSET, RZ, A, B, C, Indices, Ints, Mask
 from relower.sass.forms import flags, numbers
@@ -27,7 +28,6 @@ _SWITCHES = flags(lambda form: form.has(Trait.JUMPS) and form.has(Trait.INDIRECT
 _CALLS_BY_POINTER = flags(
     lambda form: form.has(Trait.CALLS) and form.has(Trait.INDIRECT) and not form.has(Trait.ABSOLUTE)
 )
-CALLS_OUT = flags(lambda form: form.has(Trait.CALLS) and form.has(Trait.ABSOLUTE))
 READS_CONSTANT = flags(lambda form: form.has(Trait.CONSTANT_OPERAND))
 _IS_INDEXED_LOAD = flags(lambda form: form.mnemonic in ("LDC", "ULDC") and A in form.operands)
 _LOADED_BYTES = numbers(lambda form: {"32": 4, "64": 8}.get(form["size"], 0) * (form.mnemonic in ("LDC", "ULDC")))
@@ -54,6 +54,10 @@ class Addresses:
     jumps: flow.Edges  # everywhere that control may go
     immediates: flow.Edges = _NO_EDGES  # moves of a target's offset into a register
     entries: dict[int, dict[int, int]] = field(default_factory=dict)  # by function and byte of its literals
+
+    @cached_property
+    def calls(self) -> CallGraph:
+        return find_calls(self.program)
 
     @cached_property
     def tracer(self) -> Tracer:

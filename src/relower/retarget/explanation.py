@@ -6,7 +6,7 @@ from relower.containers.cubin import read_cubin, require_portable
 from relower.errors import BadInput, Refused
 from relower.retarget.pipeline import port_functions
 from relower.sass.columns import INSTRUCTION_BYTES
-from relower.sass.targets import Machine
+from relower.sass.targets import MACHINES, Machine
 from relower.sass.text import listing
 
 
@@ -32,7 +32,7 @@ def explain(blob: bytes, kernel_name: str, target: Machine, *, safe: bool = Fals
     functions = [function for function in source.functions if function.name == kernel_name]
     if not functions:
         raise BadInput(f"no kernel is named {kernel_name}")
-    lowering, code, _ = port_functions(functions[:1], target, safe=safe)
+    lowering, code, _ = port_functions(functions[:1], target, safe=safe, source=MACHINES[source.sm])
     refusal = lowering.program.refusals.get(0)
 
     rules: list[dict[str, None]] = [{} for _ in lowering.program.rows]

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from relower.retarget.program import Program
-from relower.sass.columns import BANK, OFFSET, RZ, STACK_POINTER, A, B, C, Indices, Ints
+from relower.sass.columns import BANK, OFFSET, RZ, STACK_POINTER, A, B, C, Indices, Ints, Mask
 from relower.sass.forms import flags
 from relower.sass.schedule.flow import Flow, is_unguarded
 from relower.sass.schedule.origins import loads_constant
@@ -27,12 +27,14 @@ class Frames:
 
     def slots(self, at: Indices) -> Ints:
         """The offset from the stack pointer of eight bytes that are these instructions' own, or NO_ROOM."""
-        _, settled, sizes = self._prologues
-        functions = self._program.function_of[at]
-        has_room = at > settled[functions]
+        sizes, functions, has_room = self._prologues[2], self._program.function_of[at], self.is_settled(at)
         offsets = np.where(has_room, sizes[functions] + self._spilled[at], NO_ROOM).astype(np.int32)
         self._spilled[at[has_room]] += _SLOT
         return offsets
+
+    def is_settled(self, at: Indices) -> Mask:
+        """Whether the stack pointer has its one value by then."""
+        return at > self._prologues[1][self._program.function_of[at]]
 
     def growth(self) -> Ints:
         """By function, in bytes."""

@@ -16,6 +16,7 @@ from relower.retarget.relocation import relocate, relocated_literals
 from relower.retarget.rules.textures import uses_object
 from relower.retarget.scratch import Scratch
 from relower.retarget.sites import Lowering
+from relower.retarget.window import find_window
 from relower.sass.access import accesses
 from relower.sass.codec import encode, padded
 from relower.sass.columns import INSTRUCTION_BYTES, ORIGIN, Indices, Words
@@ -24,7 +25,7 @@ from relower.sass.schedule import flow
 from relower.sass.schedule.scoreboards import assign_scoreboards
 from relower.sass.schedule.stalls import assign_stalls
 from relower.sass.syntax import Trait
-from relower.sass.targets import Machine
+from relower.sass.targets import MACHINES, SM86, Machine
 from relower.sass.text import assemble
 
 _STUB_LENGTH = 3  # the stack pointer's load, EXIT, and the branch to itself that ends every function
@@ -36,11 +37,15 @@ _USES = {
 }
 
 
-def port_functions(functions: Sequence[Function], target: Machine, *, safe: bool) -> tuple[Lowering, Code, Words]:
+def port_functions(
+    functions: Sequence[Function], target: Machine, *, safe: bool, source: Machine = SM86
+) -> tuple[Lowering, Code, Words]:
     program = Program(functions)
     addresses = find_addresses(program)
     graph = flow.build(program.rows, program.bounds, addresses.jumps)
-    lowering = Lowering(program, addresses, Scratch(program, graph), Frames(program, graph), target, safe)
+    frames = Frames(program, graph)
+    window = find_window(addresses, frames)
+    lowering = Lowering(program, addresses, Scratch(program, graph), frames, window, source, target, safe)
     code = _schedule(lower(lowering), lowering, graph)
     relocate(code, addresses)
     words, misfits = encode(code.rows)
@@ -71,7 +76,7 @@ def retarget(
     results: list[Body | Refused] = []
     stubs: list[bool] = []
     for batch in source.batches():
-        lowering, code, words = port_functions(source.functions[batch], target, safe=safe)
+        lowering, code, words = port_functions(source.functions[batch], target, safe=safe, source=MACHINES[source.sm])
         results += _bodies(lowering, code, words)
         stubs += (np.diff(lowering.program.bounds) <= _STUB_LENGTH).tolist()
 

@@ -13,6 +13,7 @@ from relower.retarget.addresses import Addresses
 from relower.retarget.frames import NO_ROOM, Frames
 from relower.retarget.program import Program
 from relower.retarget.scratch import NONE_FREE, Scratch
+from relower.retarget.window import Window
 from relower.sass.columns import (
     COLUMNS,
     FORM,
@@ -53,6 +54,8 @@ class Lowering:
     addresses: Addresses
     scratch: Scratch
     frames: Frames
+    window: Window
+    source: Machine
     target: Machine
     safe: bool
     insertions: list[Insertion] = field(default_factory=list)

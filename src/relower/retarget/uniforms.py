@@ -7,8 +7,8 @@ are used, and each holds one value for the whole kernel.
 import numpy as np
 from numpy.typing import NDArray
 
-from relower.retarget.addresses import CALLS_OUT
 from relower.retarget.bank0_loops import BANK_BYTES, WORD
+from relower.retarget.calls import CALLS_OUT
 from relower.retarget.loading import Constants, load
 from relower.retarget.sites import Lowering, Sites
 from relower.sass.columns import FIRST_UNIFORM, FIRST_UNIFORM_PREDICATE, PT, Indices, Ints, Mask
@@ -16,7 +16,7 @@ from relower.sass.schedule.flow import loop_depths
 
 NOT_KEPT = -1
 _USED_BY_PTXAS = range(4, 78)
-_KEPT_BY_CALLEES = range(36, 63)
+_KEPT_BY_CALLEES = range(36, 40)  # ptxas was not seen to rely on any other
 _LOOP_WEIGHT = 8.0
 _DEEPEST_LOOP = 6
 _MOVE_WEIGHT = 0.5  # a move can load its constant itself, so it takes two to pay for a load
@@ -55,6 +55,21 @@ def reserve_pairs(lowering: Lowering, functions: Indices) -> Ints:
     is_kept = registers != NOT_KEPT
     for word in range(2):
         lowering.program.named[functions[is_kept], FIRST_UNIFORM + registers[is_kept] + word] = True
+    return registers
+
+
+def reserve_temporaries(sites: Sites) -> Ints:
+    """One register for all the sites of a function, or NOT_KEPT. It is filled before each use, always alike.
+
+    Functions that call one another get one that none of them names, and that no caller expects to be kept.
+    """
+    program, is_linked = sites.program, sites.lowering.addresses.calls.is_linked
+    numbers = np.arange(sites.target.uniform_registers)
+    is_free = ~program.named[:, FIRST_UNIFORM + numbers] & _within(numbers, _USED_BY_PTXAS)
+    is_free[is_linked] = is_free[is_linked].all(axis=0) & (numbers < _KEPT_BY_CALLEES.start)
+    registers = np.where(is_free.any(axis=1), is_free.argmax(axis=1), NOT_KEPT)[sites.functions].astype(np.int32)
+    is_kept = registers != NOT_KEPT
+    program.named[sites.functions[is_kept], FIRST_UNIFORM + registers[is_kept]] = True
     return registers
 
 

@@ -5,17 +5,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from threading import RLock
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from relower.compiled import Table
 from relower.sass.fields import CONTROL, OPCODE
 from relower.sass.syntax import Kind, Layout, Modifier, Operand, Spellings, Trait, Unit, leaves
 from relower.sass.table import LEFT_OUT, layouts
 from relower.sass.targets import Family
 
 Scalar = TypeVar("Scalar", bound=np.generic)
+Record = TypeVar("Record", bound=tuple[int, ...])
 
 WORD = (1 << 128) - 1
 _CONTROL_BITS = sum(field.mask for field in CONTROL.values())
@@ -158,7 +160,7 @@ def by_mnemonic(family: Family) -> Mapping[str, list[Layout]]:
 class PerForm(Generic[Scalar]):
     """A table of `describe(form)` by form number. Calling it gives the table, grown to cover every form met so far."""
 
-    def __init__(self, describe: Callable[[Form], ArrayLike], dtype: type[Scalar]) -> None:
+    def __init__(self, describe: Callable[[Form], ArrayLike], dtype: type[Scalar] | np.dtype[Scalar]) -> None:
         self._describe = describe
         self._table: NDArray[Scalar] = np.array([describe(UNKNOWN)], dtype)
         self._filled = 1
@@ -184,3 +186,9 @@ def flags(describe: Callable[[Form], object]) -> PerForm[np.bool_]:
 def numbers(describe: Callable[[Form], ArrayLike]) -> PerForm[np.int32]:
     """A table of a number, or of a fixed-size array of numbers, for each form."""
     return PerForm(describe, np.int32)
+
+
+def records(kind: type[Record], describe: Callable[[Form], Record | list[Record]]) -> Callable[[], Table[Record]]:
+    """A table of a named tuple, or of a fixed number of them, for each form. Loops read its fields by name."""
+    fields = np.dtype([(name, np.int32) for name in kind.__annotations__])
+    return cast(Callable[[], Table[Record]], PerForm(describe, fields))

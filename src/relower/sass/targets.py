@@ -20,6 +20,7 @@ class Machine:
     family: Family
     uniform_registers: int  # UR0 up to one less than this
     shared_base: int  # the address of a kernel's first byte of shared memory
+    resident_warps: int  # on one multiprocessor
     uniform_load: str = "ULDC"  # the instruction that loads a constant into a uniform register
     spins_into_predicate: bool = False  # ATOMS.CAST.SPIN reports success in a predicate
     needs_ordered_metadata: bool = False  # in a sparse MMA
@@ -36,13 +37,14 @@ class Machine:
         return f"sm_{self.sm}"
 
 
-SM86 = Machine(sm=86, family=Family.SM8X, uniform_registers=63, shared_base=0)
-SM90 = Machine(sm=90, family=Family.SM90, uniform_registers=63, shared_base=0x400)
+SM86 = Machine(sm=86, family=Family.SM8X, uniform_registers=63, shared_base=0, resident_warps=48)
+SM90 = Machine(sm=90, family=Family.SM90, uniform_registers=63, shared_base=0x400, resident_warps=64)
 SM120 = Machine(
     sm=120,
     family=Family.SM12X,
     uniform_registers=80,
     shared_base=0x400,
+    resident_warps=48,
     uniform_load="LDCU",
     spins_into_predicate=True,
     needs_ordered_metadata=True,
@@ -56,7 +58,12 @@ SM120 = Machine(
 )
 SM121 = replace(SM120, sm=121)
 
-SOURCES = (SM86, replace(SM86, sm=80), replace(SM86, sm=89), replace(SM86, sm=87))  # in order of preference
+SOURCES = (
+    SM86,
+    replace(SM86, sm=80, resident_warps=64),
+    replace(SM86, sm=89),
+    replace(SM86, sm=87),
+)  # in order of preference
 TARGETS = (SM120, SM121, SM90)
 MACHINES = {machine.sm: machine for machine in SOURCES + TARGETS}
 

@@ -90,11 +90,15 @@ class Cubin:
     attributes: Sequence[Attribute] = field(repr=False)  # of the whole module
 
     def batches(self) -> Iterator[slice]:
-        """Runs of functions: long enough to spread NumPy's overhead, and short enough to bound memory."""
+        """Runs of functions: long enough to spread NumPy's overhead, and short enough to bound memory.
+
+        A cubin with separately compiled functions is one run, since callers and callees are judged together.
+        """
         first = size = 0
+        is_linked = not all(function.is_kernel for function in self.functions)
         for end, function in enumerate(self.functions, start=1):
             size += len(function.code)
-            if size >= _BATCH_BYTES or end == len(self.functions):
+            if (size >= _BATCH_BYTES and not is_linked) or end == len(self.functions):
                 yield slice(first, end)
                 first, size = end, 0
 

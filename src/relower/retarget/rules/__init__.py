@@ -4,6 +4,7 @@ from relower.retarget.rules import arithmetic, constants, control, memory, spars
 
 RULES = (
     textures.texture_or_surface,  # first, since a handle must have a uniform register
+    control.branch_on_all_lanes,  # and so must its lanes
     constants.constant_in_uniform_register,
     constants.constant_move,
     constants.constant_operand,
@@ -19,6 +20,7 @@ RULES = (
     memory.reserved_shared_memory,
     control.warp_synchronisation,
     control.program_counter,
+    control.number_of_warp,
     arithmetic.absolute_difference,
     arithmetic.absolute_differences_of_bytes,
     arithmetic.logic_on_signs,

@@ -1,13 +1,16 @@
 """Control instructions that change in more than their encoding. Branch targets are moved after scheduling."""
 
+from relower.errors import Reason
 from relower.retarget.sites import Sites, changing, rule
-from relower.sass.columns import B, D
+from relower.retarget.uniforms import NOT_KEPT, reserve_temporaries
+from relower.sass.columns import RZ, B, D, U
 from relower.sass.forms import Form
 from relower.sass.syntax import Kind
 from relower.sass.targets import Family
 
 _ALL_LANES = -1
 _MASK_IN_REGISTER = changing(lambda form: form.counterpart(Family.SM8X, kinds={B: Kind.REGISTER}))
+_NOT_INVERTED = changing(lambda form: form.counterpart(Family.SM8X, spellings={"~u": ""}))
 
 
 def _has_immediate_mask(form: Form) -> bool:
@@ -29,3 +32,25 @@ def warp_synchronisation(sites: Sites) -> None:
 def program_counter(sites: Sites) -> None:
     # The targets' form adds a displacement, which relocation points at the instruction itself.
     sites.become_text("LEPC R0, 0x10")
+
+
+@rule(lambda form: form.mnemonic == "BRA" and form["~u"])
+def branch_on_all_lanes(sites: Sites) -> None:
+    # `~URZ` still decodes, but the targets' ptxas fills a register just before the branch.
+    sites = sites.where(sites[U] == RZ)
+    masks = reserve_temporaries(sites)
+    sites.refuse(Reason.NO_FREE_REGISTER, "no uniform register is free for its lanes", where=masks == NOT_KEPT)
+    sites[U] = masks = masks.clip(0)
+    sites.insert_before("UMOV UR0, 0xffffffff", {D: masks}, guarded=False)
+    sites.become(_NOT_INVERTED)
+
+
+@rule(
+    lambda form: form["register"] == "SR_VIRTID",
+    when=lambda lowering: lowering.source.resident_warps != lowering.target.resident_warps,
+)
+def number_of_warp(sites: Sites) -> None:
+    # ptxas makes %nwarpid a plain number for sm_8x, which cannot be told from any other.
+    old, new = sites.lowering.source.resident_warps, sites.target.resident_warps
+    why = f"it reads %warpid, and may have the source's {old} warps compiled in as %nwarpid, where the target has {new}"
+    sites.refuse(Reason.FACT_OF_SOURCE_CARD, why)

@@ -20,6 +20,8 @@ DRAIN = 0  # this stall waits for the whole pipeline, which takes longer than th
 
 # These may depend on state that is not a register, so they never get less than the compiler gave them.
 _KEEPS_ITS_STALL = flags(lambda form: form.unit in (Unit.CONTROL, Unit.SYNC) or form.mnemonic == "BMOV")
+# ptxas and NAK never let these end a group of instructions, so a long wait after one goes into NOPs.
+_ALWAYS_ISSUES = flags(lambda form: form.mnemonic in ("BAR", "BSYNC"))
 
 
 def assign_stalls(rows: Rows, accesses: Accesses, family: Family, *, safe: bool) -> tuple[Rows, Indices]:
@@ -30,10 +32,12 @@ def assign_stalls(rows: Rows, accesses: Accesses, family: Family, *, safe: bool)
     tables = (PORT_TIMING(), ISSUE_TIMING(), reads, writes, np.maximum(reads.max(axis=1), writes.max(axis=2)))
     measure_gaps(rows, awaited(rows), *accesses, *tables, SIGNAL_TO_WAIT, gaps)
 
-    is_drain = stalls == DRAIN
-    own = np.minimum(gaps, LONGEST_STALL)
+    always_issues = _ALWAYS_ISSUES().take(forms)
+    is_drain = (stalls == DRAIN) & ~always_issues
+    own = np.minimum(gaps, np.where(always_issues, LONGEST_STALL_WHILE_ISSUING, LONGEST_STALL))
     rows[:, STALL] = np.where(is_drain, DRAIN, own)
     rows[:, KEEP_ISSUING] &= (own <= LONGEST_STALL_WHILE_ISSUING) & (not safe)
+    rows[always_issues, KEEP_ISSUING] = 1
     rows, places = _pad(rows, gaps - own, family)
     keep_valid_reuse(rows, safe=safe)
     return rows, places

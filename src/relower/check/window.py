@@ -1,0 +1,93 @@
+"""Whether each shared address of a port has the base already, for having come from a generic pointer."""
+
+import numpy as np
+
+from relower.check import pairs
+from relower.check import window_loops as loops
+from relower.check.program import Program
+from relower.check.window_loops import IN_GLOBAL, IN_LOCAL, IN_SHARED, Step
+from relower.containers.cubin import Patch
+from relower.sass.columns import BANK, FIRST_PREDICATE, INSTRUCTION_BYTES, OFFSET, RZ, A, B, C, Indices, Ints, Mask
+from relower.sass.forms import Form, flags, records
+from relower.sass.syntax import Kind, Trait, Unit
+
+_ARITHMETIC = {
+    loops.ADDS: ("IADD3", "UIADD3", "MOV", "UMOV", "R2UR"),
+    loops.MULTIPLIES: ("IMAD", "UIMAD", "IMAD.WIDE", "UIMAD.WIDE"),
+    loops.SHIFTS_AND_ADDS: ("LEA", "ULEA"),
+    loops.SELECTS: ("SEL", "USEL", "FSEL"),
+    loops.COMBINES_BITS: ("LOP3", "ULOP3"),
+    loops.EXCHANGES: ("SHFL",),
+    loops.ROUNDS: ("FADD", "FMUL", "FFMA", "FMNMX", "FSET", "MUFU", "FRND", "F2F", "F2FP", "F2I"),
+}
+_ANYWHERE = IN_GLOBAL | IN_SHARED | IN_LOCAL
+_READS = {"LDG": IN_GLOBAL, "LDS": IN_SHARED, "LDSM": IN_SHARED, "LDL": IN_LOCAL, "LD": _ANYWHERE}
+_READS |= dict.fromkeys(("TEX", "TLD", "SULD"), IN_GLOBAL)
+_WRITES = {"STG": IN_GLOBAL, "SUST": IN_GLOBAL, "STS": IN_SHARED, "STL": IN_LOCAL, "ST": _ANYWHERE, "RED": _ANYWHERE}
+_ATOMICS = {"ATOMG": IN_GLOBAL, "ATOMS": IN_SHARED, "ATOM": _ANYWHERE}
+
+
+def _step(form: Form) -> Step:
+    name = form.mnemonic
+    reads, writes = (_READS | _ATOMICS).get(name, 0), (_WRITES | _ATOMICS).get(name, 0)
+    if name == "LDGSTS":
+        return Step(reads=IN_GLOBAL, writes=IN_SHARED, keeps_words=True)
+    if reads or writes:
+        keeps_words = form["size"] in ("32", "64", "128") or form["operation"] in ("EXCH", "CAS")
+        return Step(how=loops.LOADS, reads=reads, writes=writes, keeps_words=keeps_words)
+    how = next((how for how, names in _ARITHMETIC.items() if name in names), loops.TANGLES)
+    how = loops.ROUNDS if form.unit in (Unit.HALF, Unit.HALF_ON_DOUBLE, Unit.FLOAT_MMA, Unit.DOUBLE) else how
+    if name in ("PRMT", "UPRMT") and form.kind(B) is Kind.UNSIGNED and not form["mode"]:
+        how = loops.PICKS_BYTES
+    negated = sum(1 << column for column, sign in ((A, "-a"), (B, "-b"), (C, "-c")) if form[sign])
+    return Step(how=loops.ADDS_HIGH_PART if name.endswith("LEA") and form["hi"] else how, negated=negated)
+
+
+_STEPS = records(Step, _step)
+_NAMES_CONSTANT = flags(lambda form: form.has(Trait.CONSTANT_OPERAND))
+_IS_INDEXED = flags(lambda form: not form.layout.constant and A in form.operands)
+_CALLS_ANY = flags(lambda form: form.has(Trait.CALLS) and form.has(Trait.ABSOLUTE) and form.has(Trait.INDIRECT))
+
+
+def find_rebasing(source: Program, pair: pairs.Pair, functions: Indices, numbers: Indices, plan: pairs.Map) -> None:
+    """`functions` describes those of the source that have these numbers."""
+    rows = source.rows
+    at = np.flatnonzero(rows[:, OFFSET] == pairs.WINDOW)
+    at = at[_NAMES_CONSTANT()[source.forms[at]] & (rows[at, BANK] == 0)]
+    at = at[~_IS_INDEXED()[source.forms[at]] | (rows[at, A] == RZ)]
+    if not len(at):
+        return
+    reads_window = np.zeros(len(rows), np.bool_)
+    reads_window[at] = True
+    is_reader, is_linked = np.isin(numbers, source.owners(at)), _are_linked(source)[numbers]
+    groups = [*np.flatnonzero(is_reader & ~is_linked)[:, None]]
+    groups += [np.flatnonzero(is_linked)] * bool((is_reader & is_linked).any())
+    callees = _callees(source, numbers[is_linked])
+    for group in (functions[each] for each in groups):
+        places = group[-1, pairs.FIRST_JOIN] + group[-1, pairs.JOINS] - group[0, pairs.FIRST_JOIN] + 2 * len(group)
+        states = np.empty((places + 1, 2 * FIRST_PREDICATE), np.int32)
+        states[:] = np.array(loops.EMPTY, np.int8).view(np.int32)
+        cells = states.view(np.int8).reshape(*states.shape, -1)
+        progress, memory = np.zeros(places, np.int64), np.zeros((loops.PLACES, len(loops.EMPTY)), np.int8)
+        loops.count_bases(pair, group, plan, loops.Walk(_STEPS(), reads_window, callees, cells, progress, memory))
+
+
+def _are_linked(source: Program) -> Mask:
+    """Device functions, and the kernels that may call them."""
+    functions = source.cubin.functions
+    names = {each.name for each in functions if not each.is_kernel}
+    linked = np.array([each.name in names or any(r.symbol in names for r in each.relocations) for each in functions])
+    linked[source.owners(np.flatnonzero(_CALLS_ANY()[source.forms]))] |= bool(names)
+    return linked
+
+
+def _callees(source: Program, linked: Indices) -> Ints:
+    callees = np.full(len(source.rows), loops.NO_CALLEE, np.int32)
+    if len(linked):
+        callees[_CALLS_ANY()[source.forms]] = loops.ANY_CALLEE
+    places = {source.cubin.functions[number].name: place for place, number in enumerate(linked.tolist())}
+    for number in linked.tolist():
+        for each in source.cubin.functions[number].relocations:
+            if each.patch is Patch.CALL_TARGET and each.symbol in places:
+                callees[source.starts[number] + each.offset // INSTRUCTION_BYTES] = places[each.symbol]
+    return callees

@@ -1,0 +1,435 @@
+"""Counts how often each value of a port may hold the shared base, from the reads of the window on.
+
+A count is a range. The walk is over the port's own graph, and each counterpart does what its source does.
+"""
+
+from typing import Final, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relower.check import graph, pairs, values
+from relower.check.faults import NONE
+from relower.check.pairs import COUNTERPART, KIND, ROLE, Map, Pair
+from relower.compiled import Table, compiled, inner, wide
+from relower.sass.columns import (
+    FIRST_PREDICATE,
+    FORM,
+    GUARD,
+    GUARD_NEGATED,
+    IMM,
+    OFFSET,
+    PT,
+    STACK_POINTER,
+    A,
+    B,
+    C,
+    D,
+    Indices,
+    Ints,
+    Mask,
+    U,
+)
+
+# How a result follows from the sources A, B and C
+TANGLES: Final = 0
+ADDS: Final = 1
+MULTIPLIES: Final = 2
+SHIFTS_AND_ADDS: Final = 3
+ADDS_HIGH_PART: Final = 4
+SELECTS: Final = 5
+COMBINES_BITS: Final = 6
+EXCHANGES: Final = 7
+LOADS: Final = 8
+PICKS_BYTES: Final = 9
+ROUNDS: Final = 10  # floating-point arithmetic, which no address survives
+
+# The spaces of memory, a bit for each
+IN_GLOBAL: Final = 1
+IN_SHARED: Final = 2
+IN_LOCAL: Final = 4
+_FRAME_WORDS: Final = 256
+PLACES: Final = 3 + _FRAME_WORDS
+
+NO_CALLEE: Final = -1
+ANY_CALLEE: Final = -2
+_RESULT_REGISTERS: Final = (4, 16)
+
+# The parts of a cell
+_LEAST: Final = 0
+_MOST: Final = 1
+_IS_LOADED: Final = 2  # it has a term from memory or a constant bank, which may be another kernel's pointer
+_IS_NEW: Final = 3  # since the subroutine was entered
+# A state has a second cell for each register: its count where the guard of its last write holds, and that guard.
+_GUARDED: Final = FIRST_PREDICATE
+_GUARD: Final = 3
+_FAR: Final = 9  # a count that is not known
+_ABOVE_BASE: Final = 10  # the lowest bit that the base changes
+_WINDOW_BITS: Final = 24
+EMPTY: Final = (_FAR, -_FAR, 0, 0)
+_DATA: Final = (0, 0, 0)
+_LOADED: Final = (0, 0, 1)
+
+Cells = NDArray[np.int8]
+Count = tuple[int, int, int]  # the first three parts of a cell
+
+
+class Step(NamedTuple):
+    how: int = TANGLES
+    negated: int = 0  # a bit for each column
+    reads: int = 0  # spaces
+    writes: int = 0
+    keeps_words: int = 0
+
+
+class Walk(NamedTuple):
+    steps: Table[Step]
+    reads_window: Mask  # by source instruction
+    callees: Ints  # by source instruction: the place among the functions of the one that it calls out to
+    states: Cells  # by join, then by function at its entry and at its returns, and last the current one
+    progress: Indices  # by the same: 0 until it is reached, and 2 while it has news
+    memory: Cells
+
+
+@compiled
+def count_bases(pair: Pair, functions: Indices, plan: Map, walk: Walk) -> None:
+    """The functions share their memory. Sets REBASING in the map for each shared access."""
+    first_entry = len(walk.progress) - 2 * len(functions)
+    for register in range(FIRST_PREDICATE):
+        walk.states[-1, register, _LEAST] = walk.states[-1, register, _MOST] = 0
+        walk.states[-1, register, _IS_LOADED] = 1
+    for number in range(len(functions)):
+        if functions[number, pairs.IS_KERNEL] or not _is_called(walk.callees, functions, number):
+            _arrive(walk, first_entry + 2 * number, 0, FIRST_PREDICATE, False)
+    again = True
+    while again:
+        again = False
+        for number in range(len(functions)):
+            again |= _pass(pair, functions, number, plan, walk, first_entry)
+
+
+@inner
+def _is_called(callees: Ints, functions: Indices, number: int) -> bool:
+    for caller in range(len(functions)):
+        for origin in range(functions[caller, pairs.SOURCE_START], functions[caller, pairs.SOURCE_END]):
+            if callees[origin] in (number, ANY_CALLEE):
+                return True
+    return False
+
+
+@inner
+def _pass(pair: Pair, functions: Indices, number: int, plan: Map, walk: Walk, first_entry: int) -> bool:
+    """Returns whether another pass is needed."""
+    function, entry = functions[number], first_entry + 2 * number
+    frame_start = _frame_start(pair, function) if len(functions) == 1 else function[pairs.SOURCE_END]
+    is_running, again, is_stale = _resume(walk, entry), False, False
+    for at in range(function[pairs.START], function[pairs.END]):
+        kind, origin = plan.nodes[at, graph.KIND], wide(plan.origins[at])
+        if kind & graph.JOIN:
+            if is_running:
+                _arrive(walk, _join(plan, functions, at), 0, FIRST_PREDICATE, False)
+            is_running = _resume(walk, _join(plan, functions, at))
+        if not is_running:
+            continue
+        if origin != NONE and plan.mapped[origin, COUNTERPART] == at:
+            is_stale |= _run(pair, plan, walk, origin, origin >= frame_start)
+        elif _takes_base_off(pair, function, at):
+            register = pairs.register_of(pair.operands, pair.rows, at, D, 0)
+            guard = pairs.guard_of(pair.operands, pair.rows, at)
+            _write(walk.states[-1], register, _plus(_read(walk.states[-1], register, guard), (-1, -1, 0)), guard)
+
+        is_running = kind & (graph.FALLS | graph.CALLS) == graph.FALLS
+        if kind & graph.CALLS:  # the caller's registers go round the subroutine, which hands back only what it made
+            if plan.nodes[at + 1, graph.KIND] & graph.JOIN:
+                _arrive(walk, _join(plan, functions, at + 1), 0, FIRST_PREDICATE, False)
+            _forget_what_is_new(walk.states[-1])
+        for edge in range(plan.nodes[at, graph.FIRST_EDGE], plan.nodes[at, graph.END_EDGE]):
+            target = wide(plan.edges[edge])
+            has_news = _arrive(walk, _join(plan, functions, target), 0, FIRST_PREDICATE, kind & graph.RETURNS != 0)
+            again |= has_news and target <= at
+        if kind & graph.LEAVES and kind & graph.RETURNS:
+            is_stale |= _arrive(walk, entry + 1, _RESULT_REGISTERS[0], _RESULT_REGISTERS[1], False)
+        for callee in range(len(functions) if kind & graph.LEAVES and walk.callees[origin] != NO_CALLEE else 0):
+            if walk.callees[origin] in (callee, ANY_CALLEE) and not functions[callee, pairs.IS_KERNEL]:
+                again |= _arrive(walk, first_entry + 2 * callee, 0, FIRST_PREDICATE, False)
+                for register in range(_RESULT_REGISTERS[0], _RESULT_REGISTERS[1]):
+                    result = _get(walk.states[first_entry + 2 * callee + 1], register)
+                    _write(walk.states[-1], register, _widest(result, _get(walk.states[-1], register)), 0)
+    for place in range(len(walk.progress) if is_stale else 0):
+        walk.progress[place] = 2 * (walk.progress[place] != 0)
+    return again or is_stale
+
+
+@inner
+def _join(plan: Map, functions: Indices, at: int) -> int:
+    return wide(plan.nodes[at, graph.SLOT] - functions[0, pairs.FIRST_JOIN])
+
+
+@inner
+def _frame_start(pair: Pair, function: Indices) -> int:
+    """From where on the stack pointer has one value: past its last write, if nothing jumps before that."""
+    start, has_jumped = function[pairs.SOURCE_START], False
+    for origin in range(function[pairs.SOURCE_START], function[pairs.SOURCE_END]):
+        offset = pair.operands[pair.source[origin, FORM], OFFSET, KIND]
+        has_jumped |= offset == pairs.TARGET
+        if pairs.register_of(pair.operands, pair.source, origin, D, 0) == STACK_POINTER:
+            start = function[pairs.SOURCE_END] if has_jumped else origin + 1
+    return wide(start)
+
+
+@inner
+def _takes_base_off(pair: Pair, function: Indices, at: int) -> bool:
+    row = pair.rows[at]
+    is_step = pair.forms[row[FORM], ROLE] == pairs.ADD and pair.operands[row[FORM], B, KIND] == pairs.NUMBER
+    return bool(is_step and row[A] == row[D] != STACK_POINTER and row[B] == -function[pairs.SHARED_BASE])
+
+
+@inner
+def _resume(walk: Walk, place: int) -> bool:
+    if walk.progress[place] != 2:
+        return False
+    walk.progress[place] = 1
+    for register in range(2 * FIRST_PREDICATE):
+        for part in range(_IS_NEW + 1):
+            walk.states[-1, register, part] = walk.states[place, register, part]
+    return True
+
+
+@inner
+def _forget_what_is_new(state: Cells) -> None:
+    for register in range(FIRST_PREDICATE):
+        state[register, _IS_NEW] = state[_GUARDED + register, _GUARD] = 0
+
+
+@inner
+def _arrive(walk: Walk, place: int, first: int, end: int, only_new: bool) -> bool:
+    """A cell that nothing has reached has an empty range. A return alone does not make its target reached."""
+    state, into, has_news = walk.states[-1], walk.states[place], not (walk.progress[place] or only_new)
+    for register in range(first, end):
+        if state[register, _IS_NEW] or not only_new:
+            before = _get(into, register)
+            after = _widest(before, _get(state, register))
+            has_news |= after[0] < before[0] or after[1] > before[1] or after[2] != before[2]
+            has_news |= state[register, _IS_NEW] > into[register, _IS_NEW]
+            into[register, _LEAST], into[register, _MOST], into[register, _IS_LOADED] = after
+            into[register, _IS_NEW] |= state[register, _IS_NEW]
+            guard, old = state[_GUARDED + register, _GUARD], _get(into, _GUARDED + register)
+            guard *= before[0] > before[1] or guard == into[_GUARDED + register, _GUARD]
+            has_news |= guard != into[_GUARDED + register, _GUARD]
+            if guard:
+                _put(into, _GUARDED + register, _get(state, _GUARDED + register), False)
+                has_news |= _get(into, _GUARDED + register) != old
+            into[_GUARDED + register, _GUARD] = guard
+    if has_news and (walk.progress[place] or not only_new):
+        walk.progress[place] = 2
+    return bool(has_news)
+
+
+@inner
+def _run(pair: Pair, plan: Map, walk: Walk, origin: int, is_in_frame: bool) -> bool:
+    """Returns whether memory has news."""
+    source, state, form = pair.source, walk.states[-1], pair.source[origin, FORM]
+    step, has_news = walk.steps[form], False
+    if source[origin, GUARD] == PT and source[origin, GUARD_NEGATED]:
+        return False
+    if pair.forms[form, ROLE] == pairs.SHARED_ACCESS:
+        plan.mapped[origin, pairs.REBASING] = _rebasing(pair, walk, origin)
+    is_slot = is_in_frame and step.reads | step.writes == IN_LOCAL and source[origin, A] == STACK_POINTER
+    slot = 3 + (source[origin, OFFSET] >> 2) % _FRAME_WORDS
+    is_slot = is_slot and pair.operands[form, U, KIND] == pairs.ABSENT
+    for word in range(max(pair.operands[form, B, pairs.WORDS], 1) if step.writes else 0):
+        count = _widest(_source(pair, walk, origin, wide(B), word), _source(pair, walk, origin, wide(C), word))
+        if step.reads and step.how != LOADS:  # a copy from one space to another
+            count = _loaded(walk.memory, wide(step.reads), NONE)
+        count = count if step.keeps_words else _tangled(count)
+        for space in range(3):
+            if step.writes >> space & 1:
+                place = 3 + (slot - 3 + word) % _FRAME_WORDS if is_slot else space
+                before = _get(walk.memory, place)
+                _put(walk.memory, place, count, False)
+                has_news |= count[0] < before[0] or count[1] > before[1]
+
+    low, rest = _results(pair, walk, origin)
+    for place in range(pairs.FIRST_COLUMN, pair.forms.shape[1]):
+        column = wide(pair.forms[form, place])
+        if column == NONE:
+            break
+        for word in range(pair.operands[form, column, pairs.WORDS] * pair.operands[form, column, pairs.WRITES]):
+            register, count = pairs.register_of(pair.operands, source, origin, column, word), rest if word else low
+            if step.how == LOADS:
+                count = _loaded(
+                    walk.memory, wide(step.reads), 3 + (slot - 3 + word) % _FRAME_WORDS if is_slot else NONE
+                )
+                count = count if step.keeps_words or _is_just(count, 0) else _tangled(count)
+            if 0 <= register < FIRST_PREDICATE:
+                is_stale = step.how == LOADS and not _is_just(_get(state, register), 0)  # where its guard is false
+                _write(state, register, count, 0 if is_stale else _guard(pair, origin))
+            for each in range(_GUARDED, 2 * _GUARDED if register >= FIRST_PREDICATE else 0):
+                state[each, _GUARD] *= state[each, _GUARD] | 1 != values.guard_on(register, 1)
+    return has_news
+
+
+@inner
+def _guard(pair: Pair, origin: int) -> int:
+    return pairs.guard_of(pair.operands, pair.source, origin)
+
+
+@inner
+def _read(state: Cells, register: int, guard: int) -> Count:
+    return _get(state, register + _GUARDED * (0 != guard == state[_GUARDED + register, _GUARD]))
+
+
+@inner
+def _write(state: Cells, register: int, count: Count, guard: int) -> None:
+    if guard and state[_GUARDED + register, _GUARD] == guard ^ 1:
+        _put(state, register, _get(state, _GUARDED + register), True)
+    _put(state, register, count, not guard)
+    _put(state, _GUARDED + register, count, True)
+    state[_GUARDED + register, _GUARD] = guard
+
+
+@inner
+def _rebasing(pair: Pair, walk: Walk, origin: int) -> int:
+    form = pair.source[origin, FORM]
+    first, second = pair.operands[form, OFFSET, pairs.FILE], pair.operands[form, OFFSET, pairs.ZERO]
+    count = _source(pair, walk, origin, wide(first), 0)
+    count = _tangled(count) if pair.forms[form, pairs.DETAIL] else count
+    least, most, is_loaded = count if first == second else _plus(count, _source(pair, walk, origin, wide(second), 0))
+    if least == most == 1:
+        return pairs.HAS_BASE
+    return pairs.LACKS_BASE if most <= 0 and least >= -is_loaded else pairs.MAY_HAVE_BASE
+
+
+@inner
+def _loaded(memory: Cells, spaces: int, slot: int) -> Count:
+    count: Count = _LOADED
+    for place in range(PLACES if spaces & IN_LOCAL and slot == NONE else 3):
+        if spaces >> min(place, 2) & 1:
+            count = _widest(count, _get(memory, place))
+    return count if slot == NONE else _widest(count, _get(memory, slot))
+
+
+@inner
+def _results(pair: Pair, walk: Walk, origin: int) -> tuple[Count, Count]:
+    """The first word of each result, and the others."""
+    source, form = pair.source, pair.source[origin, FORM]
+    how = walk.steps[form].how
+    a, b = _source(pair, walk, origin, wide(A), 0), _source(pair, walk, origin, wide(B), 0)
+    c, rest = _source(pair, walk, origin, wide(C), 0), _LOADED
+    if pair.forms[form, ROLE] == pairs.LOAD_CONSTANT:
+        return (1, 1, 0) if walk.reads_window[origin] else rest, rest
+    if how == ROUNDS:
+        return _DATA, rest
+    if how == PICKS_BYTES:
+        picked: Count = _DATA
+        for nibble in range(0, 16, 4):
+            whole = c if source[origin, B] >> nibble & 4 else a
+            has_base = source[origin, B] >> nibble & 3 == _ABOVE_BASE // 8 or whole[1] == _FAR
+            picked = _widest(picked, _tangled(whole)) if has_base else picked
+        return picked, rest
+    if how == SELECTS:
+        return _widest(a, b), rest
+    if how == COMBINES_BITS:
+        return _combined(pair, origin, a, b, c), rest
+    if how == EXCHANGES:
+        return _plus(a, _tangled(_widest(b, c))), rest
+    if how in (TANGLES, LOADS):
+        for place in range(pairs.FIRST_COLUMN, pair.forms.shape[1] if how == TANGLES else 0):
+            column = wide(pair.forms[form, place])
+            if column == NONE or pair.operands[form, column, pairs.WRITES]:
+                break
+            for word in range(pair.operands[form, column, pairs.WORDS]):
+                a = _widest(a, _source(pair, walk, origin, column, word))
+        return _tangled(a), _plus(_tangled(a), rest)
+    if how == MULTIPLIES:
+        rest = _plus(_tangled(_widest(_widest(a, b), _source(pair, walk, origin, wide(C), 1))), rest)
+        factor = source[origin, B] if pair.operands[form, B, KIND] == pairs.NUMBER else 0
+        a, b = a if factor == 1 else (-a[1], -a[0], 0) if factor == -1 else _tangled(_widest(a, b)), _DATA
+    elif how == ADDS_HIGH_PART:
+        a, c = _tangled(_widest(a, c)), _DATA
+    elif how == SHIFTS_AND_ADDS and source[origin, IMM]:
+        a = _tangled(a)
+    if _is_just(a, -1) or _is_just(b, -1) or _is_just(c, -1):  # what the window is taken from is a pointer
+        a, b, c = _as_pointer(a), _as_pointer(b), _as_pointer(c)
+    return _plus(_plus(a, b), c), rest
+
+
+@inner
+def _combined(pair: Pair, origin: int, a: Count, b: Count, c: Count) -> Count:
+    """Bit by bit, for every value that the other two sources may have there."""
+    counts, subject = (a, b, c), 0 if a[_IS_LOADED] else 2
+    for each in range(2, -1, -1):
+        subject = each if not _is_just(counts[each], 0) else subject
+    is_kept, is_dropped, table = True, True, pair.source[origin, IMM]
+    for each in range(3):
+        if each != subject and not _is_just(counts[each], 0):
+            return (-_FAR, _FAR, 0)
+    own = 4 >> subject
+    is_of_interest = counts[subject][_IS_LOADED] or not _is_just(counts[subject], 0)
+    for bit in range(_ABOVE_BASE, 32 if is_of_interest else 0):
+        for inputs in range(8):
+            is_possible = not inputs & own
+            for each in range(3):
+                known = _known_bit(pair, origin, A + each, bit)
+                is_possible &= each == subject or known in (NONE, inputs >> 2 - each & 1)
+            if is_possible:
+                from_zero, from_one = table >> inputs & 1, table >> (inputs | own) & 1
+                is_kept &= bit >= _WINDOW_BITS or from_zero < from_one
+                is_dropped &= from_zero == from_one
+    return counts[subject] if is_kept else _DATA if is_dropped else _tangled(counts[subject])
+
+
+@inner
+def _known_bit(pair: Pair, origin: int, column: int, bit: int) -> int:
+    if pair.operands[pair.source[origin, FORM], column, KIND] == pairs.NUMBER:
+        return wide(pair.source[origin, column] >> bit & 1)
+    return 0 if pairs.is_zero(pair.operands, pair.source, origin, column) else NONE
+
+
+@inner
+def _source(pair: Pair, walk: Walk, origin: int, column: int, word: int) -> Count:
+    form, register = pair.source[origin, FORM], pairs.register_of(pair.operands, pair.source, origin, column, word)
+    count: Count = _DATA
+    if pair.operands[form, column, KIND] == pairs.CONSTANT:
+        count = (1, 1, 0) if walk.reads_window[origin] and not word else _LOADED
+    elif 0 <= register < FIRST_PREDICATE:
+        count = _read(walk.states[-1], register, _guard(pair, origin))
+    return (-count[1], -count[0], 0) if walk.steps[form].negated >> column & 1 else count
+
+
+@inner
+def _get(cells: Cells, place: int) -> Count:
+    return wide(cells[place, _LEAST]), wide(cells[place, _MOST]), wide(cells[place, _IS_LOADED])
+
+
+@inner
+def _put(cells: Cells, place: int, count: Count, is_certain: bool) -> None:
+    count = count if is_certain else _widest(count, _get(cells, place))
+    cells[place, _LEAST], cells[place, _MOST], cells[place, _IS_LOADED] = count
+    cells[place, _IS_NEW] = 1
+
+
+@inner
+def _is_just(count: Count, bases: int) -> bool:
+    return count[0] == count[1] == bases
+
+
+@inner
+def _widest(one: Count, other: Count) -> Count:
+    return min(one[0], other[0]), max(one[1], other[1]), one[2] | other[2]
+
+
+@inner
+def _plus(one: Count, other: Count) -> Count:
+    least, most, is_loaded = one[0] + other[0], one[1] + other[1], one[2] | other[2]
+    return (least, most, is_loaded) if -1 <= least <= most <= 1 else (-_FAR, _FAR, is_loaded)
+
+
+@inner
+def _tangled(count: Count) -> Count:
+    return _DATA if _is_just(count, 0) else (-_FAR, _FAR, 0)
+
+
+@inner
+def _as_pointer(count: Count) -> Count:
+    return (0, 1, 1) if count[1] == _FAR else count
