@@ -1,0 +1,34 @@
+"""Digests of ported cubins, to show that a change leaves every byte as it was.
+
+    python -m tools.digests [WHEEL...]
+
+A WHEEL is a name in tests/corpus.json; the default is the whole corpus. Run it before and after, and compare.
+"""
+
+import hashlib
+import sys
+from collections.abc import Iterable, Iterator
+
+from relower.errors import Refused
+from relower.retarget import retarget
+from relower.sass.targets import TARGETS
+from tools import corpus, coverage
+
+
+def digests(name: str, cubins: Iterable[bytes]) -> Iterator[str]:
+    """A line for each target, with the tuned and the safe port."""
+    hashes = {(target, safe): hashlib.sha256() for target in TARGETS for safe in (False, True)}
+    for cubin in cubins:
+        for (target, safe), digest in hashes.items():
+            try:
+                digest.update(retarget(cubin, target, safe=safe).cubin)
+            except Refused as refusal:
+                digest.update(str(refusal).encode())
+    for target in TARGETS:
+        yield " ".join([name, target.name, *(hashes[target, safe].hexdigest()[:16] for safe in (False, True))])
+
+
+if __name__ == "__main__":
+    for wheel in sys.argv[1:] or corpus.WHEELS:
+        packed = coverage.read_sources(corpus.wheel(wheel)).cubins
+        print(*digests(wheel, (each.unpack() for each, _ in packed)), sep="\n", flush=True)
