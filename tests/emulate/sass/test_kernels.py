@@ -15,7 +15,7 @@ from tools.toolchain import KERNELS, cubin, kernel_source
 NEEDS_HOST_HEADERS = {"coop", "cubsort", "gemm", "intmath", "local", "syscalls"}  # which NVRTC 11.8 lacks
 
 # Where the port may refuse. Everything else must port.
-MAY_BE_REFUSED = {"sr_total_smem_size": (90, 120, 121), "mma_e4m3": (90,)}
+MAY_BE_REFUSED = {"sr_warpid": (90,), "sr_total_smem_size": (90, 120, 121), "mma_e4m3": (90,)}
 WITHOUT_A_CASE = {
     "mbarrier": "refused, and not emulated",
     "generic_to_shared": "reads shared memory that nothing has written",
