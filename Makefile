@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: test agreement bench lint demo fuzz half-sweep connex-fuzz compiler-fuzz connex-bench emulator-bench random-kernels \
+	gpu-kit gpu-kit-rehearsal \
 	selftest-kernels test-gpu corpus twins sweep nvidia-fuzz nvidia-bench native checks mutations install-check \
 	mine
 
@@ -70,6 +71,13 @@ selftest-kernels: .venv/installed
 # A fault spoils the card for the rest of the process, so the first failure ends the run.
 test-gpu: .venv/installed
 	$(BIN)/python -m pytest --exitfirst --may-skip=none -m gpu tests/emulate/sass/test_cpm_kernels.py
+
+gpu-kit: .venv/installed
+	$(BIN)/python -m tools.gpu_kit.build
+
+# The kit on the stand-in driver. PYTHON must be 3.12.
+gpu-kit-rehearsal: gpu-kit
+	$(BIN)/python -m tests.gpu_kit.rehearse $(PYTHON) $(or $(SM),90)
 
 corpus: .venv/installed
 	$(BIN)/python -m tools.coverage

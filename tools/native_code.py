@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from functools import cache
 
+from relower.containers.cubin import read_cubin
 from relower.containers.fatbin import CUBIN, PTX, Packed
 from relower.containers.limits import Limits
 from relower.containers.span import Spool
@@ -22,6 +24,13 @@ WITH_PTX = {90: ("ctranslate2", "torchvision"), 120: ("ctranslate2", "torchvisio
 def images(wheel: str, sm: int | None) -> list[bytes]:
     """A wheel's distinct cubins for `sm`, or its PTX."""
     return [image.unpack() if sm else image.unpack().rstrip(b"\0") for image in dict.fromkeys(_read(wheel, sm))]
+
+
+@cache
+def linked_kernels(wheel: str, sm: int) -> dict[str, bytes]:
+    """The first linked cubin that holds each kernel."""
+    linked = (image for image in reversed(images(wheel, sm)) if image[16] == 2)
+    return {function.name: image for image in linked for function in read_cubin(image).functions}
 
 
 def _read(wheel: str, sm: int | None) -> Iterator[Packed]:

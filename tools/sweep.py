@@ -15,8 +15,8 @@ from relower.errors import Refused
 from relower.jobs.porting.checked import checked_port
 from relower.sass.targets import SM90, SM120
 from tools import wide_ptx
+from tools.gpu_kit.vectors import SHARED_BYTES
 
-SHARED_BYTES = 0x2000
 _WORDS = 0x2000
 # With the instructions issued, or with the architecture: on the targets envreg10 is the end of reserved shared memory.
 _VARIES = re.compile(r"%(clock|globaltimer|total_smem|envreg10)|cvta")

@@ -6,7 +6,7 @@ of its last, unless they end in a width; `d1` and `a1` are predicates, `[m]` is 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import product
 
@@ -311,6 +311,10 @@ class _Body:
         return name
 
 
+def module(virtual: int, kernels: Iterable[str]) -> bytes:
+    return "\n".join([f".version 9.0 .target sm_{virtual} .address_size 64", *kernels, ""]).encode()
+
+
 def modules(virtual: int, step: int = 1) -> Iterator[bytes]:
     """Every `step`th statement, less those that ptxas rejects. Kernel `k7` holds statement 7."""
     numbered = list(enumerate(statements()))[::step]
@@ -320,18 +324,18 @@ def modules(virtual: int, step: int = 1) -> Iterator[bytes]:
 
 
 def cubins(sm: int, step: int = 1) -> list[bytes]:
-    return [toolchain.assemble(module, sm) for module in modules(sm if sm < 90 else 86, step)]
+    return [toolchain.assemble(each, sm) for each in modules(sm if sm < 90 else 86, step)]
 
 
 def _accepted(kernels: list[str], virtual: int) -> bytes:
     while True:
-        module = "\n".join([f".version 9.0 .target sm_{virtual} .address_size 64", *kernels, ""]).encode()
+        text = module(virtual, kernels)
         try:
-            toolchain.assemble(module, virtual)
+            toolchain.assemble(text, virtual)
         except RuntimeError as error:
             rejected = {int(line) - 2 for line in re.findall(r"line (\d+); (?:error|fatal)", str(error))}
             if not rejected:
                 raise
             kernels = [each for at, each in enumerate(kernels) if at not in rejected]
         else:
-            return module
+            return text

@@ -10,22 +10,14 @@ from functools import cache
 
 import pytest
 
-from relower.containers.cubin import read_cubin
 from relower.emulate.sass import Emulator
 from relower.retarget import retarget
 from relower.sass.targets import SM90
 from tests.emulate.sass.bench import Bench
 from tests.emulate.sass.twin_cases import AWQ, TWINS
-from tools import native_code
+from tools.native_code import linked_kernels
 
 CHOSEN = [name for name, twin in TWINS.items() if twin.wheel == AWQ or os.environ.get("RELOWER_ALL_TWINS")]
-
-
-@cache
-def kernels(wheel, sm):
-    """The first linked cubin that holds each kernel."""
-    linked = (image for image in reversed(native_code.images(wheel, sm)) if image[16] == 2)
-    return {function.name: image for image in linked for function in read_cubin(image).functions}
 
 
 @cache
@@ -38,8 +30,8 @@ def ported(image):
 @pytest.mark.parametrize("name", CHOSEN)
 def test_port_and_native_code_agree(name):
     wheel, pattern, launch = TWINS[name]
-    kernel = min(each for each in kernels(wheel, 86) if re.search(pattern, each))
-    original, native = (kernels(wheel, sm)[kernel] for sm in (86, 90))
+    kernel = min(each for each in linked_kernels(wheel, 86) if re.search(pattern, each))
+    original, native = (linked_kernels(wheel, sm)[kernel] for sm in (86, 90))
     records = []
     for seed, image in enumerate((native, ported(original), original)):
         bench = Bench(Emulator(seed, patience=2_000_000), image, kernel)
