@@ -36,6 +36,12 @@ TEST(partitions) {
   a[I] = cg::reduce(part, a[I], cg::bit_xor<int>()) + part.thread_rank();
 }
 
+TEST(both_sides) {
+  auto part = cg::binary_partition(cg::tiled_partition<32>(cg::this_thread_block()), a[I] & 1);
+  if (a[I] & 1) a[I] = cg::reduce(part, a[I], cg::plus<int>()) + part.all(f[I] > -60);
+  else a[I + 128] = cg::reduce(part, a[I] / 3, cg::plus<int>()) - part.all(f[I] < 60);
+}
+
 TEST(grid_sync) {
   auto grid = cg::this_grid();
   for (int round = 0; round < n; round++) {

@@ -38,6 +38,15 @@ def test_ours_and_ptxas_give_what_numpy_does(machine, workload):
     assert all(np.array_equal(results[0].buffers[at], results[1].buffers[at]) for at in workload.expected)
 
 
+def test_spills_cost_little_more_than_ptxas_s(machine):
+    """In the emulator's model, which counts cycles and times nothing."""
+    (call,) = [each.call for each in workloads() if each.call.kernel == "spills"]
+    emulators = [Emulator(timed=True), Emulator(timed=True)]
+    for emulator, cubin in zip(emulators, (ours(machine), theirs(machine)), strict=True):
+        call.run(emulator, emulator.load(cubin))
+    assert emulators[0].cycles < 1.5 * emulators[1].cycles
+
+
 def test_texture(machine):
     random = np.random.default_rng(0)
     levels = random.integers(0, 99, (3, 4, 16, 16)).astype(np.float32)

@@ -275,7 +275,6 @@ def test_a_loop_with_two_entries_is_refused():
         build(module({"k": body}), SM120)
 
 
-SHUFFLE = "call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 -1, i32 {}, i32 0, i32 31)"
 REFUSED = {
     "%r = call i32 @elsewhere(i32 %x)": "cannot be inlined",
     "%h = load bfloat, ptr %own\n%r = add i32 %x, 1": "bfloat are not supported",
@@ -302,16 +301,25 @@ def test_a_refusal_quotes_the_line(body, cause):
         build(module({"k": body}), SM120)
 
 
-def test_lanes_may_not_meet_at_two_shuffles():
-    body = f"""br i1 %odd, label %left, label %right
-        left:
-        %a = {SHUFFLE.format("%x")}
-        br label %end
-        right:
-        %b = {SHUFFLE.format("%few")}
-        store i32 %b, ptr %shared
-        br label %end
+@pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+def test_lanes_meet_in_exchanges_on_both_sides_of_a_branch(machine):
+    def arm(name, value, lane):
+        return f"""{name}:
+        %{name}.1 = call i32 @llvm.nvvm.shfl.sync.bfly.i32(i32 -1, i32 {value}, i32 {lane}, i32 31)
+        %{name}.2 = call i32 @llvm.nvvm.redux.sync.xor(i32 %{name}.1, i32 %alike)
+        %{name}.3 = add i32 %{name}.1, %{name}.2
+        store volatile i32 {lane}, ptr %shared
+        br label %end"""
+
+    body = f"""%alike = call i32 @llvm.nvvm.match.any.sync.i32(i32 -1, i32 %few)
+        br i1 %odd, label %left, label %right
+        {arm("left", "%x", 1)}
+        {arm("right", "%thread", 2)}
         end:
-        %r = phi i32 [%a, %left], [%b, %right]"""
-    with pytest.raises(Refused, match="both sides of a branch"):
-        build(module({"k": body}), SM120)
+        %r = phi i32 [%left.3, %left], [%right.3, %right]"""
+    rows, lanes = np.random.default_rng(0).integers(0, 1 << 32, (32, 8), np.uint32), np.arange(32, dtype=np.uint32)
+    odd, few = rows[:, 0] % 2, rows[:, 0] % 4
+    taken = np.where(odd, rows[:, 0], lanes)[lanes ^ 2 - odd]
+    expected = taken + np.array([np.bitwise_xor.reduce(taken[few == each]) for each in few])
+    found = run(build(module({"k": body}), machine), rows, bytes(16), np.int8(0), restless=False)
+    np.testing.assert_array_equal(found[0][:, 0], expected)

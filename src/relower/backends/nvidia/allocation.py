@@ -2,11 +2,14 @@
 
 from relower.backends.nvidia.code import Code, Virtual
 from relower.backends.nvidia.liveness import Liveness
-from relower.backends.nvidia.spilling import reload_early, spill, worth
+from relower.backends.nvidia.scheduling import schedule
+from relower.backends.nvidia.spilling import reuse_reloads, spill, worth
 from relower.errors import Reason, Refused
 from relower.sass.columns import PT, STACK_POINTER
 
 _SPARE = 8  # registers that may be spent to save waits
+_MOST_KEPT = 24  # for reloads
+_MARGIN = 3
 _FREE = 30  # with no more than these, a multiprocessor holds all the warps that it can
 
 
@@ -14,16 +17,20 @@ def allocate_registers(code: Code, registers: int) -> None:
     """Use only the first `registers`. Where there are spills, some of those are kept for reloads that start early."""
     if _fits(code, registers):
         return
-    kept = min(_SPARE, registers // 8)
-    _spill_until_it_fits(code, registers - kept)
-    late = [chunk.steps for chunk in code.chunks]
-    for ahead in range(kept, 0, -1):
-        for chunk, steps in zip(code.chunks, late, strict=True):
-            chunk.steps = reload_early(steps, ahead)
+    kept = min(_MOST_KEPT, registers * 2 // 5)
+    try:
+        _spill_until_it_fits(code, registers - kept)
+    except Refused:  # what cannot be spilled needs those too
+        _spill_until_it_fits(code, registers)
+        return
+    plain = [chunk.steps for chunk in code.chunks]
+    for margin in range(_MARGIN, kept, _MARGIN):  # the scheduler counts words, but pairs and quads need room too
+        reuse_reloads(code, registers - (kept + margin) // 2)
+        schedule(code, registers - margin, batch=kept * 2 // 3)
         if _fits(code, registers):
             return
-    for chunk, steps in zip(code.chunks, late, strict=True):
-        chunk.steps = steps
+        for chunk, steps in zip(code.chunks, plain, strict=True):
+            chunk.steps = steps
     _spill_until_it_fits(code, registers)
 
 

@@ -105,7 +105,7 @@ def _lower(
 ) -> tuple[Value, ...] | None:
     if each.op is Op.CLOBBER:
         numbers = [number for v in each.operands if isinstance(v, Register) for number in _numbers(each, v, 256)]
-        return effect(build, "", overwrites=frozenset(numbers), returns=True)
+        return effect(build, "", overwrites=frozenset(numbers))
     is_write = each.op is Op.MOVE and not each.results
     for at, operand in enumerate(each.operands):
         if isinstance(operand, Register) and each.op is not Op.PHI and not (is_write and at):

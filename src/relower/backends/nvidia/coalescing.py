@@ -22,7 +22,7 @@ def _merge(code: Code) -> bool:
 
     for chunk in sorted(code.chunks, key=lambda each: -each.depth):
         for step in chunk.steps:
-            if not step.copied:
+            if not step.copied or not (step.copied.virtual.can_spill and step.results[0].virtual.can_spill):
                 continue
             small, large = sorted(map(resolve, (step.results[0], step.copied)), key=lambda each: each.virtual.size)
             offset, size = large.first - small.first, small.virtual.size

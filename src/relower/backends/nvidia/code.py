@@ -55,10 +55,11 @@ class Step:
     writes: int = 0
     access: Access | None = None
     line: str = ""
-    slot: int | None = None  # in the frame, of a spill or a reload
-    overwrites: frozenset[int] = frozenset()  # physical registers, which its operands cannot be in
-    returns: bool = True  # else nothing needs to outlive it
-    is_call: bool = False  # no predicate outlives it
+    slot: range = range(0)  # the words of the frame that a spill or a reload reaches
+    overwrites: frozenset[int] = frozenset()  # physical registers, which what outlives it cannot be in
+    avoids: frozenset[int] = frozenset()  # and those that its own operands cannot be in
+    meets: bool = False  # see `meetings`
+    is_call: bool = False  # of the driver; no predicate outlives it
 
     @property
     def results(self) -> list[Register]:

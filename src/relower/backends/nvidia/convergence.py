@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from relower.backends.nvidia.divergence import Graph, divergent_branches, only_exits, reached
 from relower.backends.nvidia.driver_calls import FIRST_KEPT_BARRIER
-from relower.backends.nvidia.gathering import drop_needless_gathering, refuse_exchanges_across_arms, yield_while_polling
+from relower.backends.nvidia.gathering import drop_needless_gathering, yield_while_polling
 from relower.backends.nvidia.meetings import mark_meetings
 from relower.backends.nvidia.natives import ORDERED
 from relower.ir.flow import Flow, add_preheaders, split_edges
@@ -39,7 +39,6 @@ def plan_convergence(function: Function, machine: Machine) -> list[Join]:
     _prepare_loops(function)
     graph = Graph(Flow(function))
     parting = divergent_branches(graph)
-    refuse_exchanges_across_arms(graph, parting)
     mark_meetings(graph, parting)
     drop_needless_gathering(graph.flow, parting)
     yield_while_polling(graph.flow)

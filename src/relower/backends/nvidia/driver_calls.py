@@ -32,9 +32,8 @@ def call_driver(build: Builder, call: Instruction, module: Module) -> list[Value
         f"CALL.ABS.NOINC R{_CALLEE}",
         *(f"MOV {{{at}}}, R{_FIRST_ARGUMENT + at}" for at in range(len(results))),
     ]
-    returns = name != "__assertfail"
-    attributes = {"driver_function": name, "overwrites": _OVERWRITTEN, "returns": returns}
+    attributes = {"driver_function": name, "overwrites": _OVERWRITTEN, "avoids": frozenset(words)}
     given = effect(build, "; ".join(lines), results, *words.values(), **attributes)
-    if not returns:
+    if name == "__assertfail":
         effect(build, "BPT.TRAP 0x1", ends=True, traps=True)
     return [build.bitcast(build.merge(*given) if given[1:] else given[0], type) for type in call.types]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from relower.backends.nvidia.operands import negated
 from relower.errors import Reason, Refused
 from relower.sass import bank0
 from relower.sass.access import accesses
-from relower.sass.columns import FORM, INSTRUCTION_BYTES, OFFSET, ORIGIN, Rows
+from relower.sass.columns import FORM, INSTRUCTION_BYTES, OFFSET, ORIGIN, WRITE_SIGNAL, Rows
 from relower.sass.forms import FORMS
 from relower.sass.schedule import flow
 from relower.sass.schedule.scoreboards import assign_scoreboards
@@ -28,6 +29,8 @@ _STALLS = dict.fromkeys(("BRA", "BSYNC", "BREAK", "EXIT", "BPT", "CALL", "NANOSL
     "CCTL": "2+",
 }
 _STALLS |= dict.fromkeys(("BAR", "MEMBAR", "CGAERRBAR", "WARPSYNC"), "6+")
+_LOADS, _LOAD_BOARDS = ("LDG", "LD", "LDL", "TEX", "TLD"), (3, 4, 5)
+_RUN_GAP = 3  # instructions
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,20 @@ def emit(code: Code, machine: Machine) -> Rows:
     jumps = np.array([FORMS[form].has(Trait.JUMPS) for form in rows[sources, FORM]])
     bounds, used = np.array([0, len(rows)]), accesses(rows)
     graph = flow.build(rows, bounds, flow.Edges(sources[jumps], targets[jumps]))
+    _spread_loads(rows)
     assign_scoreboards(rows, used, bounds, graph, safe=False)
     rows, places = assign_stalls(rows, used, machine.family, safe=False)
     rows[places[sources], OFFSET] = (places[targets] - places[sources] - 1) * INSTRUCTION_BYTES
     return rows
+
+
+def _spread_loads(rows: Rows) -> None:
+    """Give each run of loads from memory the next scoreboard, so that a wait for one run is none for the next."""
+    boards, board, last = cycle(_LOAD_BOARDS), 0, -_RUN_GAP
+    for at, form in enumerate(rows[:, FORM]):
+        if FORMS[form].mnemonic in _LOADS:
+            board, last = next(boards) if at - last >= _RUN_GAP else board, at
+            rows[at, WRITE_SIGNAL] = board
 
 
 def _parse(line: _Line, machine: Machine) -> Rows:

@@ -1,34 +1,10 @@
 """What instructions that need other lanes must have around them."""
 
-from itertools import product
-
-from relower.backends.nvidia.divergence import Graph, reached
 from relower.backends.nvidia.natives import ORDERED
 from relower.ir.flow import Flow
 from relower.ir.function import Block, Instruction
 from relower.ir.ops import Op
 from relower.ir.types import I32
-
-
-def refuse_exchanges_across_arms(graph: Graph, parting: list[Block]) -> None:
-    """PTX lets the lanes of one shuffle or vote sit at different instructions. The machine does not."""
-    for branch in parting:
-        end = graph.nearest(graph.later[branch])
-        first, second = (reached([arm], {end}) for arm in branch.successors)
-        sites = (
-            [
-                each
-                for block in graph.order
-                if block in arm
-                for each in block.instructions
-                if "exchange" in each.attributes
-            ]
-            for arm in (first - second, second - first)
-        )
-        for a, b in product(*sites):
-            masks = [each.attributes["gathers"] or I32.mask for each in (a, b)]
-            if a.attributes["exchange"] == b.attributes["exchange"] and masks[0] & masks[1]:
-                raise b.refusal("lanes on both sides of a branch may meet in this exchange: do it after the branch")
 
 
 def drop_needless_gathering(flow: Flow, parting: list[Block]) -> None:

@@ -41,7 +41,9 @@ class Liveness:
             for step in reversed(chunk.steps):
                 written, read = self.masks[step]
                 for number in step.overwrites:
-                    self.overwritten[number] |= live * step.returns | written | read
+                    self.overwritten[number] |= live & ~written
+                for number in step.avoids:
+                    self.overwritten[number] |= written | read
                 self.across_calls |= live if step.is_call else 0
                 live = live & ~written | read
 
@@ -71,6 +73,7 @@ class Liveness:
             live = self.live_out[chunk]
             for step in reversed(chunk.steps):
                 (written, read), source = self.masks[step], step.copied
+                live |= read if step.meets else 0  # one of its results is written first
                 for register in step.results:
                     for word in range(register.size):
                         own = self.starts[register.virtual] + register.first + word

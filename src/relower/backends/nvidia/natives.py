@@ -2,7 +2,8 @@
 
 Their `text` is assembly with numbered fields: the results, then the operands. A field is a register, unless it says
 what else it takes: `i` an integer, `k` a float, `m` a float's sign and magnitude as modifiers, `f` those or a float,
-`v` any number. Lines that nothing may come between are parted by `; `, and `#+2` among them is the place two lines on.
+`v` any number, `n` one that has a field of its own.
+Lines that nothing may come between are parted by `; `, and `#+2` among them is the place two lines on.
 """
 
 from collections.abc import Sequence

@@ -46,6 +46,8 @@ class Emitter:
             kind = takes.get(len(operands), "")
             if not isinstance(source, Value):
                 operands.append(source)
+            elif kind == "n" and (number := uniform_bits(source)) is not None:
+                operands.append(hex(number))
             elif kind == "v":
                 operands.append(self.movable(source))
             elif has_room and (immediate := _immediate(source, kind)):

@@ -5,12 +5,12 @@ import re
 from relower.backends.nvidia.arithmetic import Arithmetic
 from relower.backends.nvidia.code import BRANCH, Chunk, Code, Operand, Register, Step, copy, fresh
 from relower.backends.nvidia.convergence import Join
-from relower.backends.nvidia.meetings import MEET
-from relower.backends.nvidia.natives import HANDLES, SCRATCH
+from relower.backends.nvidia.natives import HANDLES, ORDERED, SCRATCH
 from relower.backends.nvidia.operands import register_for, words
 from relower.ir.flow import Flow, reverse_postorder
 from relower.ir.function import Block, Function, Instruction, defined_by
 from relower.ir.ops import Op
+from relower.ir.types import I1, I32
 from relower.ir.values import Value
 from relower.sass.targets import Machine
 
@@ -76,6 +76,10 @@ def _remove_dead_steps(code: Code) -> None:
         chunk.steps = [step for step in chunk.steps if step in live]
 
 
+def _after_two_results(text: str) -> str:
+    return re.sub(r"\{(\d)", lambda field: f"{{{int(field[1]) + 2}", text)
+
+
 class _Selector(Arithmetic):
     def __init__(self, function: Function, machine: Machine) -> None:
         super().__init__(function, machine)
@@ -102,12 +106,20 @@ class _Selector(Arithmetic):
             halves = both.part(0, size), both.part(size, size)
             self.emit(text, [self.define(instruction.result)], operands[0], *halves, access=access)
         elif attributes.get("meets"):
-            scratch = [fresh(can_spill=False), fresh(is_predicate=True, can_spill=False)]
-            self.emit(MEET + text, self._meetings.setdefault(text, scratch), access=access)
+            self._meet(instruction)
         else:
             step = self.emit(text, [self.define(result) for result in instruction.results], *operands, access=access)
-            step.overwrites, step.returns = attributes.get("overwrites", frozenset()), attributes.get("returns", True)
+            step.overwrites, step.avoids = (attributes.get(name, frozenset()) for name in ("overwrites", "avoids"))
             step.is_call = "driver_function" in attributes
+
+    def _meet(self, instruction: Instruction) -> None:
+        text, count = instruction.attributes["text"], 2 + len(instruction.results)
+        types = [I32, I1, *instruction.types, *(each.type for each in instruction.operands)]
+        own = [fresh(words(type), is_predicate=type == I1, can_spill=False) for type in types]
+        shared = self._meetings.setdefault(text, own)
+        self.chunk.steps += map(copy, shared[count:], map(self.movable, instruction.operands))
+        self.emit(_after_two_results(text), shared[:count], *shared[count:], access=ORDERED).meets = True
+        self.chunk.steps += map(copy, map(self.define, instruction.results), shared[2:])
 
     def _look_up(self, instruction: Instruction) -> None:
         """Of a texture or a surface."""
@@ -129,7 +141,7 @@ class _Selector(Arithmetic):
         if uniform != SCRATCH:
             self.emit(text, results, *sources, access=attributes["access"])
             return
-        text = re.sub(r"\{(\d)\}", lambda field: f"{{{int(field[1]) + 2}}}", text)
+        text = _after_two_results(text)
         text = _FOR_EACH_HANDLE.replace("HANDLE", f"{{{2 + len(results) + len(sources)}}}").replace("LOOK_UP", text)
         flags = [fresh(is_predicate=True), fresh(is_predicate=True)]
         self.emit(text, flags + results, *sources, handle, access=attributes["access"])

@@ -1,6 +1,9 @@
 """What has no register is made again or goes to the stack; a predicate goes to a register."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import numpy as np
 
 from relower.backends.nvidia.code import MOVE, MOVE_64, Code, Register, Step, Virtual, fresh
 from relower.backends.nvidia.liveness import Liveness
@@ -75,7 +78,7 @@ def _around(step: Step, homes: dict[Virtual, Register | int], recipes: dict[Virt
             before.append(Step("ISETP.NE.AND {0}, PT, {1}, RZ, PT", [stand_in, home], 1))
         else:
             text = f"LDL{size_suffix(_WORD * size)} {{0}}, [R1+{home + _WORD * first:#x}]"
-            before.append(Step(text, [stand_in], 1, slot=home))
+            before.append(Step(text, [stand_in], 1, slot=_slot(home, first, size)))
     for at, result in enumerate(step.operands[: step.writes]):
         if isinstance(result, Register) and result.virtual in homes:
             step.operands[at] = stand_in = fresh(result.size, is_predicate=result.virtual.is_predicate, can_spill=False)
@@ -83,24 +86,54 @@ def _around(step: Step, homes: dict[Virtual, Register | int], recipes: dict[Virt
                 after.append(Step("SEL {0}, RZ, 0x1, !{1}", [home, stand_in], 1))
             else:
                 text = f"STL{size_suffix(_WORD * result.size)} [R1+{home + _WORD * result.first:#x}], {{0}}"
-                after.append(Step(text, [stand_in], slot=home))
+                after.append(Step(text, [stand_in], slot=_slot(home, result.first, result.size)))
     return [*before, step, *after]
+
+
+def _slot(home: int, first: int, size: int) -> range:
+    return range(home // _WORD + first, home // _WORD + first + size)
 
 
 def _is_in(operand: object, virtual: Virtual) -> bool:
     return isinstance(operand, Register) and operand.virtual is virtual
 
 
-def reload_early(steps: list[Step], ahead: int) -> list[Step]:
-    """Move each reload up to where the one `ahead` before it stood, but not past a save to its slot."""
-    moved: dict[int, list[Step]] = defaultdict(list)
-    recent, saved = deque([0], maxlen=ahead), dict[int, int]()
-    for at, step in enumerate(steps):
-        if step.slot is not None and step.writes:
-            moved[max(recent[0], saved.get(step.slot, 0))].append(step)
-            recent.append(at)
-        else:
-            moved[at].append(step)
-            if step.slot is not None:
-                saved[step.slot] = at + 1
-    return [step for at in sorted(moved) for step in moved[at]]
+def reuse_reloads(code: Code, registers: int) -> None:
+    """Keep a word that was just saved or reloaded until its next reload, the nearest first, while registers last.
+
+    The chunks get new lists of new steps.
+    """
+    liveness = Liveness(code)
+    for chunk in code.chunks:
+        live, pressure = liveness.live_out[chunk], np.zeros(len(chunk.steps), int)
+        for at, step in reversed(list(enumerate(chunk.steps))):
+            written, read = liveness.masks[step]
+            pressure[at] = ((live | written) & ~liveness.predicates).bit_count()
+            live = live & ~written | read
+        last, gaps = dict[int, int](), []
+        for at, step in enumerate(chunk.steps):
+            earlier = {last.get(word) for word in step.slot}
+            if step.writes and len(earlier) == 1 and (start := earlier.pop()) is not None:
+                gaps += [(start, at)] * (chunk.steps[start].slot == step.slot)
+            last |= dict.fromkeys(step.slot, at)
+        sources = {}
+        for start, end in sorted(gaps, key=lambda gap: gap[1] - gap[0]):
+            size = len(chunk.steps[end].slot)
+            if pressure[start:end].max() + size <= registers and not any(s.is_call for s in chunk.steps[start:end]):
+                pressure[start:end] += size
+                sources[end] = start
+        renamed: dict[Virtual, Virtual] = {}
+        for end, start in sorted(sources.items()):
+            held, reloaded = (
+                (each.results or each.sources)[0].virtual for each in (chunk.steps[start], chunk.steps[end])
+            )
+            renamed[reloaded] = renamed.get(held, held)
+        chunk.steps = [_renamed(step, renamed) for at, step in enumerate(chunk.steps) if at not in sources]
+
+
+def _renamed(step: Step, names: dict[Virtual, Virtual]) -> Step:
+    operands = [
+        each._replace(virtual=names.get(each.virtual, each.virtual)) if isinstance(each, Register) else each
+        for each in step.operands
+    ]
+    return replace(step, operands=operands)

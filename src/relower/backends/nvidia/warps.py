@@ -32,31 +32,29 @@ def _barrier_number(call: Instruction, number: Value) -> int:
 
 @WARPS.of(r"barrier\.cta\.(sync|arrive)(\.aligned)?\.(?:all|count)")
 def _barrier(build: Builder, call: Instruction, mode: str, aligned: str) -> Replacement:
+    number, fields, counts = _begin_barrier(build, call, call.operands, is_aligned=bool(aligned))
     name = "BAR.ARV" if mode == "arrive" else "BAR.SYNC.DEFER_BLOCKING"
-    return _arrive(build, call, name, call.operands, [], is_unaligned=not aligned)
+    return effect(build, f"{name} {fields}{', {0}' * len(counts)}", [], *counts, barrier=number)
 
 
-def _arrive(
-    build: Builder, call: Instruction, name: str, which: list[Value], vote: list[Value], *, is_unaligned: bool
-) -> Replacement:
-    """`which` is the barrier's number, and its count of threads unless that is the whole block."""
+def _begin_barrier(
+    build: Builder, call: Instruction, which: list[Value], *, is_aligned: bool
+) -> tuple[int, str, list[Value]]:
+    """`which` is the barrier's number, and any count of threads. Gives the number, the constants, and what is left."""
     number, counts = _barrier_number(call, which[0]), [uniform_bits(each) for each in which[1:]]
     if any(each is not None and (each % 32 or not 0 < each <= 1024) for each in counts):
         raise call.refusal("a barrier counts whole warps, up to 1,024 threads")
-    operands = which[1:] * (None in counts) + vote
-    fields = [hex(number), *(hex(each) for each in counts if each), *(f"{{{at}}}" for at in range(len(operands)))]
-    gather(build, constant(I32, _ALL_LANES))
-    return effect(build, f"{name} {', '.join(fields)}", [], *operands, barrier=number, is_unaligned=is_unaligned)
+    gather(build, constant(I32, _ALL_LANES), exchange=None if is_aligned else f"barrier.{number}")
+    return number, ", ".join(hex(each) for each in (number, *counts) if each is not None), which[1:] * (None in counts)
 
 
 @WARPS.of(r"barrier(?:0|\.cta\.red)\.(popc|and|or)((?:\.aligned)?\.(?:all|count))?")
 def _reducing_barrier(build: Rewriter, call: Instruction, operation: str, manner: str) -> Value:
     which, vote = call.operands[:-1] or [constant(I32, 0)], build.terms(call)[-1]
-    name, votes = f"BAR.RED.{operation.upper()}.DEFER_BLOCKING", [(vote if vote.bits == 1 else vote.ne(0)).value]
-    _arrive(build, call, name, which, votes, is_unaligned=manner in (".all", ".count"))
-    (result,) = (
-        effect(build, "B2R.RESULT {0}", [I32]) if operation == "popc" else effect(build, "B2R.RESULT RZ, {0}", [I1])
-    )
+    number, fields, counts = _begin_barrier(build, call, which, is_aligned=manner not in (".all", ".count"))
+    type, place = (I32, "{0}") if operation == "popc" else (I1, "RZ, {0}")
+    text = f"BAR.RED.{operation.upper()}.DEFER_BLOCKING {fields}{', {2}' * len(counts)}, {{1}}; B2R.RESULT {place}"
+    (result,) = effect(build, text, [type], (vote if vote.bits == 1 else vote.ne(0)).value, *counts, barrier=number)
     return build.convert(result, call.result.type)
 
 
@@ -67,16 +65,15 @@ def _synchronise_warp(build: Builder, call: Instruction) -> Replacement:
 
 
 @WARPS.of(r"shfl\.sync\.(idx|up|down|bfly)\.[if]32(p?)")
-def _shuffle(build: Builder, call: Instruction, mode: str, tells_range: str) -> Replacement:
-    mask, value, *controls = call.operands
-    operands, fields = [value], []
-    for control, bits in zip(controls, (0x1F, 0x1F1F), strict=True):
-        if (known := uniform_bits(control)) is None:
-            operands.append(control)
-        fields.append(f"{{{len(call.results) + len(operands) - 1}}}" if known is None else hex(known & bits))
-    gather(build, mask, exchange=f"shfl.{mode}")
-    results = "{1}, {0}, {2}" if tells_range else "PT, {0}, {1}"
-    return effect(build, f"SHFL.{mode.upper()} {results}, {', '.join(fields)}", call.types, *operands)
+def _shuffle(build: Rewriter, call: Instruction, mode: str, tells_range: str) -> Replacement:
+    mask, value, *controls = build.terms(call)
+    lane, clamp = (
+        (each if uniform_bits(each.value) is None else each & bits).value
+        for each, bits in zip(controls, (0x1F, 0x1F1F), strict=True)
+    )
+    gather(build, mask.value, exchange=f"shfl.{mode}")
+    fields = "{1}, {0}, {2}, {3:n}, {4:n}" if tells_range else "PT, {0}, {1}, {2:n}, {3:n}"
+    return effect(build, f"SHFL.{mode.upper()} {fields}", call.types, value.value, lane, clamp)
 
 
 @WARPS.of(r"shfl\.sync\.i32")
@@ -122,13 +119,18 @@ def _vote(build: Rewriter, call: Instruction, mode: str) -> Replacement:
     if mode != "ballot" and uniform_bits(mask.value) == _ALL_LANES:
         return effect(build, f"VOTE.{mode.upper().replace('UNI', 'EQ')} {{0}}, {{1}}", [I1], vote.value)
 
-    def ballot(predicate: Term) -> Term:
-        # Lanes with another mask may be here too.
-        return Term(build, effect(build, "VOTE.ANY {0}, PT, {1}", [I32], predicate.value)[0]) & mask
-
-    if mode == "uni":
-        return ballot(vote).eq(0) | ballot(~vote).eq(0)
-    return ballot(vote) if mode == "ballot" else ballot(vote).ne(0) if mode == "any" else ballot(~vote).eq(0)
+    # Lanes with another mask may be here too.
+    both = (
+        effect(build, "VOTE.ANY {0}, PT, {2}; VOTE.ANY {1}, PT, PT", [I32, I32], vote.value)
+        if mode in ("all", "uni")
+        else None
+    )
+    ayes, *voters = (
+        Term(build, each) & mask for each in both or effect(build, "VOTE.ANY {0}, PT, {1}", [I32], vote.value)
+    )
+    if voters:
+        return ayes.eq(voters[0]) | ayes.eq(0) if mode == "uni" else ayes.eq(voters[0])
+    return ayes if mode == "ballot" else ayes.ne(0)
 
 
 @WARPS.of(r"match\.any\.sync\.i(32|64)")
@@ -144,9 +146,9 @@ def _match_all(build: Rewriter, call: Instruction, bits: str) -> Replacement:
     """Lanes that have exited do not count."""
     mask, value = build.terms(call)
     gather(build, mask.value, exchange=f"match.all.{bits}")
-    (equal,) = effect(build, f"MATCH.ANY{'.U64' * (bits == '64')} {{0}}, {{1}}", [I32], value.value)
-    present = Term(build, effect(build, "VOTE.ANY {0}, PT, PT", [I32])[0]) & mask
-    agree = (Term(build, equal) & mask).eq(present)
+    text = f"MATCH.ANY{'.U64' * (bits == '64')} {{0}}, {{2}}; VOTE.ANY {{1}}, PT, PT"
+    equal, present = (Term(build, each) & mask for each in effect(build, text, [I32, I32], value.value))
+    agree = equal.eq(present)
     return [agree.select(present, 0), agree]
 
 
