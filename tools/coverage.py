@@ -22,7 +22,7 @@ from relower.containers.fatbin import CUBIN, Packed
 from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
-from relower.jobs.porting.worker import translate
+from relower.jobs.porting.worker import Load, translate
 from relower.jobs.survey.gpu_files import in_wheel
 from relower.jobs.survey.support import supports_of
 from relower.sass.targets import SOURCES, TARGETS, Machine, largest_block
@@ -120,7 +120,7 @@ def _port_cubins(sources: Sources, target: Machine, pool: Executor) -> Iterator[
 
 
 def _port_cubin(target: Machine, source: tuple[Packed, int]) -> list[Kernel]:
-    outcomes = translate(*source, target, False).outcomes
+    outcomes = translate(Load(*source, (target,)), safe=False)[0].outcomes
     return [
         Kernel(each.name, each.refusal and each.refusal.reason, each.registers) for each in outcomes if each.is_kernel
     ]

@@ -20,6 +20,8 @@ from tests.jobs.commands import environment, in_empty_folder, install, run, run_
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
+CHANGING_FILES = ("transaction.py", "journal.py", "outputs.py", "shutil.py")
+
 
 class Installed:
     def __init__(self, monkeypatch):
@@ -146,7 +148,7 @@ def line_counter(at_line):
         nonlocal count
         if event == "line":
             at_line(count := count + 1)
-        return trace if frame.f_code.co_filename.endswith(("journal.py", "outputs.py", "shutil.py")) else None
+        return trace if frame.f_code.co_filename.endswith(CHANGING_FILES) else None
 
     return trace
 

@@ -99,14 +99,24 @@ def test_the_python_api():
             relower.port_bytes(blob, to)
 
 
+class Counting(ThreadPoolExecutor):
+    count = 0
+
+    def submit(self, *arguments):
+        self.count += 1
+        return super().submit(*arguments)
+
+
+def test_a_task_carries_small_cubins_together_and_all_their_targets():
+    small = [fatbin(entry(cubin(86, n), 86)) for n in (1, 2)]
+    path = save("k.fatbin", b"".join([*small, fatbin(entry(cubin() + bytes(8 << 20), 86))]))
+    with Counting(1) as executor:
+        (output,) = relower.port(path, to=[90, 120], executor=executor).outputs
+    assert executor.count == 2
+    assert judges.split(output.read_bytes())[:2] == [relower.port_bytes(each, [90, 120]) for each in small]
+
+
 def test_equal_cubins_are_done_once():
-    class Counting(ThreadPoolExecutor):
-        count = 0
-
-        def submit(self, *arguments):
-            self.count += 1
-            return super().submit(*arguments)
-
     files = {f"k{n}.so": library(fatbin(86), fatbin(75, 86), fatbin(entry(cubin(86, 2), 86))) for n in range(17)}
     with Counting(1) as executor:
         report = relower.port(samples.wheel(Path(), files), to="sm_120", executor=executor)

@@ -9,7 +9,7 @@ from relower.cli.terminal import say, warn
 from relower.jobs.cards import HAS_RUN_ON_HARDWARE
 from relower.jobs.names import command_line, counted, shortened
 from relower.jobs.porting.report import FileResult, KernelResult, Report
-from relower.jobs.survey.plan import Status
+from relower.jobs.survey.plan import FileStatus
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -27,7 +27,7 @@ def summarize(report: Report, *, in_place: bool, python: str | None) -> None:
             _refused(kernels.get(name, []) + functions.get(name, []), was_written=name not in failed)
             _other_files(files)
     if report.outputs:
-        changed = [file for file in report.files if file.status == Status.PORTED and file.input not in failed]
+        changed = [file for file in report.files if file.status == FileStatus.PORTED and file.input not in failed]
         say()
         if in_place:
             _how_to_undo(report, changed, python)
@@ -75,7 +75,9 @@ def _other_files(files: list[FileResult]) -> None:
     """Files of which the same is said share a line."""
     remarks: dict[str, dict[str, None]] = defaultdict(dict)
     for file in files:
-        opening = "left alone" if file.source is None and file.status != Status.REFUSED else f"refused, {file.reason}"
+        opening = (
+            "left alone" if file.source is None and file.status != FileStatus.REFUSED else f"refused, {file.reason}"
+        )
         for remark in [f"{opening}: {file.detail}"] * bool(file.detail) + [
             f"warning: {each}" for each in file.warnings
         ]:

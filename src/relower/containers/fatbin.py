@@ -31,7 +31,7 @@ _PAIR = struct.Struct("<II")
 _LONGEST_IDENTIFIER = 1 << 16
 
 
-class _Header(NamedTuple):
+class _EntryHeader(NamedTuple):
     kind: int
     version: int
     size: int  # in a group: where the image starts in the unpacked stream
@@ -142,7 +142,7 @@ def read_fatbin(file: Span, offset: int, limits: Limits) -> Fatbin:
 
 
 def _read_entry(fatbin: Span, position: int, limits: Limits) -> Entry:
-    header = _Header(*_ENTRY.unpack(fatbin.read(position, _ENTRY.size, "a fatbin entry's header")))
+    header = _EntryHeader(*_ENTRY.unpack(fatbin.read(position, _ENTRY.size, "a fatbin entry's header")))
     if header.size < _ENTRY.size:
         raise BadInput(f"damaged: a fatbin entry's header claims to have {header.size} bytes")
     span = fatbin.part(position, header.size + header.payload_size, "a fatbin entry")
@@ -156,13 +156,13 @@ def _read_entry(fatbin: Span, position: int, limits: Limits) -> Entry:
     return Entry(span, tuple(_members(head, header, image, limits)) if header.kind == GROUP else (image,))
 
 
-def _identifier(head: Span, header: _Header) -> bytes:
+def _identifier(head: Span, header: _EntryHeader) -> bytes:
     if not header.identifier_size:
         return b""
     return head.part(header.identifier_at, header.identifier_size, "an identifier").peek(0, _LONGEST_IDENTIFIER)
 
 
-def _is_compile_only(head: Span, header: _Header) -> bool:
+def _is_compile_only(head: Span, header: _EntryHeader) -> bool:
     pair = head.peek(header.options_at, _PAIR.size) if header.kind == PTX and header.options_at else b""
     if len(pair) < _PAIR.size:
         return False
@@ -170,13 +170,13 @@ def _is_compile_only(head: Span, header: _Header) -> bool:
     return not {b"--compile-only", b"-c"}.isdisjoint(head.peek(offset, min(size, _LONGEST_IDENTIFIER)).split())
 
 
-def _members(head: Span, header: _Header, group: Image, limits: Limits) -> Iterator[Image]:
+def _members(head: Span, header: _EntryHeader, group: Image, limits: Limits) -> Iterator[Image]:
     """A group's options hold its members' headers, back to back. Their lengths follow from their strings."""
     count, _ = _PAIR.unpack(head.read(header.options_at, _PAIR.size, "a group's header"))
     limits.check("entries", count)
     position = header.options_at + _PAIR.size
     for _ in range(count):
-        member = _Header(*_ENTRY.unpack(head.read(position, _ENTRY.size, "a group's header")))
+        member = _EntryHeader(*_ENTRY.unpack(head.read(position, _ENTRY.size, "a group's header")))
         rest = head.part(position, len(head) - position, "a group's header")
         if member.size + member.payload_size > group.stored_size:
             raise BadInput("damaged: an image lies outside its group")
@@ -229,7 +229,7 @@ class NewImage:
         # NVIDIA's writer puts an empty string before the record, and does not count its terminator.
         options = _PAIR.pack(options_at + _PAIR.size, len(self.compat)) + _terminated(b"\0" + self.compat)
         strings = identifier + (options if self.compat else b"")
-        header = _Header(
+        header = _EntryHeader(
             kind=CUBIN,
             version=0x0101,
             size=_ENTRY.size + len(strings),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from relower.containers.bodies import Body
+from relower.containers.activity import Activity
 from relower.containers.fatbin import Image
 
 _LONGEST_STUB = 16 << 10  # bytes of text
@@ -32,7 +32,7 @@ class Ptx:
     sm: int
     suffix: str  # "a" for one card only, "f" for one family
     is_relocatable: bool  # it has yet to be linked with other code
-    kernels: dict[str, Body]
+    kernels: dict[str, Activity]
 
     @property
     def name(self) -> str:
@@ -62,10 +62,10 @@ def _each(pattern: re.Pattern[bytes], start: bytes, text: bytes) -> Iterator[re.
             yield found
 
 
-def _body(text: bytes, name_end: int) -> Body:
+def _body(text: bytes, name_end: int) -> Activity:
     start = text.find(b"{", name_end, name_end + (4 * _LONGEST_STUB))
     if start < 0:
-        return Body.WORKS
+        return Activity.WORKS
     work = _WORK.search(text, start, start + _LONGEST_STUB)
     before_work = _COMMENT.sub(b"", text[start : work.start() if work else start + _LONGEST_STUB])
     depth = 0
@@ -74,5 +74,5 @@ def _body(text: bytes, name_end: int) -> Body:
         if not depth:
             code = _NO_INSTRUCTION.sub(b"", before_work[: brace.end()])
             statements = filter(None, map(bytes.strip, code.split(b";")))
-            return Body.EMPTY if all(each.startswith(_IDLE) for each in statements) else Body.STUB
-    return Body.WORKS
+            return Activity.EMPTY if all(each.startswith(_IDLE) for each in statements) else Activity.STUB
+    return Activity.WORKS

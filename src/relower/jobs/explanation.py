@@ -23,7 +23,7 @@ _MOST_SUGGESTED = 5
 
 
 @dataclass(frozen=True)
-class Kernel:
+class FoundKernel:
     name: str
     file: str
     image: Image
@@ -31,13 +31,13 @@ class Kernel:
 
 def explain_kernel(
     path: Path, part: str, target: Machine, safe: bool, limits: Mapping[str, int]
-) -> tuple[Kernel, Explanation]:
+) -> tuple[FoundKernel, Explanation]:
     with naming(str(path)), closing(Spool()) as spool:
-        kernels: dict[str, Kernel] = {}  # a template's copies in several cubins count as one
+        kernels: dict[str, FoundKernel] = {}  # a template's copies in several cubins count as one
         for file in _files(path, spool, Limits().changed(limits)):
             for image in _source_images(file, target):
                 for function in read_cubin(image.packed().unpack()).functions:
-                    kernels.setdefault(function.name, Kernel(function.name, file.name, image))
+                    kernels.setdefault(function.name, FoundKernel(function.name, file.name, image))
         if not kernels:
             raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, "it has no kernel that relower ports; see `relower doctor`")
         kernel = kernels[_choose(list(kernels), part)]

@@ -1,6 +1,8 @@
 """Tell a stub from a kernel that works, by opcodes alone: for any architecture, and without the compiled loops."""
 
-from relower.containers.bodies import Body
+import numpy as np
+
+from relower.containers.activity import Activity
 
 LONGEST_STUB = 256 * 16  # bytes; one that prints a message and traps has a few dozen instructions
 
@@ -15,13 +17,13 @@ _WORK = _MEMORY | {_CALL_RELATIVE}
 _FRAME = frozenset({_MOV, _IMAD, _LDC, _EXIT, _BRA, _NOP, _ISETP, _BMOV_FROM, _BMOV_TO, _UMOV})  # the last 4: sm_87
 
 
-def body_of(code: bytes, *, is_linked: bool) -> Body:
+def body_of(code: bytes, *, is_linked: bool) -> Activity:
     """In a cubin that has no separately linked functions, an absolute call goes to printf or the like."""
     if len(code) > LONGEST_STUB:
-        return Body.WORKS
-    opcodes = [int.from_bytes(code[at : at + 2], "little") & _OPCODE for at in range(0, len(code), 16)]
+        return Activity.WORKS
+    opcodes = (np.frombuffer(code, "<u2", len(code) // 2)[::8] & _OPCODE).tolist()
     if opcodes[:1] == [_BPT]:  # ptxas loads the stack pointer first
-        return Body.REFUSED
+        return Activity.REFUSED
     if not _WORK.isdisjoint(opcodes) or (is_linked and _CALL_ABSOLUTE in opcodes):
-        return Body.WORKS
-    return Body.EMPTY if _FRAME.issuperset(opcodes) else Body.STUB
+        return Activity.WORKS
+    return Activity.EMPTY if _FRAME.issuperset(opcodes) else Activity.STUB

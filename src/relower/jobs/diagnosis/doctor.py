@@ -18,7 +18,8 @@ from relower.errors import BadInput, Refused
 from relower.jobs.cards import PROCESSOR, cards_here, choose_targets, driver_here, targets_among
 from relower.jobs.diagnosis.remedies import Remedy
 from relower.jobs.diagnosis.verdicts import Finding, Setting, Subject, Verdict, judge, judge_other_card
-from relower.jobs.environment.packages import Environment, Package, in_package, processor_name
+from relower.jobs.environment.finders import Package
+from relower.jobs.environment.packages import Environment, in_package, processor_name
 from relower.jobs.names import naming
 from relower.jobs.survey.advice import needed_libraries
 from relower.jobs.survey.gpu_files import GpuFile, in_wheel
@@ -107,7 +108,7 @@ class Examination:
         with self._noting_errors(package.name):
             names = package.files()
             files = list(in_package(package, names, self._limits))
-            sources = read_sources(_python_files((name, package.site / name) for name in names), self._limits)
+            sources = read_sources(_python_files((name, package.root / name) for name in names), self._limits)
             self._judge(Subject(package.name, package.version, files, sources, package.name, is_installed=True))
 
     def read_path(self, path: Path) -> None:

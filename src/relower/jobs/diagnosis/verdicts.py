@@ -7,14 +7,14 @@ from functools import partial
 
 from packaging.utils import canonicalize_name
 
-from relower.containers.bodies import Body
+from relower.containers.activity import Activity
 from relower.containers.fatbin import CUBIN, PTX, Image
 from relower.jobs.cards import Driver
 from relower.jobs.diagnosis.remedies import PortFile, PortInPlace, Remedy, Upgrade, UpgradeDriver, UpgradeLibrary
 from relower.jobs.names import counted
 from relower.jobs.survey.advice import nvidia_needs, warnings
 from relower.jobs.survey.gpu_files import GpuFile
-from relower.jobs.survey.plan import Plan, Status, plan
+from relower.jobs.survey.plan import FileStatus, Plan, plan
 from relower.jobs.survey.python_source import Sources
 from relower.jobs.survey.support import architectures, runs_on, supports_of
 from relower.sass.targets import Machine
@@ -81,9 +81,9 @@ def judge(subject: Subject, setting: Setting) -> Judgement | None:
     own = [planned(file) for file in subject.files if not file.product]
     embedded = [planned(file) for file in subject.sources.embedded]
     nvidias = [file for file in subject.files if file.product and _images(file)]
-    nvidias += [each.file for each in own if each.status == Status.CLOSED]
+    nvidias += [each.file for each in own if each.status == FileStatus.CLOSED]
     closed = {file.name: _of_closed(_images(file), target.sm) for file in nvidias}
-    plans = [each for each in own + embedded if each.status not in (Status.NO_GPU_CODE, Status.CLOSED)]
+    plans = [each for each in own + embedded if each.status not in (FileStatus.NO_GPU_CODE, FileStatus.CLOSED)]
     if not plans and not closed:
         return None
     names = list(dict.fromkeys([*(each.file.name for each in plans), *closed]))
@@ -159,42 +159,43 @@ def _of_nvidia(upgrade: UpgradeLibrary, closed: dict[str, Verdict], target: Mach
 
 def _of_own(plans: list[Plan]) -> tuple[Verdict, str]:
     first = {each.status: each for each in reversed(plans)}
-    if Status.PORTED in first:
-        due = [each for each in plans if each.status == Status.PORTED]
+    if FileStatus.PORTED in first:
+        due = [each for each in plans if each.status == FileStatus.PORTED]
         have = architectures([support for each in due for support in each.work])
         if any(support.ours for each in due for support in each.work):
             return Verdict.PORTABLE, "an older relower ported it; porting again replaces that code"
         return Verdict.PORTABLE, f"{counted(len(due), 'file')} with {have}"
-    if Status.REFUSED in first:
-        return Verdict.CANNOT_HELP, first[Status.REFUSED].detail
+    if FileStatus.REFUSED in first:
+        return Verdict.CANNOT_HELP, first[FileStatus.REFUSED].detail
     if stuck := sum(len(each.stuck_strays) for each in plans):
         fate = f"cannot be moved, and will not run on {plans[0].target.name}"
         return Verdict.CANNOT_HELP, f"{counted(stuck, 'fatbin')} with no wrapper {fate}"
-    if Status.PTX in first:
-        return Verdict.PTX, first[Status.PTX].detail
-    if Status.NATIVE in first:
-        return Verdict.NATIVE, first[Status.NATIVE].detail
+    if FileStatus.PTX in first:
+        return Verdict.PTX, first[FileStatus.PTX].detail
+    if FileStatus.NATIVE in first:
+        return Verdict.NATIVE, first[FileStatus.NATIVE].detail
     return Verdict.CANNOT_HELP, f"{plans[0].detail}; a port does not help"
 
 
 def _counting_traps(finding: Finding, plans: list[Plan]) -> Finding:
     supports = [support for each in plans for support in each.supports]
     bodies = [body for each in supports for image in each.ours for body in each.file.contents.kernels(image).values()]
-    if not (traps := bodies.count(Body.REFUSED)):
+    if not (traps := bodies.count(Activity.REFUSED)):
         return finding
     detail = f"{finding.detail}; a trap stands in for {traps:,} of its {counted(len(bodies), 'ported kernel')}"
-    is_futile = finding.verdict == Verdict.NATIVE and max(bodies) <= Body.EMPTY
+    is_futile = finding.verdict == Verdict.NATIVE and max(bodies) <= Activity.EMPTY
     return replace(finding, verdict=Verdict.CANNOT_HELP if is_futile else finding.verdict, detail=detail, traps=traps)
 
 
 def _port(subject: Subject, plans: list[Plan], setting: Setting) -> PortInPlace | PortFile | None:
-    if not (due := [each for each in plans if each.status == Status.PORTED]):
+    if not (due := [each for each in plans if each.status == FileStatus.PORTED]):
         return None
     kind = partial(PortInPlace, python=setting.named_python) if subject.is_installed else PortFile
     return kind(
         subject.name,
         targets=setting.all_targets or (setting.target.name,),
-        partial=any(each.status == Status.REFUSED for each in plans) or any(each.choices[0].left_out for each in due),
+        partial=any(each.status == FileStatus.REFUSED for each in plans)
+        or any(each.choices[0].left_out for each in due),
         force=any(map(_waits_for_driver, due)),  # a port's result does not depend on the machine's driver
         remove_signature=any(each.file.is_signed for each in due),
     )
@@ -207,9 +208,10 @@ def _waits_for_driver(plan: Plan) -> bool:
 def _file_notes(subject: Subject, plans: list[Plan], finding: Finding) -> Iterator[str]:
     files: dict[str, list[str]] = {}
     for each in plans:
-        is_odd = each.status in (Status.REFUSED, Status.UNSUPPORTED) and each.detail not in finding.detail
+        is_odd = each.status in (FileStatus.REFUSED, FileStatus.UNSUPPORTED) and each.detail not in finding.detail
         for remark in [each.detail] * is_odd + warnings(each) + list(_older_ptx(each)):
             files.setdefault(remark, []).append(each.file.name)
+    files.pop(finding.detail, None)
     for remark, names in files.items():
         yield remark if names == [subject.name] else f"{_some(names)}: {remark}"
 
@@ -220,7 +222,7 @@ def _older_ptx(plan: Plan) -> Iterator[str]:
 
 
 def _source_notes(subject: Subject, embedded: list[Plan], verdict: Verdict) -> Iterator[str]:
-    if names := [each.file.name for each in embedded if each.status == Status.PORTED]:
+    if names := [each.file.name for each in embedded if each.status == FileStatus.PORTED]:
         yield f"{_some(names)}: a fatbin is written into the source; pass it through relower.port_bytes there"
     if verdict == Verdict.PORTABLE and subject.sources.asking:
         yield f"{_some(subject.sources.asking)}: heuristic: it checks the card's generation, which a port cannot cure"

@@ -6,15 +6,14 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from email.parser import BytesHeaderParser
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from relower.containers.limits import Limits
-from relower.containers.record import read_record
 from relower.containers.span import Span
 from relower.errors import BadInput
+from relower.jobs.environment.finders import Package, packages_in
 from relower.jobs.survey.gpu_files import GpuFile, may_hold_gpu_code, packaged_file
 
 _TEXT = (".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh")  # most files of an environment, not worth opening
@@ -27,37 +26,6 @@ import json, platform
 print()
 print(json.dumps([sys.path, sys.version_info[:2], platform.machine()]))
 """
-
-
-@dataclass(frozen=True)
-class Package:
-    name: str
-    version: str
-    info: Path  # its .dist-info or .egg-info folder
-
-    @property
-    def site(self) -> Path:
-        return self.info.parent
-
-    @property
-    def record(self) -> Path:
-        return self.info / "RECORD"
-
-    @property
-    def state(self) -> Path:
-        """Where an in-place port keeps the originals."""
-        return self.info.with_suffix(".relower")
-
-    def files(self) -> list[str]:
-        """Paths from `site`. Packages from conda or from setup.py may have no RECORD, only a list of their folders."""
-        if self.record.is_file():
-            names = [row[0] for row in read_record(self.record.read_bytes())]
-            return list(dict.fromkeys(name for name in names if not name.startswith(f"{self.state.name}/")))
-        top_level = self.info / "top_level.txt"
-        tops = top_level.read_text("utf-8", "replace").split() if top_level.is_file() else []
-        tops = [top for top in tops if top.isidentifier()]
-        paths = [path for top in tops for path in (*(self.site / top).rglob("*"), *self.site.glob(f"{top}.*"))]
-        return sorted(path.relative_to(self.site).as_posix() for path in paths if path.is_file())
 
 
 @dataclass(frozen=True)
@@ -86,7 +54,7 @@ class Environment:
         """Of two with one name, the one that Python would import."""
         found: dict[str, Package] = {}
         for folder in self.path:
-            for package in _packages_in(folder):
+            for package in packages_in(folder):
                 found.setdefault(canonicalize_name(package.name), package)
         return [found[name] for name in sorted(found)]
 
@@ -99,7 +67,7 @@ class Environment:
 
 def in_package(package: Package, names: list[str], limits: Limits) -> Iterator[GpuFile]:
     """A link to another of the package's files is left to follow that file. One into a cache counts as the file."""
-    paths = {name: package.site / name for name in names if not name.endswith(_TEXT)}
+    paths = {name: package.root / name for name in names if not name.endswith(_TEXT)}
     binaries = {name: path for name, path in paths.items() if may_hold_gpu_code(path)}
     real = {path.resolve() for path in binaries.values() if not path.is_symlink()}
     for name, path in binaries.items():
@@ -109,10 +77,3 @@ def in_package(package: Package, names: list[str], limits: Limits) -> Iterator[G
 
 def processor_name(machine: str) -> str:
     return {"x86_64": "x86-64", "amd64": "x86-64", "arm64": "aarch64"}.get(machine.lower(), machine)
-
-
-def _packages_in(folder: Path) -> Iterator[Package]:
-    for metadata in (*sorted(folder.glob("*.dist-info/METADATA")), *sorted(folder.glob("*.egg-info/PKG-INFO"))):
-        headers = BytesHeaderParser().parsebytes(metadata.read_bytes().partition(b"\n\n")[0])
-        if headers["Name"]:
-            yield Package(str(headers["Name"]), str(headers.get("Version", "")), metadata.parent)

@@ -15,7 +15,7 @@ from relower.jobs.porting.report import Report, check_report_path, save_report
 from relower.jobs.progress import Progress
 from relower.jobs.survey.gpu_files import GpuFile, in_wheel
 from relower.jobs.survey.inputs import Input, expand
-from relower.jobs.survey.plan import Plan, Status
+from relower.jobs.survey.plan import FileStatus, Plan
 from relower.sass.targets import Machine
 
 
@@ -111,7 +111,7 @@ class _Job:
 
 
 def _due(plans: list[Plan]) -> set[Machine]:
-    return {plan.target for plan in plans if plan.status == Status.PORTED}
+    return {plan.target for plan in plans if plan.status == FileStatus.PORTED}
 
 
 def _identity(path: Path) -> tuple[int, int]:

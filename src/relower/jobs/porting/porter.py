@@ -12,14 +12,14 @@ from relower.errors import BadInput, Reason, Refused
 from relower.jobs.names import counted, naming
 from relower.jobs.porting.options import Options
 from relower.jobs.porting.report import FileResult, Report
-from relower.jobs.porting.results import Result
+from relower.jobs.porting.results import FilePort
 from relower.jobs.porting.rewriting import Rewrite, rewrite
-from relower.jobs.porting.translator import Task, Translator
+from relower.jobs.porting.translator import Order, Translator
 from relower.jobs.progress import Progress
 from relower.jobs.survey.advice import nvidia_needs
 from relower.jobs.survey.choice import Choice
 from relower.jobs.survey.gpu_files import GpuFile
-from relower.jobs.survey.plan import Plan, Status, plan
+from relower.jobs.survey.plan import FileStatus, Plan, plan
 from relower.sass.targets import Machine
 
 
@@ -48,7 +48,7 @@ class Porter:
         among = " in the files that --include names" if self.options.include else ""
         detail = f"it has no CUDA machine code{among}, so there is nothing to port"
         self.report.files += [
-            FileResult(input_name, input_name, target, Status.NO_GPU_CODE, None, None, detail, [])
+            FileResult(input_name, input_name, target, FileStatus.NO_GPU_CODE, None, None, detail, [])
             for target in self.report.targets
         ]
 
@@ -61,11 +61,11 @@ class Porter:
 
     def carry_out(self, input_name: str, plans: list[Plan]) -> list[Rewrite]:
         """Port what the plans ask for, and report on every file. Raises Refused if nothing may be written."""
-        self._translator.prepare(task for each in plans if each.choices for task in _tasks(each, each.choices[0]))
+        self._translator.prepare(order for each in plans if each.choices for order in _orders(each, each.choices[0]))
         results = []
         for each in plans:
             with _naming_member(input_name, each.file):
-                results.append(self._translate(each) if each.work else Result(each))
+                results.append(self._translate(each) if each.work else FilePort(each))
         for result in results:
             result.add_to(self.report, input_name)
         self._refuse_if_incomplete(input_name, results)
@@ -81,17 +81,17 @@ class Porter:
 
     def _plan(self, file: GpuFile, target: Machine) -> Plan:
         if file.product:
-            return Plan(file, target, Status.CLOSED, f"NVIDIA's {file.product}, which must support the card itself")
+            return Plan(file, target, FileStatus.CLOSED, f"NVIDIA's {file.product}, which must support the card itself")
         draft = plan(file, target, force=self.options.force)
         if draft.work and file.is_signed and not self.options.remove_signature:
             detail = "it is signed, and a port breaks the signature; --remove-signature allows that"
-            return Plan(file, target, Status.REFUSED, detail, Reason.SIGNED)
-        may_be_forced = draft.status == Status.PTX or any(each.ours for each in draft.supports)
+            return Plan(file, target, FileStatus.REFUSED, detail, Reason.SIGNED)
+        may_be_forced = draft.status == FileStatus.PTX or any(each.ours for each in draft.supports)
         if may_be_forced and not (draft.work or self.options.force) and any(each.sources for each in draft.supports):
             return replace(draft, detail=f"{draft.detail}; --force ports it all the same")
         return draft
 
-    def _translate(self, plan: Plan) -> Result:
+    def _translate(self, plan: Plan) -> FilePort:
         """For the preferred card, unless that has refusals and another has none."""
         first = self._from_choice(plan, plan.choices[0])
         failed = [each for each, images in plan.work.items() if not self._is_clean(images, plan.target)]
@@ -107,15 +107,15 @@ class Porter:
                 return other
         return first
 
-    def _from_choice(self, plan: Plan, choice: Choice) -> Result:
-        tasks = _tasks(plan, choice)
-        self._translator.prepare(tasks)
-        return Result.of(plan, choice, {task.image: self._translator.result(task) for task in tasks})
+    def _from_choice(self, plan: Plan, choice: Choice) -> FilePort:
+        orders = _orders(plan, choice)
+        self._translator.prepare(orders)
+        return FilePort.of(plan, choice, {order.image: self._translator.result(order) for order in orders})
 
     def _is_clean(self, images: list[Image], target: Machine) -> bool:
-        return all(self._translator.result(Task(image, target)).is_clean for image in images)
+        return all(self._translator.result(Order(image, target)).is_clean for image in images)
 
-    def _refuse_if_incomplete(self, input_name: str, results: list[Result]) -> None:
+    def _refuse_if_incomplete(self, input_name: str, results: list[FilePort]) -> None:
         refusals = [(result.plan.file, refusal) for result in results for refusal in result.refusals]
         has_output = any(result.new_images for result in results)
         can_go_on = has_output or any(result.spares_the_file for result in results)
@@ -127,15 +127,15 @@ class Porter:
                 raise Refused(first.reason, f"{first.detail}{others}; nothing was written{way_out}")
         # A file with nothing to port from never ran on the source cards either. It matters only if no other runs.
         plans = [result.plan for result in results]
-        served = {each.target for each in plans if each.status in (Status.NATIVE, Status.PTX)}
+        served = {each.target for each in plans if each.status in (FileStatus.NATIVE, FileStatus.PTX)}
         for each in plans:
-            if each.status == Status.UNSUPPORTED and each.reason and each.target not in served and not can_go_on:
+            if each.status == FileStatus.UNSUPPORTED and each.reason and each.target not in served and not can_go_on:
                 with _naming_member(input_name, each.file):
                     raise Refused(each.reason, each.detail)
 
 
-def _tasks(plan: Plan, choice: Choice) -> list[Task]:
-    return [Task(image, plan.target) for image in choice.images]
+def _orders(plan: Plan, choice: Choice) -> list[Order]:
+    return [Order(image, plan.target) for image in choice.images]
 
 
 def _naming_member(input_name: str, file: GpuFile) -> AbstractContextManager[None]:

@@ -10,21 +10,21 @@ from relower.jobs.porting.report import FileResult, KernelResult, Report
 from relower.jobs.porting.worker import Translation
 from relower.jobs.survey.advice import empty_kernels, warnings
 from relower.jobs.survey.choice import Choice, hidden_kernel
-from relower.jobs.survey.plan import Plan, Status
+from relower.jobs.survey.plan import FileStatus, Plan
 from relower.jobs.survey.probes import held_back
 from relower.jobs.survey.support import Support
 from relower.retarget.outcome import Outcome
 
 
 @dataclass(frozen=True)
-class Result:
+class FilePort:
     plan: Plan
     choice: Choice | None = None  # None if there was nothing to translate
     translations: dict[Image, Translation] = field(default_factory=dict)
     withheld: dict[Image, Refused] = field(default_factory=dict)  # translated, but the file is better without
 
     @staticmethod
-    def of(plan: Plan, choice: Choice, translations: Mapping[Image, Translation]) -> "Result":
+    def of(plan: Plan, choice: Choice, translations: Mapping[Image, Translation]) -> "FilePort":
         """Keep the images that leave the file no worse."""
         work = {
             each: images
@@ -41,7 +41,7 @@ class Result:
         held |= held_back(moves, plan.supports + plan.prebuilt, choice.card)
         kept = {image: translations[image] for images in work.values() for image in images}
         withheld = {image: refusal for each, refusal in held.items() for image in work[each]}
-        result = Result(plan, replace(choice, work=work), kept, withheld)
+        result = FilePort(plan, replace(choice, work=work), kept, withheld)
         outcomes = [outcome for image in result.new_images for outcome in kept[image].outcomes]
         if result.refusals and all(outcome.refusal or outcome.is_stub for outcome in outcomes):
             futile = Refused(result.refusals[0].reason, "no kernel of its file that does any work could be ported")
@@ -67,7 +67,7 @@ class Result:
     def gaps(self) -> list[Refused]:
         """Why the file, or some of its fatbins, will have no image for the target."""
         plan = self.plan
-        whole = Refused(plan.reason, plan.detail) if plan.status == Status.REFUSED and plan.reason else None
+        whole = Refused(plan.reason, plan.detail) if plan.status == FileStatus.REFUSED and plan.reason else None
         found = [whole, *(self.choice.left_out if self.choice else [])]
         found += [translation.refusal for translation in self.translations.values()]
         return [refusal for refusal in found if refusal]
@@ -97,7 +97,7 @@ class Result:
             input=input_name,
             file=plan.file.name,
             target=plan.target.name,
-            status=Status.REFUSED if gap and not self.new_images else plan.status,
+            status=FileStatus.REFUSED if gap and not self.new_images else plan.status,
             source=f"sm_{source}" if source else None,
             reason=gap.reason if gap else plan.reason,
             detail=gap.detail if gap else plan.detail,

@@ -6,7 +6,7 @@ from relower.containers.fatbin import CUBIN, PTX, Entry, Image, assemble
 from relower.containers.kinds import Kind
 from relower.containers.span import Piece
 from relower.jobs.porting.options import Options
-from relower.jobs.porting.results import Result
+from relower.jobs.porting.results import FilePort
 from relower.jobs.survey.support import runs_on
 from relower.sass.targets import Machine
 
@@ -20,7 +20,7 @@ class Rewrite:
     content: list[Piece]
 
 
-def rewrite(results: list[Result], options: Options) -> list[Rewrite]:
+def rewrite(results: list[FilePort], options: Options) -> list[Rewrite]:
     """From one file's results, one for each target."""
     file = results[0].plan.file
     assert file.binary

@@ -5,12 +5,11 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from numba.core import event
 
@@ -19,7 +18,7 @@ from relower.containers.span import Spool, chunks
 from relower.errors import BadInput
 from relower.jobs.names import counted
 from relower.jobs.porting.options import Options
-from relower.jobs.porting.worker import Translation, translate
+from relower.jobs.porting.worker import Load, Translation, run_task
 from relower.jobs.progress import Progress
 from relower.sass.targets import Machine
 
@@ -27,11 +26,16 @@ _WORTH_A_POOL = 2 << 20  # bytes of cubins; fewer are done before the workers wo
 _MOST_DEFAULT_JOBS = 16  # each needs some hundred MiB
 _IN_FLIGHT = 64 << 20  # bytes of packed cubins that wait in an executor's queue
 _MOST_IN_FLIGHT = 256
+_FEWEST_TASKS = 256  # small cubins share a task only as far as that leaves enough to spread
+_LARGEST_SHARED_TASK = 1 << 20
 
 
-class Task(NamedTuple):
+class Order(NamedTuple):
     image: Image
     target: Machine
+
+
+_Task: TypeAlias = dict[Image, list[Machine]]  # what one call of a worker does
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
@@ -60,53 +64,54 @@ class Translator(ExitStack):
         self._results: dict[tuple[bytes, Machine], Translation | BadInput] = {}
         self.enter_context(event.install_listener("numba:compile", _CompileNotice(progress)))
 
-    def prepare(self, tasks: Iterable[Task]) -> None:
+    def prepare(self, orders: Iterable[Order]) -> None:
         """Do those that are not done yet."""
-        new = {key: task for task in tasks if (key := self._key(task)) not in self._results}
-        pending = sorted(new.values(), key=lambda task: task.image.size)
-        if not pending:
+        new = {key: order for order in orders if (key := self._key(*order)) not in self._results}
+        if not new:
             return
-        size = sum(task.image.size for task in pending)
-        self._progress.begin(f"Porting {counted(len(pending), 'cubin')}", size)
+        size = sum(order.image.size for order in new.values())
+        self._progress.begin(f"Porting {counted(len(new), 'cubin')}", size)
+        images = {digest: order.image for (digest, _), order in new.items()}
+        wanted: _Task = {image: [] for image in sorted(images.values(), key=lambda image: image.size)}
+        for digest, target in new:
+            wanted[images[digest]].append(target)
         if self._executor is None:
-            self._warm_up(pending)
-            if self._jobs > 1 and len(pending) > 1 and size >= _WORTH_A_POOL:
+            self._warm_up(wanted)
+            if self._jobs > 1 and len(wanted) > 1 and size >= _WORTH_A_POOL:
                 self._start_pool()
         if self._executor is None:
-            for task in pending:
-                self._keep(task, self._call(task))
+            for task in _tasks(wanted):
+                self._run(task)
         else:
-            self._spread(pending, self._executor)
+            self._spread(_tasks(wanted), self._executor)
 
-    def result(self, task: Task) -> Translation:
-        self.prepare([task])
-        result = self._results[self._key(task)]
+    def result(self, order: Order) -> Translation:
+        self.prepare([order])
+        result = self._results[self._key(*order)]
         if isinstance(result, BadInput):
             raise result
         return result
 
-    def _key(self, task: Task) -> tuple[bytes, Machine]:
-        image = task.image
+    def _key(self, image: Image, target: Machine) -> tuple[bytes, Machine]:
         if image not in self._digests:
             digest = hashlib.sha256(repr((image.sm, image.flags, image.stored_size, image.part)).encode())
             for chunk in chunks([image.stored]):
                 digest.update(chunk)
             self._digests[image] = digest.digest()
-        return self._digests[image], task.target
+        return self._digests[image], target
 
-    def _call(self, task: Task) -> partial[Translation]:
-        return partial(translate, task.image.packed(), task.image.sm, task.target, self._safe)
+    def _run(self, task: _Task) -> None:
+        self._keep(task, run_task(_loads(task), self._safe))
 
-    def _warm_up(self, pending: list[Task]) -> None:
+    def _warm_up(self, wanted: _Task) -> None:
         """Port one cubin of middling size here, so that the workers do not each compile the loops."""
-        from relower.jobs.porting.first_run import (
-            compile_loops,  # loads the port, which an executor's caller never needs
-        )
+        # This loads the port, which an executor's caller never needs.
+        from relower.jobs.porting.first_run import compile_loops
 
-        task = pending.pop(len(pending) // 2)
+        image = list(wanted)[len(wanted) // 2]
         if self._jobs > 1:
-            compile_loops(task.image.packed(), task.target)
-        self._keep(task, self._call(task))
+            compile_loops(image.packed(), wanted[image][0])
+        self._run({image: wanted.pop(image)})
 
     def _start_pool(self) -> None:
         self._executor = ProcessPoolExecutor(self._jobs, initializer=_start_worker)
@@ -114,36 +119,55 @@ class Translator(ExitStack):
         with _signals_held():
             self._executor.submit(int)  # starts the workers
 
-    def _spread(self, pending: list[Task], executor: Executor) -> None:
+    def _spread(self, pending: list[_Task], executor: Executor) -> None:
         """Largest first, so that no worker is left alone with a long one."""
-        running: dict[Future[Translation], Task] = {}
+        running: dict[Future[list[list[Translation] | BadInput]], _Task] = {}
         try:
             while pending or running:
                 while pending and _has_room(list(running.values())):
                     task = pending.pop()
-                    call = self._call(task)
-                    running[executor.submit(call.func, *call.args)] = task
+                    running[executor.submit(run_task, _loads(task), self._safe)] = task
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    self._keep(running.pop(future), future.result)
+                    self._keep(running.pop(future), future.result())
         finally:
             for future in running:
                 future.cancel()
 
-    def _keep(self, task: Task, obtain: Callable[[], Translation]) -> None:
-        try:
-            result = obtain()
-        except BadInput as error:
-            self._results[self._key(task)] = error  # raised when the file that it is in asks for it
-        else:
-            if result.image:
-                stored = self._spool.add(chunks([result.image.content]))
-                result = replace(result, image=replace(result.image, content=stored))
-            self._results[self._key(task)] = result
-        self._progress.advance(task.image.size)
+    def _keep(self, task: _Task, results: list[list[Translation] | BadInput]) -> None:
+        """An error is raised when the file that it is in asks for it."""
+        for (image, targets), result in zip(task.items(), results, strict=True):
+            for place, target in enumerate(targets):
+                kept = result if isinstance(result, BadInput) else self._spooled(result[place])
+                self._results[self._key(image, target)] = kept
+                self._progress.advance(image.size)
+
+    def _spooled(self, translation: Translation) -> Translation:
+        if translation.image is None:
+            return translation
+        stored = self._spool.add(chunks([translation.image.content]))
+        return replace(translation, image=replace(translation.image, content=stored))
 
 
-def _has_room(running: list[Task]) -> bool:
-    return len(running) < _MOST_IN_FLIGHT and sum(len(task.image.stored) for task in running) < _IN_FLIGHT
+def _tasks(wanted: _Task) -> list[_Task]:
+    """In the order of `wanted`."""
+    most = min(sum(image.size for image in wanted) // _FEWEST_TASKS, _LARGEST_SHARED_TASK)
+    tasks: list[_Task] = []
+    room = 0
+    for image, targets in wanted.items():
+        if image.size >= room:
+            tasks.append({})
+            room = most
+        tasks[-1][image] = targets
+        room -= image.size
+    return tasks
+
+
+def _loads(task: _Task) -> list[Load]:
+    return [Load(image.packed(), image.sm, tuple(targets)) for image, targets in task.items()]
+
+
+def _has_room(running: list[_Task]) -> bool:
+    return len(running) < _MOST_IN_FLIGHT and sum(len(image.stored) for task in running for image in task) < _IN_FLIGHT
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""One cubin for one target. This runs in a worker process, so all that goes in and out is small and can be pickled."""
+"""Port some cubins for their targets. This runs in a worker process, so all that goes in and out can be pickled."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,15 @@ from relower.containers.fatbin import NewImage, Packed
 from relower.errors import BadInput, Refused
 from relower.retarget.outcome import Outcome
 from relower.sass.targets import Machine
+
+
+@dataclass(frozen=True)
+class Load:
+    """One cubin of a task."""
+
+    packed: Packed
+    sm: int
+    targets: tuple[Machine, ...]
 
 
 @dataclass(frozen=True)
@@ -21,12 +30,27 @@ class Translation:
         return self.refusal is None and all(outcome.refusal is None for outcome in self.outcomes)
 
 
-def translate(packed: Packed, source_sm: int, target: Machine, safe: bool) -> Translation:
+def run_task(loads: list[Load], safe: bool) -> list[list[Translation] | BadInput]:
+    """For each cubin, a translation for each of its targets. A damaged one does not stop the others."""
+    results: list[list[Translation] | BadInput] = []
+    for load in loads:
+        try:
+            results.append(translate(load, safe))
+        except BadInput as error:
+            results.append(error)
+    return results
+
+
+def translate(load: Load, safe: bool) -> list[Translation]:
+    blob = load.packed.unpack()
+    if (found := architecture(blob)) != load.sm:
+        raise BadInput(f"damaged: a fatbin entry for sm_{load.sm} holds code for sm_{found}")
+    return [_for_target(blob, target, safe) for target in load.targets]
+
+
+def _for_target(blob: bytes, target: Machine, safe: bool) -> Translation:
     from relower.jobs.porting.checked import checked_port  # loads Numba, which a job with nothing to port never needs
 
-    blob = packed.unpack()
-    if (found := architecture(blob)) != source_sm:
-        raise BadInput(f"damaged: a fatbin entry for sm_{source_sm} holds code for sm_{found}")
     try:
         ported = checked_port(blob, target, safe=safe)
     except Refused as refusal:

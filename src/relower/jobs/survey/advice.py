@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from relower.containers.activity import Activity
 from relower.containers.binary import Binary
-from relower.containers.bodies import Body
 from relower.jobs.cards import PROCESSOR, SHARED_KIB
 from relower.jobs.names import counted, demangled, shortened
 from relower.jobs.survey.choice import Choice
 from relower.jobs.survey.gpu_files import GpuFile, nvidia_product
-from relower.jobs.survey.plan import Plan, Status
+from relower.jobs.survey.plan import FileStatus, Plan
 from relower.jobs.survey.support import architectures
 
 _MOST_NAMED = 5
@@ -24,7 +24,7 @@ def warnings(plan: Plan) -> list[str]:
     if binary is None:
         return []
     found = list(_about_other_code(plan, binary))
-    if plan.status == Status.PORTED:
+    if plan.status == FileStatus.PORTED:
         if native := sum(bool(each.theirs) for each in plan.supports):
             share = f"{native:,} of its {len(plan.supports):,} fatbins have code for {plan.target.name} already"
             found.append(f"{share}; the others may be meant only for older cards")
@@ -38,8 +38,8 @@ def empty_kernels(choice: Choice) -> Iterator[str]:
     elsewhere = []
     for support, images in choice.work.items():
         contents = support.file.contents
-        for name in (name for name, body in contents.in_all(images).items() if body == Body.EMPTY):
-            if all(contents.kernels(image).get(name, Body.EMPTY) == Body.EMPTY for image in support.sources):
+        for name in (name for name, body in contents.in_all(images).items() if body == Activity.EMPTY):
+            if all(contents.kernels(image).get(name, Activity.EMPTY) == Activity.EMPTY for image in support.sources):
                 homes[demangled(name)] += 1
             else:
                 elsewhere.append(demangled(name))
@@ -67,7 +67,7 @@ def _about_other_code(plan: Plan, binary: Binary) -> Iterator[str]:
     unread = sum(not image.is_readable for fatbin in binary.fatbins for image in fatbin.images)
     if unread:
         yield f"{counted(unread, 'image')} of LTO IR or of an unknown kind left unread"
-    if plan.status == Status.CLOSED:
+    if plan.status == FileStatus.CLOSED:
         return
     card = plan.target.name
     if plan.prebuilt:
@@ -81,7 +81,7 @@ def _about_other_code(plan: Plan, binary: Binary) -> Iterator[str]:
     if plan.stuck_strays:
         yield f"{counted(len(plan.stuck_strays), 'fatbin')} with no wrapper cannot be moved, and will not run on {card}"
     idle = [each for each in plan.supports if each not in plan.work and not each.runs]
-    if idle and plan.status in (Status.PORTED, Status.NATIVE, Status.PTX):
+    if idle and plan.status in (FileStatus.PORTED, FileStatus.NATIVE, FileStatus.PTX):
         yield f"{counted(len(idle), 'fatbin')} with only {architectures(idle)} will not run on {card}"
     yield from dict.fromkeys(fault for each in plan.supports + plan.strays if (fault := each.ptx_fault))
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from relower.containers.bodies import Body
+from relower.containers.activity import Activity
 from relower.containers.fatbin import Image
 from relower.errors import Reason, Refused
 from relower.jobs.names import counted, demangled, shortened
@@ -43,8 +43,8 @@ def hidden_kernel(support: Support, sources: list[Image], refused: set[str]) -> 
     built = contents.in_all(sources) if today else {}
     is_same_build = not support.theirs and {image.sm for image in fallback} == {image.sm for image in sources}
     for name, body in today.items():
-        is_trapped = name in refused and (body == Body.WORKS or built.get(name) != Body.WORKS)
-        is_emptied = body == Body.WORKS and built.get(name, body) < body and not is_same_build
+        is_trapped = name in refused and (body == Activity.WORKS or built.get(name) != Activity.WORKS)
+        is_emptied = body == Activity.WORKS and built.get(name, body) < body and not is_same_build
         if is_trapped or is_emptied:
             what = f"{'a trap' if is_trapped else 'a stub'} for {shortened(demangled(name))}"
             return Refused(Reason.HIDES_CODE, f"{what} would hide {fallback[0].name} code that the card can run")
@@ -63,7 +63,7 @@ def _best(scores: dict[int, int]) -> list[int]:
 
 
 def _bodies(support: Support, card: int) -> int:
-    return sum(body == Body.WORKS for body in support.file.contents.in_all(support.loaded_by(card)).values())
+    return sum(body == Activity.WORKS for body in support.file.contents.in_all(support.loaded_by(card)).values())
 
 
 def _choice(card: int, needy: list[Support], candidates: list[Support], supports: list[Support]) -> Choice:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from relower.containers import elf
-from relower.containers.bodies import Body
+from relower.containers.activity import Activity
 from relower.containers.cubin import read_cubin, written_by
 from relower.containers.cubin.layout import STO_KERNEL
 from relower.containers.fatbin import PTX, Image
@@ -16,7 +16,7 @@ from relower.sass.outline import LONGEST_STUB, body_of
 
 @dataclass(frozen=True)
 class MachineCode:
-    kernels: dict[str, Body] = field(default_factory=dict)
+    kernels: dict[str, Activity] = field(default_factory=dict)
     is_relocatable: bool = False
     author: str | None = None  # the version of relower that wrote it
 
@@ -28,10 +28,10 @@ class Contents:
         self.ptx = cache(read_ptx)
         self.cubin = cache(_read_machine_code)
 
-    def kernels(self, image: Image) -> dict[str, Body]:
+    def kernels(self, image: Image) -> dict[str, Activity]:
         return self.ptx(image).kernels if image.kind == PTX else self.cubin(image).kernels
 
-    def in_all(self, images: list[Image]) -> dict[str, Body]:
+    def in_all(self, images: list[Image]) -> dict[str, Activity]:
         """Of images that are loaded together."""
         return {name: body for image in images for name, body in self.kernels(image).items()}
 
@@ -54,7 +54,7 @@ def _read_machine_code(image: Image) -> MachineCode:
     return MachineCode()
 
 
-def _kernels(file: elf.Elf) -> dict[str, Body]:
+def _kernels(file: elf.Elf) -> dict[str, Activity]:
     """Several times faster than reading the whole cubin."""
     sections = file.sections()
     tables = sections[sections["type"] == elf.SHT_SYMTAB]

@@ -17,7 +17,7 @@ from relower.sass.targets import SOURCES, Machine
 _SOURCE_NAMES = ", ".join(source.name for source in SOURCES)
 
 
-class Status(StrEnum):
+class FileStatus(StrEnum):
     """What became of a file. The values appear in reports."""
 
     PORTED = "ported"
@@ -33,7 +33,7 @@ class Status(StrEnum):
 class Plan:
     file: GpuFile
     target: Machine
-    status: Status  # PORTED if there is work to do
+    status: FileStatus  # PORTED if there is work to do
     detail: str = ""
     reason: Reason | None = None
     supports: list[Support] = field(default_factory=list)  # of every fatbin that the runtime is handed
@@ -59,7 +59,7 @@ class Plan:
         bare = self.file.binary.bare_cubins if self.file.binary else []
         return [] if any(serves(sm, "", self.target.sm, is_ptx=False) for sm in bare) else bare
 
-    def ending(self, status: Status, detail: str, reason: Reason | None = None) -> "Plan":
+    def ending(self, status: FileStatus, detail: str, reason: Reason | None = None) -> "Plan":
         return replace(self, status=status, detail=detail, reason=reason, choices=[])
 
 
@@ -70,15 +70,15 @@ def plan(
     if file.binary is None:
         assert file.obstacle or file.product
         if file.obstacle and not file.product:
-            return Plan(file, target, Status.UNSUPPORTED, file.obstacle.detail, file.obstacle.reason)
-        return Plan(file, target, Status.NO_GPU_CODE)
+            return Plan(file, target, FileStatus.UNSUPPORTED, file.obstacle.detail, file.obstacle.reason)
+        return Plan(file, target, FileStatus.NO_GPU_CODE)
     binary = file.binary
     wrapped, strays = (supports_of(file, each, target.sm, driver) for each in (binary.fatbins, binary.strays))
     prebuilt = [each for each in wrapped + strays if not each.ours and (force or not each.theirs) and each.product]
     own = [each for each in wrapped if each not in prebuilt]
     supports = [each for each in own if each.fatbin.offset not in binary.idle]
     strays = [each for each in strays if each not in prebuilt]
-    draft = Plan(file, target, Status.PORTED, supports=supports, strays=strays, prebuilt=prebuilt)
+    draft = Plan(file, target, FileStatus.PORTED, supports=supports, strays=strays, prebuilt=prebuilt)
     force = force and not any(image.sm == target.sm for each in supports for image in each.theirs)
     candidates = _candidates(supports, force)
     found = choices(candidates, supports + prebuilt, force=force, quick=quick) if candidates else []
@@ -112,14 +112,16 @@ def _with_work(draft: Plan) -> Plan:
     file = draft.file
     assert file.binary
     if file.obstacle:
-        return draft.ending(Status.UNSUPPORTED, file.obstacle.detail, file.obstacle.reason)
+        return draft.ending(FileStatus.UNSUPPORTED, file.obstacle.detail, file.obstacle.reason)
     if file.binary.host and (obstacle := file.binary.host.obstacle):
-        return draft.ending(Status.REFUSED, obstacle.detail, obstacle.reason)
+        return draft.ending(FileStatus.REFUSED, obstacle.detail, obstacle.reason)
     if not draft.work:
-        return draft.ending(Status.REFUSED, draft.choices[0].left_out[0].detail, draft.choices[0].left_out[0].reason)
+        return draft.ending(
+            FileStatus.REFUSED, draft.choices[0].left_out[0].detail, draft.choices[0].left_out[0].reason
+        )
     if all(each.is_unlinked for each in draft.work):
         detail = "this code is not linked yet; port the library that is made from it"
-        return draft.ending(Status.UNSUPPORTED, detail, Reason.UNSUPPORTED_CUBIN)
+        return draft.ending(FileStatus.UNSUPPORTED, detail, Reason.UNSUPPORTED_CUBIN)
     return draft
 
 
@@ -129,27 +131,27 @@ def _without_work(draft: Plan) -> Plan:
     running = [each for each in supports if each.runs]
     if not draft.supports and (obstacle := _unregistered(draft)):
         # Like a lone cubin, bare ones do not stop the port of the files beside them.
-        status = Status.REFUSED if draft.stuck_strays else Status.UNSUPPORTED
+        status = FileStatus.REFUSED if draft.stuck_strays else FileStatus.UNSUPPORTED
         return draft.ending(status, obstacle.detail, obstacle.reason)
     if versions := sorted({version for each in supports for version in each.ours.values()}):
-        return draft.ending(Status.NATIVE, f"already ported to {target.name} by relower {versions[0]}")
+        return draft.ending(FileStatus.NATIVE, f"already ported to {target.name} by relower {versions[0]}")
     if running and all(each.is_native for each in running):
-        return draft.ending(Status.NATIVE, f"already has code for {target.name}")
+        return draft.ending(FileStatus.NATIVE, f"already has code for {target.name}")
     if running:
         how = "already runs on" if not draft.stuck_strays else "its registered fatbins run on"
         detail = f"{how} {target.name}: the driver compiles its PTX, so only the first start is slow"
-        return draft.ending(Status.PTX, detail)
+        return draft.ending(FileStatus.PTX, detail)
     if supports:
         detail = f"it has only {architectures(supports)}, and relower ports from {_SOURCE_NAMES}"
-        return draft.ending(Status.UNSUPPORTED, detail, Reason.UNSUPPORTED_ARCHITECTURE)
+        return draft.ending(FileStatus.UNSUPPORTED, detail, Reason.UNSUPPORTED_ARCHITECTURE)
     if draft.prebuilt:
         products = " and ".join(draft.products)
         return draft.ending(
-            Status.CLOSED, f"NVIDIA's {products}, linked statically, which must support the card itself"
+            FileStatus.CLOSED, f"NVIDIA's {products}, linked statically, which must support the card itself"
         )
     if binary.bare_cubins:
-        return draft.ending(Status.NATIVE, f"it has a bare cubin for {target.name}")
-    return draft.ending(Status.NO_GPU_CODE, "it has no CUDA machine code, so there is nothing to port")
+        return draft.ending(FileStatus.NATIVE, f"it has a bare cubin for {target.name}")
+    return draft.ending(FileStatus.NO_GPU_CODE, "it has no CUDA machine code, so there is nothing to port")
 
 
 def _unregistered(draft: Plan) -> Refused | None:

@@ -7,7 +7,7 @@ a copy of that probe under one name, and any of them may answer for all.
 from collections import defaultdict
 from collections.abc import Mapping
 
-from relower.containers.bodies import Body
+from relower.containers.activity import Activity
 from relower.containers.fatbin import Image
 from relower.errors import Reason, Refused
 from relower.jobs.names import demangled, shortened
@@ -21,7 +21,7 @@ def groups(images: Moves) -> list[tuple[str, set[Support]]]:
     homes: dict[str, set[Support]] = defaultdict(set)
     for support, loaded in images.items():
         for name, body in support.file.contents.in_all(loaded).items():
-            if body == Body.EMPTY:
+            if body == Activity.EMPTY:
                 homes[name].add(support)
     tied: list[tuple[str, set[Support]]] = []
     for name, members in homes.items():

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from relower.containers.bodies import Body
+from relower.containers.activity import Activity
 from relower.containers.fatbin import CUBIN, LZ4, PTX, Fatbin, Image
 from relower.containers.kinds import Kind
 from relower.jobs.cards import Driver
@@ -82,9 +82,9 @@ class Support:
     def hollow_kernels(self, machine_code: list[Image]) -> list[str]:
         """Those that do less in the PTX than in that machine code."""
         in_ptx = self.file.contents.kernels(self.ptx) if self.ptx else {}
-        suspects = {name: body for name, body in in_ptx.items() if body < Body.WORKS}
+        suspects = {name: body for name, body in in_ptx.items() if body < Activity.WORKS}
         built = self.file.contents.in_all(machine_code) if suspects else {}
-        return [name for name in suspects if built.get(name) == Body.WORKS]
+        return [name for name in suspects if built.get(name) == Activity.WORKS]
 
     def ptx_is_older(self, machine_code: list[Image]) -> bool:
         return self.ptx is not None and any(self.file.contents.ptx(self.ptx).sm < image.sm for image in machine_code)

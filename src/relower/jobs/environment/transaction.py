@@ -1,0 +1,221 @@
+"""Add, replace and remove files so that a crash at any point leaves each whole, and the change can be undone."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Protocol
+
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
+
+from relower.containers.record import Fingerprint
+from relower.containers.span import Piece, Span, chunks
+from relower.errors import Reason, Refused
+from relower.jobs.environment.journal import MISSING, History, Journal
+from relower.jobs.outputs import blaming, require_room, synced, whole_file
+from relower.jobs.progress import Progress
+
+
+class Ledger(Protocol):
+    """A file that describes the others. It changes last, and goes back last."""
+
+    @property
+    def name(self) -> str: ...
+
+    def content(self, changed: Mapping[str, Fingerprint | None], kept: Mapping[Path, Fingerprint | None]) -> bytes:
+        """`changed` has None for a file that is gone. `kept` has the backups, and with None the journal."""
+
+
+class Transaction:
+    """Names are paths from `root`. The journal and the backups lie in `folder`, and outlast any number of commits."""
+
+    def __init__(self, root: Path, folder: Path, ledgers: Sequence[Ledger] = ()) -> None:
+        self._root, self._folder, self._ledgers = root, folder, {ledger.name: ledger for ledger in ledgers}
+        self._journal = Journal.load(folder / "undo.json")
+        self._histories = self._journal.files
+        self._pending: dict[str, list[Piece] | None] = {}
+
+    @property
+    def exists(self) -> bool:
+        return self._folder.exists()
+
+    def add(self, name: str, content: list[Piece]) -> None:
+        if os.path.lexists(self._file(name)):
+            raise FileExistsError(f"{self._file(name)} exists")
+        self._pending[name] = content
+
+    def replace(self, name: str, content: list[Piece]) -> None:
+        self._file(name).lstat()
+        self._pending[name] = content
+
+    def remove(self, name: str) -> None:
+        self._file(name).lstat()
+        self._pending[name] = None
+
+    def require_unchanged(self) -> dict[str, str]:
+        """The hash of each file in the journal, all of which must be ours or the original."""
+        hashes = {name: _hash(self._file(name)) for name in self._histories}
+        for name, history in self._histories.items():
+            if hashes[name] not in (history.original, *history.ported):
+                detail = f"{name} has changed since it was ported, so nothing was touched; reinstall the package"
+                raise Refused(Reason.CHANGED_SINCE, detail)
+        return hashes
+
+    def commit(self) -> None:
+        """Make the changes and bring the ledgers up to date. With no changes, finish what a killed run left."""
+        pending, self._pending = self._pending, {}
+        self._discard_staged()
+        try:
+            self._stage(pending)
+            for name in (*pending, *self._ledgers):
+                with blaming(self._file(name)):
+                    if self._staged(name).exists():
+                        self._staged(name).replace(self._file(name))
+                    elif name in pending:
+                        self._file(name).unlink()
+        finally:
+            self._tidy()
+
+    def undo(self) -> list[Path]:
+        """Returns the files that it put back or took away, without the ledgers."""
+        changed = [name for name, now in self.require_unchanged().items() if self._differs(name, now)]
+        changed.sort(key=self._ledgers.__contains__)  # so that they list the backups while those matter
+        for name in changed:
+            if not self._can_restore(name):
+                detail = f"the original of {name} is missing or has changed, so nothing was touched; reinstall it"
+                raise Refused(Reason.CHANGED_SINCE, detail)
+        for folder in {self._file(name).parent for name in changed}:
+            require_room(folder, 0)
+        self._discard_staged()
+        for name in changed:
+            with blaming(self._file(name)):
+                self._restore(name)
+        self._tidy()
+        return [self._file(name) for name in changed if name not in self._ledgers]
+
+    def _stage(self, pending: Mapping[str, list[Piece] | None]) -> None:
+        """All that can run out of room happens here, before the first file changes."""
+        for name in (*pending, *self._ledgers):
+            self._enter(name, is_removed=name in pending and pending[name] is None)
+        self._journal.save()
+        for name in self._histories:
+            self._back_up(name)
+        staged = {name: None if new is None else self._write_staged(name, chunks(new)) for name, new in pending.items()}
+        if self._ledgers:
+            earlier = (name for name in self._histories if name not in staged and name not in self._ledgers)
+            changed = {name: _fingerprint(self._file(name)) for name in earlier} | staged
+            backups = filter(Path.exists, map(self._backup, self._histories))
+            kept = {path: _fingerprint(path) for path in backups} | {self._journal.path: None}
+            for name, ledger in self._ledgers.items():
+                if (content := ledger.content(changed, kept)) != self._file(name).read_bytes():
+                    self._write_staged(name, [content])
+        self._journal.save()
+
+    def _enter(self, name: str, *, is_removed: bool) -> None:
+        file = self._file(name)
+        if name not in self._histories:
+            self._histories[name] = History(_hash(file), [], os.readlink(file) if file.is_symlink() else None)
+        if is_removed and MISSING not in self._histories[name].ported:
+            self._histories[name].ported.append(MISSING)
+        missing = (folder.as_posix() for folder in Path(name).parents if not self._file(folder).exists())
+        self._journal.folders += [folder for folder in missing if folder not in self._journal.folders]
+
+    def _back_up(self, name: str) -> None:
+        file, backup, history = self._file(name), self._backup(name), self._histories[name]
+        if history.link is not None or history.original == MISSING or backup.exists():
+            return
+        if _hash(file) == history.original:
+            try:
+                os.link(file, backup)  # takes no room, and keeps the file shared with an installer's cache
+            except OSError:
+                with whole_file(backup, like=file) as copy:
+                    copy.writelines(chunks([Span.of(file)]))
+
+    def _write_staged(self, name: str, content: Iterable[bytes]) -> Fingerprint:
+        staged, fingerprint = self._staged(name), Fingerprint()
+        with blaming(self._file(name)):
+            staged.parent.mkdir(parents=True, exist_ok=True)
+            with synced(staged) as file:
+                file.writelines(fingerprint.passing(content))
+            if self._file(name).exists():
+                shutil.copymode(self._file(name), staged)
+        if fingerprint.hash not in self._histories[name].ported:
+            self._histories[name].ported.append(fingerprint.hash)
+        return fingerprint
+
+    def _differs(self, name: str, hash_now: str) -> bool:
+        history = self._histories[name]
+        return hash_now != history.original or (history.link is not None and not os.path.lexists(self._file(name)))
+
+    def _can_restore(self, name: str) -> bool:
+        history = self._histories[name]
+        if history.link is None:
+            return _hash(self._backup(name)) == history.original
+        is_restored_too = os.path.normpath(Path(name).parent / history.link) in map(os.path.normpath, self._histories)
+        return is_restored_too or _hash(self._file(name).parent / history.link) == history.original
+
+    def _restore(self, name: str) -> None:
+        file, history, staged = self._file(name), self._histories[name], self._staged(name)
+        if history.link is not None:
+            staged.symlink_to(history.link)
+            staged.replace(file)
+        elif history.original == MISSING:
+            file.unlink()
+        elif self._backup(name).stat().st_dev == file.parent.stat().st_dev:
+            self._backup(name).replace(file)  # works on a full disk
+        else:
+            shutil.copy2(self._backup(name), staged)
+            staged.replace(file)
+
+    def _tidy(self) -> None:
+        """Remove every trace if no file differs from its original."""
+        self._discard_staged()
+        if self.exists and not any(self._differs(name, _hash(self._file(name))) for name in self._histories):
+            for folder in sorted(self._journal.folders, key=len, reverse=True):
+                with suppress(OSError):  # others have put files there since
+                    self._file(folder).rmdir()
+            shutil.rmtree(self._folder)
+
+    def _discard_staged(self) -> None:
+        for staged in (*map(self._staged, self._histories), *self._folder.glob(".relower-*.tmp")):
+            if os.path.lexists(staged):
+                staged.unlink()
+
+    def _file(self, name: str | Path) -> Path:
+        return self._root / name
+
+    def _backup(self, name: str) -> Path:
+        return self._folder / f"{_key(name)}.original"
+
+    def _staged(self, name: str) -> Path:
+        return self._file(name).with_name(f".relower-{_key(name)}.tmp")
+
+
+@contextmanager
+def locked(site: Path, progress: Progress) -> Iterator[None]:
+    """One change at a time in an environment. The lock lives outside it, so an undo leaves it exactly as it was."""
+    lock = FileLock(user_cache_path("relower") / "locks" / hashlib.sha256(os.fsencode(site.resolve())).hexdigest()[:32])
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        progress.say(f"Waiting for another relower to finish with {site}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _key(name: str) -> str:
+    return hashlib.sha256(name.encode("utf-8", "surrogateescape")).hexdigest()[:16]
+
+
+def _fingerprint(path: Path) -> Fingerprint | None:
+    return Fingerprint.of(chunks([Span.of(path)])) if path.is_file() else None
+
+
+def _hash(path: Path) -> str:
+    return fingerprint.hash if (fingerprint := _fingerprint(path)) else MISSING
