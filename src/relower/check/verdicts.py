@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from relower.check.equivalence import find_differences
+from relower.check.equivalence.differences import find_differences
+from relower.check.equivalence.interface import compare_modules
 from relower.check.faults import AT, NONE, Fault, Records
 from relower.check.findings import Finding, finding
 from relower.check.hazards import find_hazards
-from relower.check.interface import compare_modules
 from relower.check.known_forms import find_unknown_forms
 from relower.check.program import Program
 from relower.containers.cubin import Cubin

@@ -7,8 +7,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from relower.check import check_cubin, value_loops
-from relower.check.equivalence import find_differences
+from relower.check import check_cubin
+from relower.check.equivalence import value_loops
+from relower.check.equivalence.differences import find_differences
 from relower.check.program import Program
 from relower.compiled import is_cached
 from relower.containers.cubin import read_cubin

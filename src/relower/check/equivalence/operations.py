@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable
 
-from relower.check import pairs, values
+from relower.check.equivalence import pairs, values
+from relower.check.equivalence.lookups import is_lookup
 from relower.check.faults import NONE
 from relower.check.lanes import queue_of
-from relower.check.lookups import is_lookup
 from relower.sass.access import FILES, SET_FILES
 from relower.sass.columns import (
     BANK,

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from relower.check import pairs, values
+from relower.check.equivalence import pairs, values
 from relower.sass.columns import Indices
 from relower.sass.targets import Family
 

@@ -8,9 +8,10 @@ from typing import Final, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from relower.check import graph, pairs, values
+from relower.check import graph
+from relower.check.equivalence import pairs, values
+from relower.check.equivalence.pairs import COUNTERPART, KIND, ROLE, Map, Pair
 from relower.check.faults import NONE
-from relower.check.pairs import COUNTERPART, KIND, ROLE, Map, Pair
 from relower.compiled import Table, compiled, inner, wide
 from relower.sass.columns import (
     FIRST_PREDICATE,

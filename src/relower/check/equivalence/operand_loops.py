@@ -1,12 +1,12 @@
 """Whether the operands of one counterpart hold the source's values, in a given state."""
 
-from relower.check import pairs, values
-from relower.check.alignment_loops import lands_well
+from relower.check.equivalence import pairs, values
+from relower.check.equivalence.alignment_loops import lands_well
+from relower.check.equivalence.insertion_loops import value_of
+from relower.check.equivalence.pairs import DETAIL, KIND, ROLE, WORDS, Map, Pair
+from relower.check.equivalence.survey_loops import address_kind
+from relower.check.equivalence.values import KINDS, NUMBER, PAYLOAD, UNKNOWN, WORD
 from relower.check.faults import NONE, Fault, Records, note
-from relower.check.insertion_loops import value_of
-from relower.check.pairs import DETAIL, KIND, ROLE, WORDS, Map, Pair
-from relower.check.survey_loops import address_kind
-from relower.check.values import KINDS, NUMBER, PAYLOAD, UNKNOWN, WORD
 from relower.compiled import inner, wide
 from relower.sass.columns import (
     BANK,

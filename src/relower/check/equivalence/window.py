@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from relower.check import pairs
-from relower.check import window_loops as loops
+from relower.check.equivalence import pairs
+from relower.check.equivalence import window_loops as loops
+from relower.check.equivalence.window_loops import IN_GLOBAL, IN_LOCAL, IN_SHARED, Step
 from relower.check.program import Program
-from relower.check.window_loops import IN_GLOBAL, IN_LOCAL, IN_SHARED, Step
 from relower.containers.cubin import Patch
 from relower.sass.columns import BANK, FIRST_PREDICATE, INSTRUCTION_BYTES, OFFSET, RZ, A, B, C, Indices, Ints, Mask
 from relower.sass.forms import Form, flags, records

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from relower.check import alignment_loops, graph, pairs, value_loops, values
-from relower.check.bank0 import meanings
+from relower.check import graph
+from relower.check.equivalence import alignment_loops, pairs, value_loops, values
+from relower.check.equivalence.bank0 import meanings
+from relower.check.equivalence.interface import Twin, compare_interfaces
+from relower.check.equivalence.operations import FORM_TABLE, OPERAND_TABLE
+from relower.check.equivalence.sequences import find_sequence, replaced_forms
+from relower.check.equivalence.window import find_rebasing
 from relower.check.faults import AT, NONE, Fault, Records, new_records, used
-from relower.check.interface import Twin, compare_interfaces
-from relower.check.operations import FORM_TABLE, OPERAND_TABLE
 from relower.check.program import Program
-from relower.check.sequences import find_sequence, replaced_forms
-from relower.check.window import find_rebasing
 from relower.sass.columns import REGISTERS, Indices, Mask
 
 _ENTRY = values.at_entry()

@@ -1,9 +1,9 @@
 """Runs what a port has inserted, on values."""
 
-from relower.check import pairs, values
+from relower.check.equivalence import pairs, values
+from relower.check.equivalence.pairs import DETAIL, KIND, ROLE, Pair
+from relower.check.equivalence.values import BIASED, CONSTANT, NUMBER, UNKNOWN, WORD
 from relower.check.faults import NONE
-from relower.check.pairs import DETAIL, KIND, ROLE, Pair
-from relower.check.values import BIASED, CONSTANT, NUMBER, UNKNOWN, WORD
 from relower.compiled import inner, wide
 from relower.sass.columns import BANK, FORM, OFFSET, PP, PQ, PT, PU, STACK_POINTER, A, B, C, D, Indices, Ints, Rows
 

@@ -5,9 +5,9 @@ The map is only a guess until `value_loops` has proved it.
 
 from typing import Final
 
-from relower.check import pairs, values
+from relower.check.equivalence import pairs, values
+from relower.check.equivalence.pairs import COUNTERPART, KIND, ROLE, Map, Pair
 from relower.check.faults import ALLOWED, NONE, USED, Fault, Records, note
-from relower.check.pairs import COUNTERPART, KIND, ROLE, Map, Pair
 from relower.compiled import compiled, inner, wide
 from relower.sass.columns import (
     BANK,

@@ -5,13 +5,14 @@ No liveness is needed: a register that an insertion overwrites just stops being 
 
 from typing import Final, NamedTuple
 
-from relower.check import graph, pairs, values
+from relower.check import graph
+from relower.check.equivalence import pairs, values
+from relower.check.equivalence.insertion_loops import result_of, slot_of, value_of
+from relower.check.equivalence.operand_loops import compare_sources, guard_holds
+from relower.check.equivalence.pairs import COUNTERPART, DETAIL, IS_LINKED, KIND, ROLE, WORDS, Map, Pair
+from relower.check.equivalence.survey_loops import survey
+from relower.check.equivalence.values import KINDS, NUMBER, PAYLOAD, UNKNOWN, WORD
 from relower.check.faults import ALLOWED, NONE, USED, Fault, Records, note
-from relower.check.insertion_loops import result_of, slot_of, value_of
-from relower.check.operand_loops import compare_sources, guard_holds
-from relower.check.pairs import COUNTERPART, DETAIL, IS_LINKED, KIND, ROLE, WORDS, Map, Pair
-from relower.check.survey_loops import survey
-from relower.check.values import KINDS, NUMBER, PAYLOAD, UNKNOWN, WORD
 from relower.compiled import compiled, inner, wide
 from relower.sass.columns import (
     BANK,

@@ -1,9 +1,10 @@
 """What the equivalence check can tell without values: the order of scoreboards, and which numbers are addresses."""
 
-from relower.check import graph, pairs, values
+from relower.check import graph
+from relower.check.equivalence import pairs, values
+from relower.check.equivalence.pairs import COUNTERPART, IS_LINKED, KIND, ROLE, Map, Pair
+from relower.check.equivalence.values import UNKNOWN
 from relower.check.faults import NONE, Fault, Records, note
-from relower.check.pairs import COUNTERPART, IS_LINKED, KIND, ROLE, Map, Pair
-from relower.check.values import UNKNOWN
 from relower.compiled import inner, wide
 from relower.sass.columns import (
     FORM,

@@ -2,7 +2,7 @@
 
 from typing import Final, NamedTuple
 
-from relower.check import values
+from relower.check.equivalence import values
 from relower.check.faults import NONE
 from relower.compiled import inner, wide
 from relower.sass.columns import (

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relower.check import graph, samples
-from relower.check.lookups import find_lookup, is_lookup
+from relower.check import graph
+from relower.check.equivalence import samples
+from relower.check.equivalence.lookups import find_lookup, is_lookup
+from relower.check.equivalence.samples import Term
 from relower.check.program import Program
-from relower.check.samples import Term
 from relower.sass.columns import (
     BANK,
     FORM,
