@@ -7,11 +7,11 @@ import sys
 import time
 from collections import Counter
 
+from relower.arch import SM90, SM120
 from relower.check import check_cubin
 from relower.containers.cubin import read_cubin
 from relower.errors import Refused
 from relower.retarget import retarget
-from relower.sass.targets import SM90, SM120
 from tools import corpus, native_code
 
 

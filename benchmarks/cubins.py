@@ -9,9 +9,9 @@ import pstats
 import sys
 import time
 
+from relower.arch import SM120
 from relower.containers.cubin import read_cubin
 from relower.jobs.porting.checked import checked_port
-from relower.sass.targets import SM120
 from tools import agreement, native_code, toolchain
 
 CUB = """
@@ -58,7 +58,7 @@ def shares(cubins: list[bytes]) -> str:
     own = sum(row[2] for (file, _, _), row in stats.stats.items() if file.endswith("_loops.py"))
     within = {name: row[3] for (_, _, name), row in stats.stats.items()}
     parts = {
-        "lowering and scheduling": within["port_functions"],
+        "lowering and scheduling": within["drafts"],
         "checks": within["check_cubin"],
         "cubins": within["read_cubin"] + within["write_cubin"],
         "compiled loops, across all": own,

@@ -8,10 +8,10 @@ import timeit
 
 import numpy as np
 
+from relower.arch import SM120
 from relower.device import Call
 from relower.emulate.sass import Emulator
 from relower.retarget import retarget
-from relower.sass.targets import SM120
 from tools import random_kernels, random_source
 from tools.toolchain import cubin, kernel_source
 

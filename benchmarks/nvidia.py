@@ -10,10 +10,10 @@ from importlib.resources import files
 from pathlib import Path
 from statistics import geometric_mean
 
+from relower.arch import SM90, SM120, Target
 from relower.containers.cubin import read_cubin
 from relower.emulate.sass import Emulator
 from relower.jobs.compiling.nvidia import compile_cubin
-from relower.sass.targets import SM90, SM120, Machine
 from relower.selftest.workloads import IR, Workload, workloads
 from tools.cuda_ir import ptx
 from tools.toolchain import PTXAS, run_on
@@ -38,7 +38,7 @@ def measure(cubin: bytes, workload: Workload) -> tuple[int, int, int]:
     return emulator.issued, emulator.cycles, registers
 
 
-def compare(machine: Machine) -> None:
+def compare(machine: Target) -> None:
     ours, our_time = timed(lambda: compile_cubin(SOURCE, machine))
     theirs, their_time = timed(lambda: run_on(PTXAS["13.0"], ptx(SOURCE.read_text()), ".ptx", f"-arch={machine.name}"))
     print(f"{machine.name:14}{'instructions':>24}{'cycles':>24}{'registers':>24}   (ours, ptxas, ratio)")

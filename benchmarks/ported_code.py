@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
+from relower.arch import SM90, SM120, Target
 from relower.containers.cubin import Function, read_cubin
 from relower.emulate.sass import Emulator
 from relower.retarget import retarget
-from relower.sass.targets import SM90, SM120, Machine
 from tests.emulate.sass.bench import Bench
 from tests.emulate.sass.cases import CASES
 from tests.emulate.sass.test_twins import kernels
@@ -33,7 +33,7 @@ def cycles(launch: Callable[[Bench], None], image: bytes, kernel: str) -> int:
     return emulator.cycles
 
 
-def own_kernels(target: Machine) -> Iterator[tuple[str, float]]:
+def own_kernels(target: Target) -> Iterator[tuple[str, float]]:
     for case in CASES.values():
         source = toolchain.kernel_source(case.file)
         ported = port(toolchain.cubin(source, 86), target)
@@ -53,11 +53,11 @@ def working_instructions(function: Function) -> int:
     return int(np.count_nonzero(np.frombuffer(function.code, "<u2")[::8] & 0xFFF != NOP))
 
 
-def resident_warps(function: Function, target: Machine) -> int:
+def resident_warps(function: Function, target: Target) -> int:
     return min(MOST_WARPS[target.sm], 16384 // (-(-max(1, function.registers) // 8) * 256) * 4)
 
 
-def size_and_occupancy(wheel: str, target: Machine) -> str:
+def size_and_occupancy(wheel: str, target: Target) -> str:
     before = after = kept = count = 0
     for cubin in agreement.sources(wheel):
         for old, new in zip(

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from relower.arch import ARCHITECTURES, TARGETS
 from relower.containers.cubin import read_cubin
 from relower.retarget import retarget
 from relower.sass.codec import decode
 from relower.sass.columns import FORM, REUSE, Words
-from relower.sass.targets import MACHINES, TARGETS
 from relower.sass.text import show
 from tools import corpus, life_ranges, meaning, native_code, nvdisasm
 
@@ -37,7 +37,7 @@ def distinct_words(cubins: Iterable[bytes]) -> Words:
 def sample(words: Words, sm: int, count: int) -> Words:
     """A word of each form with each set of reuse flags, and `count` others."""
     words = words[np.random.default_rng(0).permutation(len(words))]
-    rows = decode(words.tobytes(), MACHINES[sm].family)
+    rows = decode(words.tobytes(), ARCHITECTURES[sm].isa)
     return words[
         np.union1d(
             np.unique(rows[:, FORM] * 16 + rows[:, REUSE], return_index=True)[1], np.arange(min(count, len(words)))
@@ -49,7 +49,7 @@ def misprints(words: Words, sm: int) -> list[str]:
     found = []
     for start in range(0, len(words), _BATCH_BYTES // 16):
         code = words[start : start + _BATCH_BYTES // 16].tobytes()
-        ours = (show(row, 16 * at) for at, row in enumerate(decode(code, MACHINES[sm].family).tolist()))
+        ours = (show(row, 16 * at) for at, row in enumerate(decode(code, ARCHITECTURES[sm].isa).tolist()))
         theirs = nvdisasm.texts(meaning.words_of(code), sm)
         found += [f"{mine} is {text}" for mine, text in zip(ours, theirs, strict=True) if mine != text]
     return found
@@ -65,7 +65,9 @@ def _one_cubin_for_each_form(cubins: list[bytes]) -> Iterator[bytes]:
     seen: set[int] = set()
     for cubin in sorted(cubins, key=len):
         read = read_cubin(cubin)
-        forms = set(decode(b"".join(each.code for each in read.functions), MACHINES[read.sm].family)[:, FORM].tolist())
+        forms = set(
+            decode(b"".join(each.code for each in read.functions), ARCHITECTURES[read.sm].isa)[:, FORM].tolist()
+        )
         if forms - seen:
             yield cubin
         seen |= forms

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import relower
+from relower.arch import SOURCES, TARGETS, Target
 from relower.containers import elf
 from relower.containers.cubin import read_cubin
 from relower.containers.fatbin import CUBIN, Packed
@@ -25,7 +26,7 @@ from relower.containers.wheel import Wheel
 from relower.jobs.porting.worker import Load, translate
 from relower.jobs.survey.gpu_files import in_wheel
 from relower.jobs.survey.support import supports_of
-from relower.sass.targets import SOURCES, TARGETS, Machine, largest_block
+from relower.sass.occupancy import largest_block
 from tools import corpus
 
 
@@ -101,7 +102,7 @@ def shrinks(kernel: Kernel, launch_bound: int) -> bool:
     return after < min(before, launch_bound)
 
 
-def _port_whole(path: Path, targets: list[Machine], pool: Executor) -> dict[Machine, list[Kernel]]:
+def _port_whole(path: Path, targets: list[Target], pool: Executor) -> dict[Target, list[Kernel]]:
     with tempfile.TemporaryDirectory() as folder:
         names = [target.name for target in targets]
         report = relower.port(path, names, folder, force=True, partial=True, executor=pool)
@@ -113,13 +114,13 @@ def _port_whole(path: Path, targets: list[Machine], pool: Executor) -> dict[Mach
     }
 
 
-def _port_cubins(sources: Sources, target: Machine, pool: Executor) -> Iterator[Kernel]:
+def _port_cubins(sources: Sources, target: Target, pool: Executor) -> Iterator[Kernel]:
     results = pool.map(partial(_port_cubin, target), sources.cubins)
     for copies, kernels in zip(sources.cubins.values(), results, strict=True):
         yield from kernels * copies
 
 
-def _port_cubin(target: Machine, source: tuple[Packed, int]) -> list[Kernel]:
+def _port_cubin(target: Target, source: tuple[Packed, int]) -> list[Kernel]:
     outcomes = translate(Load(*source, (target,)), safe=False)[0].outcomes
     return [
         Kernel(each.name, each.refusal and each.refusal.reason, each.registers) for each in outcomes if each.is_kernel

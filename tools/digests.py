@@ -9,9 +9,9 @@ import hashlib
 import sys
 from collections.abc import Iterable, Iterator
 
+from relower.arch import TARGETS
 from relower.errors import Refused
 from relower.retarget import retarget
-from relower.sass.targets import TARGETS
 from tools import corpus, coverage
 
 

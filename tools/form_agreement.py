@@ -8,11 +8,11 @@ from collections import defaultdict
 
 import numpy as np
 
+from relower.arch import ARCHITECTURES, TARGETS
 from relower.containers.cubin import read_cubin
 from relower.retarget import retarget
 from relower.sass.codec import decode
 from relower.sass.columns import FORM, REUSE
-from relower.sass.targets import MACHINES, TARGETS
 from tools import agreement, corpus, coverage
 
 _PER_FORM = 8  # words with other operands, each from another cubin
@@ -23,7 +23,7 @@ Samples = dict[tuple[int, int], set[bytes]]  # by form and reuse flags
 def _collect(image: bytes, samples: dict[int, Samples]) -> None:
     cubin = read_cubin(image)
     code = b"".join(function.code for function in cubin.functions)
-    rows = decode(code, MACHINES[cubin.sm].family)
+    rows = decode(code, ARCHITECTURES[cubin.sm].isa)
     for at in np.unique(rows[:, FORM] * 16 + rows[:, REUSE], return_index=True)[1].tolist():
         words = samples[cubin.sm].setdefault((rows.item(at, FORM), rows.item(at, REUSE)), set())
         if len(words) < _PER_FORM:

@@ -19,6 +19,7 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
+from relower.arch import SM120
 from relower.containers.binary import read_binary
 from relower.containers.cubin import read_cubin, require_portable
 from relower.containers.fatbin import CUBIN, assemble
@@ -29,7 +30,6 @@ from relower.errors import RelowerError
 from relower.jobs.survey.advice import warnings
 from relower.jobs.survey.gpu_files import GpuFile, in_wheel
 from relower.jobs.survey.plan import plan
-from relower.sass.targets import SM120
 from tests.containers import samples
 from tools import toolchain
 

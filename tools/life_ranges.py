@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from relower.arch import ARCHITECTURES
+from relower.arch.isa import ISA_12X
 from relower.containers.cubin import read_cubin
 from relower.sass.access import accesses
 from relower.sass.codec import decode
@@ -10,7 +12,6 @@ from relower.sass.columns import FIRST_PREDICATE, FIRST_UNIFORM, FIRST_UNIFORM_P
 from relower.sass.forms import FORMS, UNKNOWN
 from relower.sass.syntax import Trait
 from relower.sass.table.texture import TEXTURES
-from relower.sass.targets import MACHINES, Family
 from tools import nvdisasm
 
 _FILES = {"GPR": 0, "UGPR": FIRST_UNIFORM, "PRED": FIRST_PREDICATE, "UPRED": FIRST_UNIFORM_PREDICATE}
@@ -44,7 +45,7 @@ def chart(cubin: bytes) -> Iterator[tuple[str, int, str, set[int], set[int]]]:
 def disagreements(cubin: bytes) -> tuple[set[int], list[str]]:
     """The forms that were compared, and the instructions that differ."""
     read = read_cubin(cubin)
-    rows = {function.name: decode(function.code, MACHINES[read.sm].family) for function in read.functions}
+    rows = {function.name: decode(function.code, ARCHITECTURES[read.sm].isa) for function in read.functions}
     listed = {name: accesses(each) for name, each in rows.items()}
     compared, found = set(), []
     for function, offset, text, reads, writes in chart(cubin):
@@ -58,7 +59,7 @@ def disagreements(cubin: bytes) -> tuple[set[int], list[str]]:
             ours[0], ours[1], reads, writes = (
                 {each for each in side if each < FIRST_PREDICATE} for side in (*ours, reads, writes)
             )
-        if form.mnemonic in TEXTURES and form.family is Family.SM12X:
+        if form.mnemonic in TEXTURES and form.isa is ISA_12X:
             # The chart leaves out the last words of these operands, though ptxas fills and uses them.
             ours = [ours[0] & reads, ours[1] & writes]
         compared.add(form.number)

@@ -22,15 +22,15 @@ from relower.check.habits import DISTANCE_KINDS, FOLDER, ORDER_KINDS, Habits, ha
 from relower.check.hazards import Timing, find_hazards
 from relower.check.known_forms import SIGNALS, features
 from relower.check.lanes import LANES, LOADS_AND_STORES, QUEUES, Lane, lane_of, queue_of, stall_class
+from relower.check.machines import MACHINES, Machine
 from relower.check.program import Program
 from relower.containers.cubin import read_cubin
 from relower.sass.access import accesses, ports
 from relower.sass.columns import FORM, GUARD, NO_SIGNAL, PT
 from relower.sass.forms import FORMS, UNKNOWN
-from relower.sass.targets import Family
 from tools import native_code, probe_kernels, texture_ptx, wide_ptx
 
-SAMPLES = {Family.SM8X: (86, 80), Family.SM90: (90,), Family.SM12X: (120,)}
+SAMPLES = {"sm_8x": (86, 80), "sm_90": (90,), "sm_12x": (120,)}  # by file of habits
 MOST_FINDINGS = 2000  # for one function in one round
 _EXPLANATIONS = {
     Fault.RESULT_NOT_AWAITED: ("covers results", "writes after results"),
@@ -47,9 +47,9 @@ class Reach(Enum):
 
 
 class Miner:
-    def __init__(self, family: Family) -> None:
-        self.family, self.habits = family, Habits()
-        self.timing = Timing(family, self.habits)
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.habits = machine, Habits()
+        self.timing = Timing(machine, self.habits)
 
     def findings(self, program: Program, *faults: Fault) -> list[list[int]]:
         found = find_hazards(program, program.is_readable, MOST_FINDINGS, self.timing)
@@ -66,7 +66,7 @@ class Miner:
                     self._learn_distance(program, Fault(fault), origin, at, register, has)
             if repr(self.habits) == before:
                 return
-            self.timing = Timing(self.family, self.habits)
+            self.timing = Timing(self.machine, self.habits)
 
     @staticmethod
     def _telling(program: Program, findings: list[list[int]]) -> Iterable[list[int]]:
@@ -89,8 +89,8 @@ class Miner:
     def learn_orders(self, program: Program, reach: Reach) -> None:
         tried = set()
         for finding in self.findings(program, *_EXPLANATIONS):
-            first = queue_of(FORMS[program.rows[finding[OTHER], FORM]])
-            symptom = (finding[FAULT], first, queue_of(FORMS[program.rows[finding[AT], FORM]]))
+            first = queue_of(self.machine, FORMS[program.rows[finding[OTHER], FORM]])
+            symptom = (finding[FAULT], first, queue_of(self.machine, FORMS[program.rows[finding[AT], FORM]]))
             if symptom in tried:
                 continue
             tried.add(symptom)
@@ -130,7 +130,7 @@ def _lanes(program: Program, at: int, register: int, *, writes: bool) -> Iterato
     form, made = FORMS[program.rows[at, FORM]], accesses(program.rows[at : at + 1])
     listed = list(ports(form))
     for place in made.ports[(made.registers == register) & (made.writes == writes)]:
-        yield lane_of(form, listed[place])
+        yield lane_of(program.machine, form, listed[place])
 
 
 def seen_features(programs: Iterable[Program]) -> dict[str, list[str]]:
@@ -148,11 +148,11 @@ def programs(cubins: Iterable[bytes]) -> Iterator[Program]:
     return (Program.of(read_cubin(cubin)) for cubin in cubins)
 
 
-def mine_forms(family: Family) -> dict[str, list[str]]:
+def mine_forms(machine: Machine) -> dict[str, list[str]]:
     """The hazard check does not use this list, so the held-out code may add to it."""
-    if family is Family.SM8X:
+    if not machine.lowered:
         return {}
-    (sm,) = SAMPLES[family]
+    (sm,) = SAMPLES[machine.habits]
     generated = [
         *native_code.kernels(sm),
         *probe_kernels.cubins(sm),
@@ -163,13 +163,13 @@ def mine_forms(family: Family) -> dict[str, list[str]]:
     return seen_features(programs(chain(generated, *native_code.halves(sm))))
 
 
-def mine_timing(family: Family) -> Habits:
-    miner, mined = Miner(family), []
-    for sm in SAMPLES[family]:
+def mine_timing(machine: Machine) -> Habits:
+    miner, mined = Miner(machine), []
+    for sm in SAMPLES[machine.habits]:
         generated = [
             *probe_kernels.cubins(sm),
             texture_ptx.cubin(sm),
-            *(wide_ptx.cubins(sm) if family is not Family.SM8X else ()),
+            *(wide_ptx.cubins(sm) if machine.lowered else ()),
         ]
         mined += sorted([*native_code.kernels(sm), *generated, *native_code.halves(sm)[0]], key=len)
     unexplained = []
@@ -191,7 +191,8 @@ def as_json(value: object, depth: int = 0) -> str:
 
 
 if __name__ == "__main__":
-    for family in [each for each in Family if each.value in sys.argv] or Family:
-        timing = habits_of(family) if "--forms" in sys.argv else mine_timing(family)
-        habits = replace(timing, forms=mine_forms(family))
-        (FOLDER / f"{family.value}.json").write_text(as_json(asdict(habits)) + "\n")
+    for name in [each for each in SAMPLES if each in sys.argv] or SAMPLES:
+        machine = MACHINES[SAMPLES[name][0]]
+        timing = habits_of(machine) if "--forms" in sys.argv else mine_timing(machine)
+        habits = replace(timing, forms=mine_forms(machine))
+        (FOLDER / f"{name}.json").write_text(as_json(asdict(habits)) + "\n")

@@ -9,6 +9,8 @@ from itertools import islice, pairwise
 from operator import itemgetter
 from typing import TypeAlias
 
+from relower.arch import SM120
+from relower.arch.isa import ISA_8X, ISA_12X
 from relower.containers.cubin import Cubin, Function, read_cubin
 from relower.retarget import retarget
 from relower.sass.access import accesses
@@ -36,7 +38,6 @@ from relower.sass.columns import (
 )
 from relower.sass.forms import FORMS, Form
 from relower.sass.syntax import Kind, Trait, Unit
-from relower.sass.targets import SM120, Family
 from relower.sass.text import parse, show
 
 _INSTRUCTION_BITS = (1 << 105) - 1
@@ -63,17 +64,17 @@ class Subject:
     @cached_property
     def old(self) -> list[list[int]]:
         """Up to the branch to itself that ends a function, which never runs."""
-        rows = decode(self.source.functions[self.number].code, Family.SM8X).tolist()
+        rows = decode(self.source.functions[self.number].code, ISA_8X).tolist()
         return rows[: max(at for at, row in enumerate(rows) if form(row).mnemonic != "NOP")]
 
     @cached_property
     def rows(self) -> list[list[int]]:
-        return decode(self.function.code, Family.SM12X).tolist()
+        return decode(self.function.code, ISA_12X).tolist()
 
     @cached_property
     def uses(self) -> list[tuple[set[int], set[int]]]:
         """The registers that each row reads, and writes."""
-        starts, registers, writes, _ = (each.tolist() for each in accesses(decode(self.function.code, Family.SM12X)))
+        starts, registers, writes, _ = (each.tolist() for each in accesses(decode(self.function.code, ISA_12X)))
         spans = [range(first, end) for first, end in pairwise(starts)]
         return [tuple({registers[k] for k in span if writes[k] == side} for side in (False, True)) for span in spans]
 
@@ -117,7 +118,7 @@ class Mutant:
         return replace(self.subject.ported, functions=tuple(functions))
 
     def __str__(self) -> str:
-        rows = decode(self.cubin().functions[self.subject.number].code, Family.SM12X)
+        rows = decode(self.cubin().functions[self.subject.number].code, ISA_12X)
         edits = (f"{16 * at:#x}: `{show(self.subject.rows[at])}` to `{show(rows[at])}`" for at in self.words)
         return f"{self.subject.function.name[:60]} {'; '.join(edits)} {' '.join(self.changes)}".rstrip()
 
@@ -165,7 +166,7 @@ def _edit(subject: Subject, edits: dict[int, dict[int, int]]) -> Plan:
     """Set columns of rows."""
 
     def plan() -> Mutant:
-        rows = decode(subject.function.code, Family.SM12X)
+        rows = decode(subject.function.code, ISA_12X)
         for at, columns in edits.items():
             rows[at, list(columns)] = list(columns.values())
         code = encode(rows)[0].tobytes()
@@ -182,7 +183,7 @@ def _put(subject: Subject, at: int, word: int) -> Plan:
 
 @cache
 def _nop() -> int:
-    return _word(encode(parse("NOP", Family.SM12X)[None])[0].tobytes(), 0)
+    return _word(encode(parse("NOP", ISA_12X)[None])[0].tobytes(), 0)
 
 
 def kind(name: str, *, timing: bool = False) -> Callable[[Finder], Finder]:

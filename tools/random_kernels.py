@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from relower.arch import SM90, SM120
 from relower.containers.cubin import read_cubin
 from relower.device import Call
 from relower.emulate.sass import Emulator
 from relower.errors import Reason, Refused
 from relower.retarget import retarget
-from relower.sass.targets import SM90, SM120
 from tools import random_source as shapes
 from tools.toolchain import cubin
 

@@ -2,17 +2,17 @@
 
 import random
 
+from relower.arch.isa import Isa
 from relower.sass.forms import anatomy
 from relower.sass.syntax import Kind, Layout, Operand
 from relower.sass.table import layouts
-from relower.sass.targets import Family
 
 _CONTROL = 0x7E5 << 105  # no scoreboards, and a stall of 5
 
 
-def random_words(family: Family, per_row: int, seed: int = 0) -> list[int]:
+def random_words(isa: Isa, per_row: int, seed: int = 0) -> list[int]:
     chance = random.Random(seed)
-    return [_word(layout, chance) for layout in layouts(family) for _ in range(per_row)]
+    return [_word(layout, chance) for layout in layouts(isa) for _ in range(per_row)]
 
 
 def _word(layout: Layout, chance: random.Random) -> int:

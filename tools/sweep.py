@@ -9,11 +9,11 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from relower.arch import SM90, SM120
 from relower.device import Argument, Call
 from relower.emulate.sass import Emulator
 from relower.errors import Refused
 from relower.jobs.porting.checked import checked_port
-from relower.sass.targets import SM90, SM120
 from tools import wide_ptx
 from tools.gpu_kit.vectors import SHARED_BYTES
 

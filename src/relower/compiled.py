@@ -6,7 +6,7 @@ are cached under a digest of its source and of all the package's source that it 
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Protocol, TypeVar, cast
@@ -18,6 +18,7 @@ from platformdirs import user_cache_path
 
 Loop = TypeVar("Loop", bound=Callable[..., object])
 Record = TypeVar("Record", covariant=True)
+Fields = TypeVar("Fields", bound=tuple[int, ...])
 
 _ROOT = Path(__file__).parent.parent
 _IMPORT = re.compile(r"^from (relower[\w.]*) import (?:\(([^)]*)\)|(.*))", re.MULTILINE)
@@ -31,6 +32,16 @@ class Table(Protocol[Record]):
     """An array of records as a loop sees it: each has the fields of a named tuple of integers."""
 
     def __getitem__(self, index: int | tuple[int, int]) -> Record: ...
+
+    def __len__(self) -> int: ...
+
+
+def record_type(kind: type[tuple[int, ...]], field: type[np.integer] = np.int32) -> np.dtype[np.void]:
+    return np.dtype([(name, field) for name in kind.__annotations__])
+
+
+def table_of(kind: type[Fields], records: Sequence[Fields]) -> Table[Fields]:
+    return cast(Table[Fields], np.array(records, record_type(kind, np.int64)))
 
 
 def inner(helper: Loop) -> Loop:

@@ -4,10 +4,10 @@ import struct
 from dataclasses import replace
 from functools import cache
 
+from relower.arch import ARCHITECTURES
 from relower.check import check_cubin
-from relower.containers.cubin import parameter_base, read_cubin
+from relower.containers.cubin import read_cubin
 from relower.sass.codec import encode
-from relower.sass.targets import MACHINES
 from relower.sass.text import assemble
 from tools import toolchain
 
@@ -22,13 +22,13 @@ def _empty():
 def cubin_of(text, sm, literals=(), **fields):
     """Lines are separated by semicolons or line ends. Those without control bits stall for long enough."""
     lines = [line.strip() for line in text.replace(";", "\n").strip().splitlines()]
-    words, misfits = encode(assemble([AT_EASE * (line[0] != "[") + line for line in lines], MACHINES[sm].family))
+    words, misfits = encode(assemble([AT_EASE * (line[0] != "[") + line for line in lines], ARCHITECTURES[sm].isa))
     assert not misfits.any()
     plain = {
         "code": words.tobytes(),
         "registers": 32,
-        "parameter_base": parameter_base(sm) if sm >= 90 else 0x160,
-        "shared_size": 0x100 + MACHINES[sm].shared_base,
+        "parameter_base": ARCHITECTURES[sm].bank0.parameters,
+        "shared_size": 0x100 + ARCHITECTURES[sm].limits.shared_base,
         "literals": struct.pack(f"<{len(literals)}I", *literals),
     }
     function = replace(_empty().functions[0], **plain | fields)

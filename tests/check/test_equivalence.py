@@ -2,9 +2,9 @@
 
 import pytest
 
-from relower.retarget.pipeline import port_functions
-from relower.sass.targets import SM90
+from relower.arch import SM90
 from tests.check.listings import codes, cubin_of
+from tests.retarget.case_files import port_functions
 
 SCALE = "FMUL R2, R3, c[0x0][0x160]"
 STORE = "STG.E desc[UR4][R4.64], "
@@ -188,7 +188,7 @@ def test_one_callers_spent_shared_address_is_anothers_live_register():
         callees=((0xB0, 16),),
     )
     lowering, _, words = port_functions(source.functions, SM90, safe=False)
-    assert not lowering.program.refusals
+    assert not lowering.refusals
     ported = cubin_of("EXIT", 90, code=words.tobytes(), callees=((0xC0, 16),))
     assert codes(ported, source, check="equivalence") == []
 

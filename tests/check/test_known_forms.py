@@ -2,7 +2,7 @@ import pytest
 
 from relower.check.habits import habits_of
 from relower.check.known_forms import EXCEPTIONS
-from relower.sass.targets import Family
+from relower.check.machines import MACHINES
 from tests.check.listings import codes, cubin_of
 
 
@@ -28,4 +28,4 @@ def test_forms_and_signals(line, sm, expected):
 
 def test_every_exception_is_needed():
     for mnemonic, feature in EXCEPTIONS:
-        assert any(feature not in habits_of(family).forms.get(mnemonic, ()) for family in (Family.SM90, Family.SM12X))
+        assert any(feature not in habits_of(each).forms.get(mnemonic, ()) for each in MACHINES.values() if each.lowered)

@@ -4,12 +4,12 @@ from itertools import product
 
 import pytest
 
+from relower.arch import SM120
 from relower.containers.cubin import read_cubin
 from relower.retarget import retarget
 from relower.sass.codec import decode, encode
 from relower.sass.columns import FORM, GUARD, IMM, OFFSET, D, E
 from relower.sass.forms import FORMS
-from relower.sass.targets import SM120
 from relower.sass.text import show
 from tests.retarget.builds import findings
 from tools import texture_ptx, toolchain
@@ -24,7 +24,7 @@ INSERTED = ("MOV", "UMOV", "PLOP3", "R2UR", "TEX", "TXD", "SUST", "LOP3", "ISETP
 
 
 def mutants(code):
-    rows = decode(code, SM120.family)
+    rows = decode(code, SM120.isa)
     for at, row in enumerate(rows):
         form = FORMS[row[FORM]]
         if form.mnemonic in INSERTED or form["any"]:

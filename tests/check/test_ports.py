@@ -4,10 +4,10 @@ from functools import cache
 
 import pytest
 
+from relower.arch import SM90, SM120
 from relower.check import check_cubin
 from relower.containers.cubin import read_cubin
 from relower.retarget import retarget
-from relower.sass.targets import SM90, SM120
 from tools import mutants, native_code, toolchain
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from relower.arch import SM120
 from relower.cli import app
 from relower.retarget import retarget
-from relower.sass.targets import SM120
 from tools.toolchain import cubin, kernel_source
 
 X = np.arange(100, dtype=np.float32)

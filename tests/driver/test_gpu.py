@@ -16,7 +16,6 @@ import numpy as np, pytest
 from relower.driver import *
 from relower.device import Call
 from relower.retarget import retarget
-from relower.sass.targets import SM90
 from tests.emulate.sass.bench import Bench
 from tests.emulate.sass.cases import CASES
 from tools.toolchain import cubin, kernel_source, ptx

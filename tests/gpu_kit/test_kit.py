@@ -11,8 +11,8 @@ from itertools import chain
 import numpy as np
 import pytest
 
+from relower.arch import SM90, TARGETS
 from relower.containers.cubin import read_cubin, written_by
-from relower.sass.targets import SM90, TARGETS
 from relower.selftest.records import Status
 from tests.driver.support import with_standin
 from tests.emulate.sass.test_vectors import disagreements

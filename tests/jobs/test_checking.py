@@ -6,12 +6,13 @@ from dataclasses import replace
 import pytest
 
 import relower
+from relower.arch import SM120
+from relower.arch.isa import ISA_12X
 from relower.containers.cubin import read_cubin
 from relower.jobs.porting import checked
 from relower.retarget import retarget
 from relower.sass.codec import decode, encode
 from relower.sass.columns import OFFSET, WAITS
-from relower.sass.targets import SM120, Family
 from tests.jobs.commands import errors, in_empty_folder, port, run, save  # noqa: F401
 from tools import corpus, toolchain
 
@@ -23,7 +24,7 @@ def original(name="basic"):
 def spoiled(blob, column):
     """The first function loses its waits, or loads its stack pointer from elsewhere."""
     code = read_cubin(blob).functions[0].code
-    rows = decode(code, Family.SM12X)
+    rows = decode(code, ISA_12X)
     rows[: 1 if column == OFFSET else None, column] = 0
     return blob.replace(code, encode(rows)[0].tobytes())
 

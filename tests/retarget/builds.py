@@ -2,11 +2,11 @@
 
 from functools import cache
 
+from relower.arch import SM90, SM120
 from relower.check import check_cubin
 from relower.containers.cubin import read_cubin
 from relower.emulate.sass import Emulator
 from relower.retarget import retarget
-from relower.sass.targets import SM90, SM120
 from tests.emulate.sass.bench import Bench
 from tools.toolchain import assemble
 

@@ -5,18 +5,20 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+from relower.arch import SM86, parse_target
+from relower.arch.isa import ISA_8X
 from relower.containers.cubin import CodeRelocation, Function, Patch
-from relower.retarget.pipeline import port_functions
+from relower.retarget.analysis import Analysis
+from relower.retarget.pipeline import lower_functions
 from relower.retarget.relocation import relocated_literals
 from relower.sass.codec import decode, encode
-from relower.sass.targets import Family, parse_target
 from relower.sass.text import assemble, listing
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*.sass"))
 
 
 def function_of(lines, *, registers=32, literals=(), jump_targets=None, return_relocations=(), **fields):
-    words, misfits = encode(assemble(lines, Family.SM8X))
+    words, misfits = encode(assemble(lines, ISA_8X))
     assert not misfits.any()
     plain = dict(is_kernel=True, parameter_base=0x160, max_threads=None, callees=())
     return Function(
@@ -36,6 +38,10 @@ def function_of(lines, *, registers=32, literals=(), jump_targets=None, return_r
     )
 
 
+def port_functions(functions, target, *, safe):
+    return lower_functions(Analysis(functions, SM86), target, safe=safe)
+
+
 @dataclass
 class Case:
     path: Path
@@ -50,14 +56,14 @@ class Case:
 
     def actual(self):
         lowering, code, words = self.port()
-        if refusal := lowering.program.refusals.get(0):
+        if refusal := lowering.refusals.get(0):
             return f"{refusal}\n"
-        lines = listing(decode(words.tobytes(), self.target.family))
+        lines = listing(decode(words.tobytes(), self.target.isa))
         if (registers := lowering.scratch.counts[0]) != lowering.program.functions[0].registers:
             lines.append(f"registers: {registers}")
         if growth := lowering.frames.growth()[0]:
             lines.append(f"frame: {growth} bytes more")
-        if literals := relocated_literals(code, lowering.addresses, 0):
+        if literals := relocated_literals(code, lowering.analysis.addresses, 0):
             lines.append("literals: " + " ".join(hex(word) for (word,) in struct.iter_unpack("<I", literals)))
         return "".join(f"{line}\n" for line in lines)
 

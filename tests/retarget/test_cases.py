@@ -1,7 +1,7 @@
 import pytest
 
+from relower.arch import TARGETS
 from relower.retarget.rules import RULES
-from relower.sass.targets import TARGETS
 from relower.sass.text import show
 from tests.retarget.case_files import CASES, Case
 from tools import meaning, nvdisasm
@@ -10,7 +10,7 @@ from tools import meaning, nvdisasm
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
 def test_case(path, bless):
     case = Case(path)
-    assert bool(case.port()[0].program.refusals) == path.stem.startswith("refuse_")
+    assert bool(case.port()[0].refusals) == path.stem.startswith("refuse_")
     if bless:
         case.save(case.actual())
     else:
@@ -27,7 +27,7 @@ def test_every_rule_has_a_case():
 @pytest.mark.parametrize("target", TARGETS[::2], ids=lambda target: target.name)
 def test_nvdisasm_reads_what_the_cases_expect(target):
     ports = [case.port() for case in map(Case, CASES) if case.target == target]
-    ports = [(code.rows, words) for lowering, code, words in ports if not lowering.program.refusals]
+    ports = [(code.rows, words) for lowering, code, words in ports if not lowering.refusals]
     rows = [row for each, _ in ports for row in each.tolist()]
     texts = nvdisasm.texts([word for _, words in ports for word in meaning.words_of(words.tobytes())], target.sm)
     assert rows

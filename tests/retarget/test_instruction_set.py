@@ -5,10 +5,11 @@ import re
 import numpy as np
 import pytest
 
+from relower.arch import SM90, SM120
+from relower.arch.isa import ISA_8X
 from relower.containers.cubin import read_cubin
 from relower.jobs.porting.checked import checked_port
 from relower.sass.codec import decode
-from relower.sass.targets import SM90, SM120, Family
 from relower.sass.text import listing
 from tests.retarget.builds import HEADER, benches, builds
 from tools import sweep, wide_ptx
@@ -45,7 +46,7 @@ MODULE = HEADER + "\n".join(wide_ptx.kernel(f"k{at}", text) for at, text in enum
 @pytest.mark.parametrize(("at", "statement"), list(enumerate(STATEMENTS)), ids=range(len(STATEMENTS)))
 def test_ports_do_what_the_original_and_native_builds_do(at, statement):
     (function,) = (each for each in read_cubin(builds(MODULE)[0]).functions if each.name == f"k{at}")
-    assert STATEMENTS[statement] in "\n".join(listing(decode(function.code, Family.SM8X)))
+    assert STATEMENTS[statement] in "\n".join(listing(decode(function.code, ISA_8X)))
     results = [
         bench(*sweep.arguments(at), shared=sweep.SHARED_BYTES)[0].tobytes() for bench in benches(MODULE, f"k{at}")
     ]
@@ -67,7 +68,7 @@ def test_they_pass_the_checks(target):
 )
 def test_cuda_11_0_fills_unused_fields(word, text):
     """The words are ptxas 11.0's, and the texts nvdisasm's."""
-    (line,) = listing(decode(word.to_bytes(16, "little"), Family.SM8X))
+    (line,) = listing(decode(word.to_bytes(16, "little"), ISA_8X))
     assert line.endswith(text)
 
 
@@ -84,7 +85,7 @@ UNIFORM_POINTER = (
 
 def test_an_atomic_through_a_generic_pointer_in_uniform_registers():
     (function,) = read_cubin(builds(UNIFORM_POINTER)[0]).functions
-    assert re.search(r"ULOP3.*0xffffff,", "\n".join(listing(decode(function.code, Family.SM8X))))
+    assert re.search(r"ULOP3.*0xffffff,", "\n".join(listing(decode(function.code, ISA_8X))))
     for bench in benches(UNIFORM_POINTER, "k"):
         assert bench(np.zeros(2, np.uint64), 1)[0].tolist() == [0, 260]
         assert bench(np.zeros(2, np.uint64), 0)[0].tolist() == [160, 100]

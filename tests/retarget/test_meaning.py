@@ -2,8 +2,8 @@
 
 import pytest
 
+from relower.arch import SM90, SM120, SM121
 from relower.retarget import retarget
-from relower.sass.targets import SM90, SM120, SM121
 from tools import agreement, meaning, native_code
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from relower.arch import SM90, SM120
 from relower.containers.cubin import read_cubin
 from relower.errors import Reason
 from relower.retarget import retarget
 from relower.retarget.rules import RULES
-from relower.sass.targets import SM90, SM120
 from tests.retarget.builds import TARGETS, findings
 from tools import meaning, nvdisasm, toolchain
 

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from relower.arch import SM90, SM120, SM121
 from relower.containers.cubin import read_cubin
 from relower.errors import BadInput, Reason, Refused
 from relower.retarget import explain, retarget
-from relower.retarget.pipeline import port_functions
 from relower.retarget.scratch import most_registers
-from relower.sass.targets import SM90, SM120, SM121, largest_block
-from tests.retarget.case_files import function_of
+from relower.sass.occupancy import largest_block
+from tests.retarget.case_files import function_of, port_functions
 from tools import meaning, native_code, nvdisasm, toolchain
 
 LINKED = """
@@ -48,7 +48,7 @@ def test_callers_of_a_refused_function_are_refused():
 def test_a_stray_bit_is_refused_by_name():
     function = function_of(["MOV R2, R3", "IADD3 R2, R3, R4, RZ", "EXIT"])
     code = (int.from_bytes(function.code, "little") | 1 << 128 + 100).to_bytes(48, "little")
-    refusal = port_functions([replace(function, code=code)], SM120, safe=False)[0].program.refusals[0]
+    refusal = port_functions([replace(function, code=code)], SM120, safe=False)[0].refusals[0]
     assert refusal.reason is Reason.UNKNOWN_INSTRUCTION
     assert "at 0x10" in refusal.detail
     assert "IADD3" in refusal.detail

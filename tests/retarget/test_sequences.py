@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from relower.arch.isa import ISA_8X
 from relower.containers.cubin import read_cubin
 from relower.emulate.sass import Emulator
 from relower.sass.codec import encode, padding
-from relower.sass.targets import Family
 from relower.sass.text import assemble
 from tests.emulate.sass.bench import Bench, i8, i32, i64, same, u8, u32
 from tests.emulate.sass.cases.matrices import GROUP, MEMBER, TYPES, accumulators, fragments, quad
@@ -230,7 +230,7 @@ def around(instruction, count):
         *(f"[------ -- -- 15] STG.E desc[UR4][R2.64+{4 * each:#x}], R{each}" for each in registers),
         "[------ -- -- 15] EXIT",
     ]
-    code = encode(assemble(lines, Family.SM8X))[0].tobytes()
+    code = encode(assemble(lines, ISA_8X))[0].tobytes()
     assert len(code) <= len(function.code)
     return carrier(count).replace(function.code, code + padding() * ((len(function.code) - len(code)) // 16))
 

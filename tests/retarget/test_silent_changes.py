@@ -4,9 +4,8 @@ from functools import cache
 
 import pytest
 
-from relower.retarget.pipeline import port_functions
-from relower.sass.targets import MACHINES
-from tests.retarget.case_files import function_of
+from relower.arch import ARCHITECTURES
+from tests.retarget.case_files import function_of, port_functions
 from tools import meaning, nvdisasm
 
 BOTH, SM120 = (90, 120), (120,)
@@ -68,9 +67,9 @@ def _readings(sm):
     sides, spans = ([], []), {}
     for text in texts:
         function = _source(text)
-        lowering, code, words = port_functions([function], MACHINES[sm], safe=False)
+        lowering, code, words = port_functions([function], ARCHITECTURES[sm], safe=False)
         ported = meaning.words_of(words[code.counterparts].tobytes())
-        spans[text] = slice(len(sides[0]), len(sides[0]) + len(ported)), bool(lowering.program.refusals)
+        spans[text] = slice(len(sides[0]), len(sides[0]) + len(ported)), bool(lowering.refusals)
         sides[0].extend(meaning.words_of(function.code))
         sides[1].extend(ported)
     readings = [

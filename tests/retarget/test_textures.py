@@ -7,10 +7,10 @@ import zlib
 import numpy as np
 import pytest
 
+from relower.arch import SM120
 from relower.containers.cubin import read_cubin
 from relower.emulate.sass import Emulator
 from relower.retarget import retarget
-from relower.sass.targets import SM120
 from tests.emulate.sass.bench import Bench, f32, i32, same, u32, u64
 from tests.retarget.builds import benches, builds, ports
 from tools import life_ranges, texture_ptx, toolchain

@@ -7,7 +7,7 @@ import pytest
 
 from relower.emulate.sass import Emulator
 from relower.errors import Reason
-from relower.retarget import pipeline, retarget
+from relower.retarget import analysis, retarget
 from relower.retarget.window import Window
 from tests.emulate.sass.bench import Bench, i32, same
 from tests.retarget.builds import TARGETS, findings
@@ -75,7 +75,7 @@ def refusals(ported):
 def blind(monkeypatch):
     """A port that adds the base to every access."""
     nothing = np.empty(0, np.int64)
-    monkeypatch.setattr(pipeline, "find_window", lambda *_: Window(nothing, nothing))
+    monkeypatch.setattr(analysis, "find_window", lambda *_: Window(nothing, nothing))
 
 
 each_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import pytest
 
+from relower.arch import TARGETS
 from relower.check import hazard_loops as rules
 from relower.check.hazards import timing_of
 from relower.check.lanes import lane_of
+from relower.check.machines import MACHINES
 from relower.sass.access import ports
 from relower.sass.forms import UNKNOWN, identify
-from relower.sass.latencies import ISSUE_TIMING, PORT_TIMING, distances
-from relower.sass.targets import Family
+from relower.sass.latencies import distances, tables
 from tools.random_words import random_words
 
 NEVER_EMITTED = ("dual.64", "half.mma")  # the table has them so that native code can be read
@@ -28,29 +29,31 @@ class Access(NamedTuple):
     stall: int
 
 
-def kinds_of_access(family):
+def kinds_of_access(target):
     """With an example of each."""
-    forms = {identify(word, family) for word in random_words(family, 8)} - {UNKNOWN}
-    checked = timing_of(family).rules().ports
+    forms = {identify(word, target.isa) for word in random_words(target.isa, 8)} - {UNKNOWN}
+    machine = MACHINES[target.sm]
+    checked = timing_of(machine).rules().ports
+    own, issues = (table() for table in tables(target.timing))
     return {
         Access(
             port.operand.writes,
-            checked[form.number, at, rules.LANE],
-            checked[form.number, at, rules.WALK] == rules.DISTANCES,
-            *PORT_TIMING()[form.number, at],
-            *ISSUE_TIMING()[form.number, :3],
-        ): f"{form.mnemonic} {'writes' if port.operand.writes else 'reads'} {lane_of(form, port)}"
+            checked[form.number, at]["lane"],
+            checked[form.number, at]["walk"] == rules.DISTANCES,
+            *own[form.number, at].item(),
+            *issues[form.number].item()[:3],
+        ): f"{form.mnemonic} {'writes' if port.operand.writes else 'reads'} {lane_of(machine, form, port)}"
         for form in sorted(forms, key=lambda form: form.bits)
         for at, port in enumerate(ports(form))
-        if lane_of(form, port).path not in NEVER_EMITTED
+        if lane_of(machine, form, port).path not in NEVER_EMITTED
     }
 
 
 @pytest.mark.parametrize("safe", [False, True], ids=["tuned", "safe"])
-@pytest.mark.parametrize("family", [Family.SM90, Family.SM12X], ids=lambda family: family.value)
-def test_the_scheduler_keeps_every_distance_that_the_check_asks_for(family, safe):
-    reads, writes = distances(family, safe=safe)
-    asked, kinds, short = timing_of(family).distances, kinds_of_access(family), set()
+@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
+def test_the_scheduler_keeps_every_distance_that_the_check_asks_for(target, safe):
+    reads, writes = distances(target.timing, safe=safe)
+    asked, kinds, short = timing_of(MACHINES[target.sm]).distances, kinds_of_access(target), set()
     for first, second in product(kinds, repeat=2):
         if not first.is_timed or not (first.writes or second.writes):
             continue

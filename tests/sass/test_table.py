@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from relower.arch import ARCHITECTURES, SM90, SM120
+from relower.arch.isa import ISA_8X, ISA_90, ISAS
 from relower.retarget import retarget
 from relower.retarget.translation import translation
 from relower.sass.codec import decode, encode
 from relower.sass.columns import FORM, ORIGIN, RZ, A
 from relower.sass.forms import FORMS, UNKNOWN, anatomy, flags, identify
 from relower.sass.table import layouts
-from relower.sass.targets import MACHINES, SM90, SM120, Family
 from relower.sass.text import assemble, listing, show
 from tools import agreement, life_ranges, meaning, native_code, nvdisasm
 from tools.random_words import random_words
@@ -21,50 +22,50 @@ def as_code(words):
     return b"".join(word.to_bytes(16, "little") for word in words)
 
 
-@pytest.mark.parametrize("family", Family)
-def test_no_two_parts_of_a_row_share_a_bit(family):
-    for layout in layouts(family):
+@pytest.mark.parametrize("isa", ISAS)
+def test_no_two_parts_of_a_row_share_a_bit(isa):
+    for layout in layouts(isa):
         modifiers, operands, _, fixed = anatomy(layout)
         masks = [part.field.mask for part in (*modifiers, *operands.values())]
         assert sum(masks).bit_count() == sum(mask.bit_count() for mask in masks), layout.mnemonic
         assert layout.bits & ~fixed == 0, layout.mnemonic
 
 
-@pytest.mark.parametrize("family", Family)
-def test_words_survive_decoding_and_encoding(family):
-    code = as_code(random_words(family, 8))
-    words, misfits = encode(decode(code, family))
+@pytest.mark.parametrize("isa", ISAS)
+def test_words_survive_decoding_and_encoding(isa):
+    code = as_code(random_words(isa, 8))
+    words, misfits = encode(decode(code, isa))
     assert not misfits.any()
     assert words.tobytes() == code
 
 
 def test_every_bit_is_accounted_for():
     """Flipping any bit changes the form, an operand or the scheduling; none is ignored."""
-    words = random_words(Family.SM8X, 1)
-    flipped = decode(as_code([word ^ 1 << bit for word in words for bit in range(128)]), Family.SM8X)
-    originals = np.repeat(decode(as_code(words), Family.SM8X), 128, axis=0)
+    words = random_words(ISA_8X, 1)
+    flipped = decode(as_code([word ^ 1 << bit for word in words for bit in range(128)]), ISA_8X)
+    originals = np.repeat(decode(as_code(words), ISA_8X), 128, axis=0)
     flipped[:, ORIGIN] = originals[:, ORIGIN]
     assert (flipped != originals).any(axis=1).all()
-    assert identify(words[0] | 1 << 127, Family.SM8X) is UNKNOWN
+    assert identify(words[0] | 1 << 127, ISA_8X) is UNKNOWN
 
 
 def test_a_value_that_does_not_fit_is_reported():
-    rows = assemble(["UMOV UR62, 0x0", "UMOV UR63, 0x0", "LDS R0, [R0+0x800000]", "@P0 BRA 0x2"], Family.SM90)
+    rows = assemble(["UMOV UR62, 0x0", "UMOV UR63, 0x0", "LDS R0, [R0+0x800000]", "@P0 BRA 0x2"], ISA_90)
     assert encode(rows)[1].tolist() == [False, True, True, True]
 
 
 def test_text_reads_back():
     for cubin in native_code.kernels(86):
         for function in meaning.read_cubin(cubin).functions:
-            rows = decode(function.code, Family.SM8X)
+            rows = decode(function.code, ISA_8X)
             if (rows[:, FORM] != UNKNOWN.number).all():
                 lines = listing(rows)
-                assert listing(assemble(lines, Family.SM8X)) == lines
+                assert listing(assemble(lines, ISA_8X)) == lines
 
 
 def test_every_source_row_prints_as_nvdisasm_does():
-    words = random_words(Family.SM8X, 12)
-    pairs = zip(decode(as_code(words), Family.SM8X), nvdisasm.texts(words, 86), strict=True)
+    words = random_words(ISA_8X, 12)
+    pairs = zip(decode(as_code(words), ISA_8X), nvdisasm.texts(words, 86), strict=True)
     printed = [(show(row, 16 * at), text) for at, (row, text) in enumerate(pairs) if text]
     assert len(printed) > 0.99 * len(words)
     assert [pair for pair in printed if pair[0] != pair[1]] == []
@@ -72,8 +73,8 @@ def test_every_source_row_prints_as_nvdisasm_does():
 
 @pytest.mark.parametrize("target", [SM90, SM120], ids=lambda target: target.name)
 def test_every_source_row_keeps_its_meaning_on_the_target(target):
-    words = random_words(Family.SM8X, 12)
-    rows = decode(as_code(words), Family.SM8X)
+    words = random_words(ISA_8X, 12)
+    rows = decode(as_code(words), ISA_8X)
     has_rule = flags(lambda form: form.mnemonic == "WARPSYNC" and "exclusive" not in form.spellings)()[rows[:, FORM]]
     has_rule |= flags(lambda form: form["uniform"])()[rows[:, FORM]] & (rows[:, A] == RZ)
     rows[flags(lambda form: form.mnemonic == "ULDC" and A not in form.operands)()[rows[:, FORM]], A] = RZ
@@ -108,6 +109,4 @@ def test_registers_agree_with_the_life_range_chart(sm):
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(life_ranges.disagreements, native_code.kernels(sm)))
     assert [each for _, found in results for each in found] == []
-    assert (
-        len({form for compared, _ in results for form in compared if FORMS[form].family is MACHINES[sm].family}) > 400
-    )
+    assert len({form for compared, _ in results for form in compared if FORMS[form].isa is ARCHITECTURES[sm].isa}) > 400

@@ -4,13 +4,13 @@ from functools import cache
 import numpy as np
 import pytest
 
+from relower.arch import SM90, SM120, SM121
 from relower.containers.cubin import read_cubin
 from relower.containers.fatbin import read_fatbin
 from relower.containers.limits import Limits
 from relower.containers.span import Span
 from relower.emulate.sass import Emulator
 from relower.sass.codec import decode
-from relower.sass.targets import SM90, SM120, SM121
 from relower.sass.text import show
 from relower.selftest import child
 from relower.selftest.cases import BUILDS, CASES
@@ -57,7 +57,7 @@ def ported_text(name, *, safe):
     for variant in porter(SM120).task(case).variants:
         if variant.safe == safe:
             (kernel,) = [each for each in read_cubin(variant.image).functions if each.name == case.kernel]
-            yield kernel, "\n".join(map(show, decode(kernel.code, SM120.family)))
+            yield kernel, "\n".join(map(show, decode(kernel.code, SM120.isa)))
 
 
 @pytest.mark.parametrize(

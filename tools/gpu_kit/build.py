@@ -11,7 +11,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from relower.sass.targets import TARGETS
+from relower.arch import TARGETS
 from tools.gpu_kit import cargo
 from tools.gpu_kit.records import COMMON
 

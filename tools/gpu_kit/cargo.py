@@ -8,11 +8,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from relower.arch import TARGETS, Target
 from relower.containers.cubin import Body, read_cubin, write_cubin
 from relower.jobs.compiling.nvidia import compile_cubin
 from relower.jobs.porting.checked import checked_port
 from relower.sass.columns import INSTRUCTION_BYTES
-from relower.sass.targets import TARGETS, Machine
 from relower.selftest.images import in_fatbin
 from relower.selftest.workloads import IR
 from tests.emulate.sass.twin_cases import TWINS
@@ -26,7 +26,7 @@ _SOURCE = 86
 _EXIT = 0x94D
 
 
-def _ports(stem: str, original: bytes, target: Machine, kernel: str | None = None) -> Files:
+def _ports(stem: str, original: bytes, target: Target, kernel: str | None = None) -> Files:
     for mode in steps.MODES:
         ported = checked_port(original, target, safe=mode == "safe")
         for outcome in ported.outcomes:
@@ -35,7 +35,7 @@ def _ports(stem: str, original: bytes, target: Machine, kernel: str | None = Non
         yield f"{stem}{mode}", ported.cubin
 
 
-def _rewritten(original: bytes, native: bytes, target: Machine) -> bytes:
+def _rewritten(original: bytes, native: bytes, target: Target) -> bytes:
     """ptxas's code for the target, untouched, where the writer would put a port's. Only exits are listed by offset."""
     source, (kernel,) = read_cubin(original), read_cubin(native).functions
     old, new = (np.frombuffer(each.code, "<u2")[::8] & 0xFFF == _EXIT for each in (*source.functions, kernel))
@@ -45,7 +45,7 @@ def _rewritten(original: bytes, native: bytes, target: Machine) -> bytes:
     return write_cubin(source, target.sm, [body])
 
 
-def ladder(target: Machine) -> Files:
+def ladder(target: Target) -> Files:
     source = re.search(r"(?s).*?\n}\n", toolchain.kernel_source("basic"))[0]  # saxpy alone
     original, native = toolchain.cubin(source, _SOURCE), toolchain.cubin(source, target.sm)
     rewritten = _rewritten(original, native, target)
@@ -54,7 +54,7 @@ def ladder(target: Machine) -> Files:
         yield f"ladder/{rung}.fatbin", in_fatbin(original, cubin)
 
 
-def cpm_kernels(target: Machine) -> Files:
+def cpm_kernels(target: Target) -> Files:
     homes = {}
     for number, original in enumerate(native_code.images("cpm-kernels", _SOURCE)):
         homes |= {function.name: number for function in read_cubin(original).functions}
@@ -62,7 +62,7 @@ def cpm_kernels(target: Machine) -> Files:
     yield "cpm/homes.json", json.dumps(homes).encode()
 
 
-def libraries(target: Machine) -> Files:
+def libraries(target: Target) -> Files:
     symbols = {}
     for name in steps.LIBRARY_KERNELS:
         homes = native_code.linked_kernels(TWINS[name].wheel, _SOURCE)
@@ -72,12 +72,12 @@ def libraries(target: Machine) -> Files:
     yield "libraries/symbols.json", json.dumps(symbols).encode()
 
 
-def compiled(target: Machine) -> Files:
+def compiled(target: Target) -> Files:
     with as_file(files("relower.selftest") / IR) as path:
         yield "compiled.cubin", compile_cubin(path, target)
 
 
-def sweep(target: Machine, step: int = 1) -> Files:
+def sweep(target: Target, step: int = 1) -> Files:
     statements, kernels = wide_ptx.statements(), []
     for number, module in enumerate(wide_ptx.modules(_SOURCE, step)):
         ported = checked_port(toolchain.assemble(module, _SOURCE), target, safe=False)
@@ -93,14 +93,14 @@ def sweep(target: Machine, step: int = 1) -> Files:
     yield "sweep/inputs", np.asarray(arguments(0)[0]).tobytes()
 
 
-def times(target: Machine) -> Files:
+def times(target: Target) -> Files:
     for name in dict.fromkeys(steps.TIMED.values()):
         source = toolchain.kernel_source(name)
         yield f"times/{name}.native", toolchain.cubin(source, target.sm)
         yield from _ports(f"times/{name}.", toolchain.cubin(source, _SOURCE), target)
 
 
-def for_target(target: Machine) -> Files:
+def for_target(target: Target) -> Files:
     for make in (ladder, cpm_kernels, libraries, compiled, sweep, times):
         yield from make(target)
 

@@ -71,7 +71,7 @@ def finding(record: list[int], program: Program, source: Program | None = None) 
         has=has,
         needs=needs,
         control=show_control(program.rows[at]),
-        features=", ".join(unknown_features(program.rows[at])) if fault == Fault.UNKNOWN_FORM else "",
+        features=", ".join(unknown_features(program.machine, program.rows[at])) if fault == Fault.UNKNOWN_FORM else "",
     )
     return Finding(Fault(fault), program.locate(at)[1], f"{_place(program, at)}: {sentence}")
 

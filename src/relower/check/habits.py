@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from relower.check import hazard_loops as loops
-from relower.sass.targets import Family
+from relower.check.machines import Machine
 
 FOLDER = Path(__file__).parent / "mined"
 DISTANCE_KINDS = {
@@ -34,5 +34,5 @@ class Habits:
 
 
 @cache
-def habits_of(family: Family) -> Habits:
-    return Habits(**json.loads((FOLDER / f"{family.value}.json").read_text("utf-8")))
+def habits_of(machine: Machine) -> Habits:
+    return Habits(**json.loads((FOLDER / f"{machine.habits}.json").read_text("utf-8")))

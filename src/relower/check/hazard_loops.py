@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 
 from relower.check import graph
 from relower.check.faults import ALLOWED, NONE, USED, Fault, note
-from relower.compiled import compiled, inner, wide
+from relower.compiled import Table, compiled, inner, wide
 from relower.sass.columns import (
     FIRST_PREDICATE,
     FIRST_UNIFORM,
@@ -39,20 +39,7 @@ RESULTS: Final = 1  # that arrive with a scoreboard
 SOURCES: Final = 2  # that are read some time after issue
 CACHED: Final = 3  # sources with a reuse flag
 
-# The columns of a port
-LANE: Final = 0
-WALK: Final = 1
-SLOT: Final = 2  # its reuse flag
-ALIGNMENT: Final = 3
-
-# The columns of a form
-QUEUE: Final = 0
-LEAST_STALL: Final = 1
-REUSABLE: Final = 2
-DRAIN: Final = 3  # for DEPBAR
-CAN_DRAIN: Final = 4  # whether its stall may be 0
-GAP: Final = 5  # cycles from a barrier to the next access to shared memory
-IS_SHARED: Final = 6
+# How a DEPBAR drains
 DRAINS_LIST: Final = 1
 DRAINS_TO_COUNT: Final = 2
 
@@ -88,6 +75,37 @@ _COUNT: Final = 3
 _RESUME: Final = 4  # where the subroutine that the walk has entered returns to
 STATE: Final = 5
 
+# The columns of the digests
+_READS: Final = 0
+_WRITES: Final = 1
+
+
+class Issue(NamedTuple):
+    """Of a form."""
+
+    queue: int
+    least_stall: int
+    reusable: int  # the flags that it may have
+    drain: int
+    can_drain: int  # whether its stall may be 0
+    gap: int  # cycles from a barrier to the next access to shared memory
+    is_shared: int
+
+
+class Passage(NamedTuple):
+    """Of one register of an operand."""
+
+    lane: int = 0
+    walk: int = DISTANCES
+    slot: int = 0  # its reuse flag
+    alignment: int = 1
+
+
+class Function(NamedTuple):
+    first: int
+    end: int
+    registers: int
+
 
 class Code(NamedTuple):
     rows: Rows
@@ -100,8 +118,8 @@ class Code(NamedTuple):
 
 
 class Rules(NamedTuple):
-    forms: Ints
-    ports: Ints  # by form and place
+    forms: Table[Issue]
+    ports: Table[Passage]  # by form and place
     distances: Ints  # by kind, earlier lane and later lane
     reach: Ints  # the longest distance, by whether the earlier access writes, and its lane
     orders: Ints  # by earlier queue and later queue
@@ -115,16 +133,18 @@ class Work(NamedTuple):
 
 
 @compiled
-def find_hazards(code: Code, rules: Rules, work: Work, functions: Indices, uniform_registers: int, most: int) -> None:
-    """A function is its first instruction, its end and its register count. Each gets up to `most` records."""
-    for function in range(len(functions)):
-        first, end, counted = functions[function, 0], functions[function, 1], 0
+def find_hazards(
+    code: Code, rules: Rules, work: Work, functions: Table[Function], uniform_registers: int, most: int
+) -> None:
+    """Each function gets up to `most` records."""
+    for number in range(len(functions)):
+        first, end, counted = functions[number].first, functions[number].end, 0
         work.found[0, ALLOWED] = min(work.found[0, USED] + most, len(work.found))
         for at in range(first, end):
             _check_control(code.rows, rules.forms, work.found, at)
             _check_barrier(code.rows, rules.forms, work.found, at, end)
-            _check_registers(code, rules.ports, work, at, functions[function, 2], uniform_registers)
-            if rules.forms[code.rows[at, FORM], DRAIN] == DRAINS_TO_COUNT and code.rows[at, IMM]:
+            _check_registers(code, rules.ports, work, at, functions[number].registers, uniform_registers)
+            if rules.forms[code.rows[at, FORM]].drain == DRAINS_TO_COUNT and code.rows[at, IMM]:
                 counted |= 1 << code.rows[at, E]
         for at in range(first, end):
             if work.found[0, USED] < work.found[0, ALLOWED]:
@@ -132,33 +152,33 @@ def find_hazards(code: Code, rules: Rules, work: Work, functions: Indices, unifo
 
 
 @inner
-def _check_control(rows: Rows, forms: Ints, found: Ints, at: int) -> None:
+def _check_control(rows: Rows, forms: Table[Issue], found: Ints, at: int) -> None:
     form, stall = rows[at, FORM], wide(rows[at, STALL])
     is_illegal = rows[at, WRITE_SIGNAL] == SCOREBOARDS or rows[at, READ_SIGNAL] == SCOREBOARDS
     if rows[at, KEEP_ISSUING]:
-        is_illegal |= stall == 0 or stall > MOST_STALL_WHILE_ISSUING or rows[at, REUSE] & ~forms[form, REUSABLE] != 0
+        is_illegal |= stall == 0 or stall > MOST_STALL_WHILE_ISSUING or rows[at, REUSE] & ~forms[form].reusable != 0
     elif stall == 0:
-        is_illegal |= rows[at, REUSE] != 0 or forms[form, CAN_DRAIN] == 0
-    if forms[form, DRAIN] == DRAINS_TO_COUNT:
+        is_illegal |= rows[at, REUSE] != 0 or forms[form].can_drain == 0
+    if forms[form].drain == DRAINS_TO_COUNT:
         is_illegal |= rows[at, E] >= SCOREBOARDS or rows[at, B] >> rows[at, E] & 1 != 0
     if is_illegal:
         note(found, Fault.ILLEGAL_CONTROL, at, NONE, NONE, 0, 0)
-    if 0 < stall < forms[form, LEAST_STALL]:
-        note(found, Fault.SHORT_STALL, at, NONE, NONE, stall, wide(forms[form, LEAST_STALL]))
+    if 0 < stall < forms[form].least_stall:
+        note(found, Fault.SHORT_STALL, at, NONE, NONE, stall, wide(forms[form].least_stall))
 
 
 @inner
-def _check_barrier(rows: Rows, forms: Ints, found: Ints, barrier: int, end: int) -> None:
+def _check_barrier(rows: Rows, forms: Table[Issue], found: Ints, barrier: int, end: int) -> None:
     """A branch stalls for long enough, so only the instructions that follow in line matter."""
-    at, cycles, gap = barrier + 1, _cycles(rows[barrier, STALL]), wide(forms[rows[barrier, FORM], GAP])
+    at, cycles, gap = barrier + 1, _cycles(rows[barrier, STALL]), wide(forms[rows[barrier, FORM]].gap)
     while cycles < gap and at < end:
-        if forms[rows[at, FORM], IS_SHARED] and (rows[at, GUARD] != PT or not rows[at, GUARD_NEGATED]):
+        if forms[rows[at, FORM]].is_shared and (rows[at, GUARD] != PT or not rows[at, GUARD_NEGATED]):
             note(found, Fault.ACCESS_TOO_SOON, at, barrier, NONE, cycles, gap)
         at, cycles = at + 1, cycles + _cycles(rows[at, STALL])
 
 
 @inner
-def _check_registers(code: Code, ports: Ints, work: Work, at: int, count: int, uniform_count: int) -> None:
+def _check_registers(code: Code, ports: Table[Passage], work: Work, at: int, count: int, uniform_count: int) -> None:
     """Also fills in the instruction's digests."""
     reads, writes, form = 0, 0, code.rows[at, FORM]
     for access in range(code.starts[at], code.starts[at + 1]):
@@ -171,13 +191,13 @@ def _check_registers(code: Code, ports: Ints, work: Work, at: int, count: int, u
             note(work.found, Fault.REGISTER_COUNT, at, NONE, register, count, register + 1 + RESERVED_REGISTERS)
         elif FIRST_UNIFORM + uniform_count <= register < FIRST_PREDICATE:
             note(work.found, Fault.REGISTER_COUNT, at, NONE, register, uniform_count, register + 1 - FIRST_UNIFORM)
-        alignment = wide(ports[form, code.places[access], ALIGNMENT])
+        alignment = wide(ports[form, code.places[access]].alignment)
         if register & alignment - 1:
             note(work.found, Fault.MISALIGNED, at, NONE, register, 0, alignment)
     if code.nodes[at, graph.KIND] & graph.WILD:
         note(work.found, Fault.WILD_BRANCH, at, NONE, NONE, 0, 0)
     if code.rows[at, GUARD] != PT or not code.rows[at, GUARD_NEGATED]:
-        work.digests[at, 0], work.digests[at, 1] = reads, writes
+        work.digests[at, _READS], work.digests[at, _WRITES] = reads, writes
 
 
 @inner
@@ -191,20 +211,20 @@ def _start_walks(code: Code, rules: Rules, work: Work, at: int, counted: int) ->
     timed, results, sources, cached, horizon = 0, 0, 0, 0, 0
     for access in range(code.starts[at], code.starts[at + 1]):
         place, bit = code.places[access], 1 << access - code.starts[at]
-        if rules.ports[form, place, WALK] == DISTANCES:
-            reach = rules.reach[wide(code.writes[access]), rules.ports[form, place, LANE]]
+        if rules.ports[form, place].walk == DISTANCES:
+            reach = rules.reach[wide(code.writes[access]), rules.ports[form, place].lane]
             if reach > _cycles(rows[at, STALL]):
                 timed, horizon = timed | bit, max(horizon, reach)
-        elif rules.ports[form, place, WALK] == RESULTS:
+        elif rules.ports[form, place].walk == RESULTS:
             results |= bit
         else:
             sources |= bit
-        if rows[at, KEEP_ISSUING] and rows[at, REUSE] & rules.ports[form, place, SLOT]:
+        if rows[at, KEEP_ISSUING] and rows[at, REUSE] & rules.ports[form, place].slot:
             cached |= bit
     raised = _board(rows[at, WRITE_SIGNAL]) | _board(rows[at, READ_SIGNAL])
     if raised and rows[at, STALL] == 1 and code.nodes[at, graph.KIND] & graph.FALLS and rows[at + 1, WAITS] & raised:
         note(work.found, Fault.WAIT_TOO_SOON, at + 1, at, NONE, 1, SIGNAL_GAP)
-    if work.digests[at, 0] | work.digests[at, 1]:
+    if work.digests[at, _READS] | work.digests[at, _WRITES]:
         for walk in range(CACHED + 1):
             accesses = (timed, results, sources, cached)[walk]
             if accesses:
@@ -245,12 +265,12 @@ def _walk(
                 opened, count = _join(work.joins, wide(nodes[at, graph.SLOT]), mark, opened, cover, count, resume)
             if rows[at, WAITS] & cover:
                 opened = 0
-        if opened and (digests[at, 0] & harmful_reads or digests[at, 1] & harmful_writes):
+        if opened and (digests[at, _READS] & harmful_reads or digests[at, _WRITES] & harmful_writes):
             opened = _meet(code, rules, work.found, origin, at, is_past, walk, opened, count)
         if walk == DISTANCES:
             count += _cycles(rows[at, STALL])
             opened = opened if count < horizon else 0
-        elif walk != CACHED and is_past and opened & _ACCESSES and rules.forms[rows[at, FORM], QUEUE]:
+        elif walk != CACHED and is_past and opened & _ACCESSES and rules.forms[rows[at, FORM]].queue:
             opened, cover, count = _pass_queue(rows, rules, origin, at, walk, opened, cover, count, counted)
         is_past = True
 
@@ -328,14 +348,14 @@ def _pass_queue(
 ) -> tuple[int, int, int]:
     """What a later instruction of variable latency, a barrier or a DEPBAR does for the producer."""
     form = rows[at, FORM]
-    order = rules.orders[rules.forms[rows[origin, FORM], QUEUE], rules.forms[form, QUEUE]]
+    order = rules.orders[rules.forms[rows[origin, FORM]].queue, rules.forms[form].queue]
     if order & (COVERS_RESULTS if walk == RESULTS else COVERS_SOURCES):
         later = _board(rows[at, WRITE_SIGNAL]) | (_board(rows[at, READ_SIGNAL]) if walk == SOURCES else 0)
         cover, count = cover | later, _counted(count, later & counted)
     is_settled = walk == SOURCES and order & RELEASES_SOURCES != 0
-    if rules.forms[form, DRAIN]:
+    if rules.forms[form].drain:
         is_settled |= rows[at, B] & cover != 0
-    if rules.forms[form, DRAIN] == DRAINS_TO_COUNT and cover >> rows[at, E] & 1:
+    if rules.forms[form].drain == DRAINS_TO_COUNT and cover >> rows[at, E] & 1:
         is_settled |= max(count >> rows[at, E] * _COUNT_BITS & (1 << _COUNT_BITS) - 1, 1) > rows[at, IMM]
     return 0 if is_settled and rows[at, GUARD] == PT else opened, cover, count
 
@@ -363,7 +383,7 @@ def _meet(
             if walk == CACHED:
                 if writes:
                     opened |= bit << _STALE
-                elif is_past and theirs[SLOT] == mine[SLOT]:
+                elif is_past and theirs.slot == mine.slot:
                     closed |= bit
                     if opened >> _STALE & bit:
                         note(found, Fault.STALE_REUSE, at, origin, register, 0, 0)
@@ -371,11 +391,11 @@ def _meet(
                 closed |= bit if writes and is_certain else 0
                 if walk == DISTANCES:
                     fault, kind = _dependence(code.writes[earlier], writes, guard != NONE)
-                    needs = wide(rules.distances[kind, mine[LANE], theirs[LANE]])
+                    needs = wide(rules.distances[kind, mine.lane, theirs.lane])
                     if count < needs:
                         note(found, fault, at, origin, register, count, needs)
                     continue
-                order = rules.orders[rules.forms[rows[origin, FORM], QUEUE], rules.forms[rows[at, FORM], QUEUE]]
+                order = rules.orders[rules.forms[rows[origin, FORM]].queue, rules.forms[rows[at, FORM]].queue]
                 if not (writes and order & (WRITES_AFTER_RESULTS if walk == RESULTS else WRITES_AFTER_SOURCES)):
                     fault = Fault.RESULT_NOT_AWAITED if walk == RESULTS else Fault.SOURCE_NOT_RELEASED
                     note(found, fault, at, origin, register, wide(writes), 0)

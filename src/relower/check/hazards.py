@@ -1,6 +1,6 @@
 """Hazards: a register used before its value is there, or changed before it has been read, on any path."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import permutations, product
 
 import numpy as np
@@ -9,13 +9,15 @@ from relower.check import hazard_loops as loops
 from relower.check import policy
 from relower.check.faults import Records, new_records, used
 from relower.check.habits import DISTANCE_KINDS, ORDER_KINDS, Habits, habits_of
+from relower.check.hazard_loops import Function, Issue, Passage
 from relower.check.lanes import LANES, LOADS_AND_STORES, QUEUES, arrives_with_reads, lane_of, queue_of, stall_class
+from relower.check.machines import Machine
 from relower.check.program import Program
+from relower.compiled import table_of
 from relower.sass.access import MOST_PORTS, Port, ports
 from relower.sass.columns import GUARD, A, C, E, Ints, Mask
-from relower.sass.forms import Form, numbers
+from relower.sass.forms import Form, records
 from relower.sass.syntax import Kind, Trait, Unit
-from relower.sass.targets import Family
 
 _LANE_NUMBERS = {lane: number for number, lane in enumerate(LANES)}
 _NEVER_DRAIN = ("EXIT", "RET", "CALL", "BAR")
@@ -24,35 +26,42 @@ _NEVER_DRAIN = ("EXIT", "RET", "CALL", "BAR")
 class Timing:
     """One architecture's rules, as tables for the loops."""
 
-    def __init__(self, family: Family, habits: Habits) -> None:
-        self._stalls = policy.SAFE_STALLS | habits.stalls
-        self._forms = numbers(self._describe_form)
-        self.distances = _distances(family, habits)
+    def __init__(self, machine: Machine, habits: Habits) -> None:
+        self._machine, self._stalls = machine, policy.SAFE_STALLS | habits.stalls
+        self._forms = records(Issue, self._describe_form)
+        self._ports = records(Passage, partial(_describe_ports, machine))
+        self.distances = _distances(machine, habits)
         longest = self.distances.max(axis=2)
         self._reach = np.array([longest[loops.WRITE_AFTER_READ], longest[: loops.WRITE_AFTER_READ].max(axis=0)])
         self.orders = _orders(habits)
 
     def rules(self) -> loops.Rules:
-        return loops.Rules(self._forms(), _PORTS(), self.distances, self._reach, self.orders)
+        return loops.Rules(self._forms(), self._ports(), self.distances, self._reach, self.orders)
 
-    def _describe_form(self, form: Form) -> tuple[int, ...]:
+    def _describe_form(self, form: Form) -> Issue:
         drain = 0 if form.mnemonic != "DEPBAR" else loops.DRAINS_TO_COUNT if E in form.operands else loops.DRAINS_LIST
-        stall = self._stalls.get(stall_class(form), 1)
-        gap = policy.AFTER_BARRIER * (stall_class(form) == "BAR.SYNC")
-        can_drain, is_shared = form.mnemonic not in _NEVER_DRAIN, form.has(Trait.SHARED_ACCESS)
-        return QUEUES.index(queue_of(form)), stall, _reusable(form), drain, can_drain, gap, is_shared
+        return Issue(
+            queue=QUEUES.index(queue_of(self._machine, form)),
+            least_stall=self._stalls.get(stall_class(form), 1),
+            reusable=_reusable(self._machine, form),
+            drain=drain,
+            can_drain=form.mnemonic not in _NEVER_DRAIN,
+            gap=policy.AFTER_BARRIER * (stall_class(form) == "BAR.SYNC"),
+            is_shared=form.has(Trait.SHARED_ACCESS),
+        )
 
 
 @cache
-def timing_of(family: Family) -> Timing:
-    return Timing(family, habits_of(family))
+def timing_of(machine: Machine) -> Timing:
+    return Timing(machine, habits_of(machine))
 
 
 def find_hazards(program: Program, chosen: Mask, most: int, timing: Timing | None = None) -> Records:
     """Up to `most` records for each of the chosen functions."""
-    rules = (timing or timing_of(program.machine.family)).rules()
-    registers = [function.registers for function in program.cubin.functions]
-    functions = np.column_stack([program.starts[:-1], program.starts[1:], registers])[chosen]
+    rules = (timing or timing_of(program.machine)).rules()
+    starts, listed = program.starts.tolist(), program.cubin.functions
+    numbers = np.flatnonzero(chosen).tolist()
+    functions = table_of(Function, [Function(starts[at], starts[at + 1], listed[at].registers) for at in numbers])
     flow = program.flow
     states = np.zeros((6 * len(flow.edges) + 64, loops.STATE), np.int64)
     joins, stack = np.split(states, [2 * len(flow.edges) + 1])
@@ -62,14 +71,14 @@ def find_hazards(program: Program, chosen: Mask, most: int, timing: Timing | Non
     return used(work.found)
 
 
-def _distances(family: Family, habits: Habits) -> Ints:
+def _distances(machine: Machine, habits: Habits) -> Ints:
     table = np.zeros((len(DISTANCE_KINDS), len(LANES), len(LANES)), np.int32)
     for name, kind in DISTANCE_KINDS.items():
         for (row, first), (column, second) in product(enumerate(LANES), repeat=2):
             if first.file == second.file:
                 seen = habits.distances.get(name, {}).get(str(first), {}).get(second.path)
-                kept = policy.safe(family, kind, first, second) if seen is None else seen
-                table[kind, row, column] = max(kept, policy.floor(family, kind, first, second))
+                kept = policy.safe(machine, kind, first, second) if seen is None else seen
+                table[kind, row, column] = max(kept, policy.floor(machine, kind, first, second))
     return table
 
 
@@ -87,28 +96,25 @@ def _orders(habits: Habits) -> Ints:
     return orders
 
 
-def _reusable(form: Form) -> int:
-    is_restricted = form.family is Family.SM12X and form.unit in (Unit.FLOAT_MMA, Unit.INTEGER_MMA)
+def _reusable(machine: Machine, form: Form) -> int:
+    is_restricted = machine.reuses_only_mma_b and form.unit in (Unit.FLOAT_MMA, Unit.INTEGER_MMA)
     operands = (each for each in form.operands.values() if not (is_restricted and each.column in (A, C)))
     return sum({operand.reuse for operand in operands})
 
 
-def _describe_port(form: Form, port: Port) -> tuple[int, ...]:
+def _describe_port(machine: Machine, form: Form, port: Port) -> Passage:
     """Predicates are read at issue, and so are uniform registers other than an index."""
     operand, walk = port.operand, loops.DISTANCES
     is_data = operand.kind in (Kind.REGISTER, Kind.UNIFORM)
-    if queue_of(form) and operand.column != GUARD:
+    if queue_of(machine, form) and operand.column != GUARD:
         if operand.writes:
             walk = loops.SOURCES if arrives_with_reads(form, port) else loops.RESULTS
         elif operand.kind is Kind.REGISTER or (is_data and form.unit is Unit.UNIFORM_CONSTANT):
             walk = loops.SOURCES
     alignment = min(form.count(operand), 4) if is_data and port.word == 0 else 1
-    return _LANE_NUMBERS[lane_of(form, port)], walk, operand.reuse, alignment
+    return Passage(lane=_LANE_NUMBERS[lane_of(machine, form, port)], walk=walk, slot=operand.reuse, alignment=alignment)
 
 
-def _describe_ports(form: Form) -> list[tuple[int, ...]]:
-    described = [_describe_port(form, port) for port in ports(form)]
-    return described + [(0, 0, 0, 1)] * (MOST_PORTS - len(described))
-
-
-_PORTS = numbers(_describe_ports)
+def _describe_ports(machine: Machine, form: Form) -> list[Passage]:
+    described = [_describe_port(machine, form, port) for port in ports(form)]
+    return described + [Passage()] * (MOST_PORTS - len(described))

@@ -5,19 +5,19 @@ places of its operands, each modifier's value, and each scoreboard that it signa
 """
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
 
 from relower.check.faults import AT, FAULT, FIELDS, NONE, Fault, Records
 from relower.check.habits import habits_of
+from relower.check.machines import Machine
 from relower.check.program import Program
 from relower.sass.columns import FORM, KEEP_ISSUING, NO_SIGNAL, READ_SIGNAL, WRITE_SIGNAL, Ints, Mask
 from relower.sass.fields import OPCODE
-from relower.sass.forms import FORMS, UNKNOWN, Form, numbers
+from relower.sass.forms import FORMS, UNKNOWN, Form, PerForm, numbers
 from relower.sass.table.rows import UNIFORM_FORM
-from relower.sass.targets import Family
 
 SIGNALS = {WRITE_SIGNAL: "signals its result", READ_SIGNAL: "signals its reads"}
 _UNKNOWN_BIT = 1 << len(SIGNALS)
@@ -56,18 +56,20 @@ def features(form: Form) -> Iterator[str]:
             yield f"source {word}"
 
 
-def unknown_features(row: Ints) -> list[str]:
+def unknown_features(machine: Machine, row: Ints) -> list[str]:
     form = FORMS[row[FORM]]
-    return _unknown_features(form) + ["bit 109 clear"] * (form.mnemonic in _ALWAYS_ISSUING and not row[KEEP_ISSUING])
+    return _unknown_features(machine, form) + ["bit 109 clear"] * (
+        form.mnemonic in _ALWAYS_ISSUING and not row[KEEP_ISSUING]
+    )
 
 
-def _unknown_features(form: Form) -> list[str]:
-    return [each for each in features(form) if not _is_known(form, each)]
+def _unknown_features(machine: Machine, form: Form) -> list[str]:
+    return [each for each in features(form) if not _is_known(machine, form, each)]
 
 
 def find_unknown_forms(program: Program, chosen: Mask) -> Records:
     """The first such instruction of each of the chosen functions."""
-    rows, forbidden = program.rows, _FORBIDDEN()[program.forms]
+    rows, forbidden = program.rows, _forbidden_on(program.machine)()[program.forms]
     signals = (rows[:, WRITE_SIGNAL] != NO_SIGNAL) | (rows[:, READ_SIGNAL] != NO_SIGNAL) << 1
     forbidden &= signals | _UNKNOWN_BIT | _YIELD_BIT * (1 - rows[:, KEEP_ISSUING])
     sites = np.flatnonzero(forbidden)
@@ -79,20 +81,26 @@ def find_unknown_forms(program: Program, chosen: Mask) -> Records:
     return found
 
 
-def _is_known(form: Form, feature: str) -> bool:
-    return feature in _seen(form.family, form.mnemonic) or (form.mnemonic, feature) in EXCEPTIONS
+def _is_known(machine: Machine, form: Form, feature: str) -> bool:
+    return feature in _seen(machine, form.mnemonic) or (form.mnemonic, feature) in EXCEPTIONS
 
 
 @cache
-def _seen(family: Family, mnemonic: str) -> frozenset[str]:
-    return frozenset(habits_of(family).forms.get(mnemonic, ()))
+def _seen(machine: Machine, mnemonic: str) -> frozenset[str]:
+    return frozenset(habits_of(machine).forms.get(mnemonic, ()))
 
 
-def _forbidden(form: Form) -> int:
-    if form is UNKNOWN or form.family is Family.SM8X:
+def _forbidden(machine: Machine, form: Form) -> int:
+    if form is UNKNOWN or form.isa is not machine.isa or not machine.lowered:
         return 0
-    signals = sum(1 << bit for bit, feature in enumerate(SIGNALS.values()) if not _is_known(form, feature))
-    return signals | _UNKNOWN_BIT * bool(_unknown_features(form)) | _YIELD_BIT * (form.mnemonic in _ALWAYS_ISSUING)
+    signals = sum(1 << bit for bit, feature in enumerate(SIGNALS.values()) if not _is_known(machine, form, feature))
+    return (
+        signals
+        | _UNKNOWN_BIT * bool(_unknown_features(machine, form))
+        | _YIELD_BIT * (form.mnemonic in _ALWAYS_ISSUING)
+    )
 
 
-_FORBIDDEN = numbers(_forbidden)
+@cache
+def _forbidden_on(machine: Machine) -> PerForm[np.int32]:
+    return numbers(partial(_forbidden, machine))

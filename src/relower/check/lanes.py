@@ -3,12 +3,12 @@
 from itertools import product
 from typing import NamedTuple
 
+from relower.check.machines import Machine
 from relower.sass.access import Port
 from relower.sass.columns import GUARD, B, C, D
 from relower.sass.forms import Form
 from relower.sass.syntax import Kind, Trait, Unit
 from relower.sass.table.texture import SURFACES, TEXTURES
-from relower.sass.targets import Family
 
 
 class Lane(NamedTuple):
@@ -94,22 +94,17 @@ _OWN_QUEUES = {
 }
 QUEUES = ("", *dict.fromkeys((*_QUEUES.values(), *_OWN_QUEUES.values())))
 LOADS_AND_STORES = ("shared", "global", "local", "generic", "copy")
-_FIXED = {
-    Family.SM8X: (Unit.UNIFORM_CONSTANT,),
-    Family.SM90: (Unit.UNIFORM_CONSTANT, Unit.TO_UNIFORM, Unit.DOUBLE),
-    Family.SM12X: (Unit.TO_UNIFORM,),
-}
 
 
-def queue_of(form: Form) -> str:
+def queue_of(machine: Machine, form: Form) -> str:
     """Blank for an instruction of fixed latency."""
-    if form.unit in _FIXED[form.family]:
+    if form.unit in machine.fixed:
         return ""
     return _OWN_QUEUES.get(form.mnemonic) or _QUEUES.get(form.unit, "")
 
 
-def lane_of(form: Form, port: Port) -> Lane:
-    return Lane(_FILES[port.operand.kind], _path(form, port))
+def lane_of(machine: Machine, form: Form, port: Port) -> Lane:
+    return Lane(_FILES[port.operand.kind], _path(machine, form, port))
 
 
 def stall_class(form: Form) -> str:
@@ -120,7 +115,7 @@ def arrives_with_reads(form: Form, port: Port) -> bool:
     return form.has(Trait.PREDICATE_WITH_READS) and port.operand.kind is Kind.PREDICATE
 
 
-def _path(form: Form, port: Port) -> str:
+def _path(machine: Machine, form: Form, port: Port) -> str:
     operand = port.operand
     if operand.column == GUARD:
         return "guard"
@@ -138,8 +133,8 @@ def _path(form: Form, port: Port) -> str:
         return "wide.high" if port.word or form.count(operand) == 1 else "wide.low"
     if form.unit in _MMA_UNITS and operand.column in (C, D):
         return _mma_result(form) if operand.writes else "mma.sum"
-    if form.unit in _MMA_UNITS and form.family is not Family.SM12X and not _mma_result(form).endswith("long"):
-        return "mma.brief"  # a shape of one pass has read its factors at once
+    if form.unit in _MMA_UNITS and machine.has_brief_mma and not _mma_result(form).endswith("long"):
+        return "mma.brief"
     return _PATHS[form.unit]
 
 

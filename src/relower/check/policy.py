@@ -6,7 +6,8 @@ Mining may lower them to what ptxas keeps, but never below a floor.
 
 from relower.check.hazard_loops import READ_AFTER_WRITE, WRITE_AFTER_GUARDED_WRITE, WRITE_AFTER_READ
 from relower.check.lanes import MMA_RESULTS, Lane
-from relower.sass.targets import Family
+from relower.check.machines import Machine
+from relower.sass.syntax import Unit
 
 
 def _table(text: str) -> dict[tuple[str, str], int]:
@@ -77,11 +78,6 @@ _AS_READER = {
     "UR": {**_VECTOR, "slow": "memory", "lookup": "memory"},
     "UP": {**_VECTOR, "set": "uniform"},
 }
-_MMA_LATENCIES = {
-    Family.SM8X: (16, 24, 14, 16, 24),
-    Family.SM90: (16, 24, 14, 16, 24),
-    Family.SM12X: (29, 29, 27, 27, 27),
-}
 _VARIABLE = ("slow", "memory", "double", "uconstant")
 _ARITHMETIC = ("alu", "dual", "fma", "half")
 
@@ -92,23 +88,23 @@ SAFE_STALLS = {"BAR.SYNC": 6, "BAR.RED": 6, "BAR.ARV": 6, "MEMBAR": 6, "CCTL": 1
 AFTER_BARRIER = 6  # cycles to a shared load; on sm_120, any sooner one saw old data
 
 
-def safe(family: Family, kind: int, first: Lane, second: Lane) -> int:
+def safe(machine: Machine, kind: int, first: Lane, second: Lane) -> int:
     if first.path in MMA_RESULTS and kind != WRITE_AFTER_READ:
-        return _MMA_LATENCIES[family][MMA_RESULTS.index(first.path)]
+        return machine.mma_latencies[MMA_RESULTS.index(first.path)]
     if kind == READ_AFTER_WRITE:
-        return _read_after_write(first, second) + (family is Family.SM12X and _is_padded(first, second))
+        return _read_after_write(first, second) + (machine.is_padded and _is_padded(first, second))
     if kind == WRITE_AFTER_READ:
         return _write_after_read(first, second)
-    if second.path == "uconstant" and family is not Family.SM12X and first.path != "r2ur":
+    if second.path == "uconstant" and Unit.UNIFORM_CONSTANT in machine.fixed and first.path != "r2ur":
         return 7 if first.path == "uniform" else 3  # ULDC has a fixed latency there, so a guard changes nothing
-    if (family, kind, second) == (Family.SM8X, WRITE_AFTER_GUARDED_WRITE, Lane("P", "half")):
-        return 10  # the longest in NAK's sm_80 table for this pair
+    if (kind, second) == (WRITE_AFTER_GUARDED_WRITE, Lane("P", "half")):
+        return machine.guarded_half_predicate
     return _write_after_write(first, second, is_guarded=kind == WRITE_AFTER_GUARDED_WRITE)
 
 
-def floor(family: Family, kind: int, first: Lane, second: Lane) -> int:
+def floor(machine: Machine, kind: int, first: Lane, second: Lane) -> int:
     """From stalls lowered on RTX 50 cards until results went wrong: cubit's stallfloor, and basalt-sass."""
-    if family is not Family.SM12X:
+    if not machine.has_measured_floors:
         return 1
     if kind == WRITE_AFTER_READ:
         if first.path == "mma":
@@ -160,7 +156,7 @@ def _write_after_write(first: Lane, second: Lane, *, is_guarded: bool) -> int:
             return 11 if is_guarded else 7 if first.path == "uniform" else 4
         return 7 if first.path == "uniform" and second.path in ("umove", "voteu") else 1
     if first.file != "R":
-        return 13 if is_guarded and second.path in (*_VARIABLE, "half") else 1
+        return 13 if is_guarded and second.path in _VARIABLE else 1
     is_double = first.path in ("double", "half.mma")
     if second.path in _VARIABLE:
         return (10 if is_double else 6) if is_guarded else 1

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from relower.check import graph
+from relower.check.machines import MACHINES, Machine
 from relower.containers.cubin import Cubin, Function
 from relower.errors import Reason, Refused
 from relower.sass.access import Accesses, accesses
@@ -27,7 +28,6 @@ from relower.sass.columns import (
 )
 from relower.sass.forms import UNKNOWN, Form, flags, numbers
 from relower.sass.syntax import Trait
-from relower.sass.targets import MACHINES, Machine
 
 LITERALS = 2  # the constant bank that holds tables of code offsets
 
@@ -51,7 +51,7 @@ class Program:
             raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, f"code for sm_{cubin.sm} cannot be checked")
         machine, codes = MACHINES[cubin.sm], [function.code for function in cubin.functions]
         starts = np.cumsum([0, *map(len, codes)], dtype=np.int64) // INSTRUCTION_BYTES
-        return Program(cubin, machine, decode(b"".join(codes), machine.family), starts)
+        return Program(cubin, machine, decode(b"".join(codes), machine.isa), starts)
 
     @cached_property
     def forms(self) -> Indices:

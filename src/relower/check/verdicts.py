@@ -10,12 +10,12 @@ from relower.check.faults import AT, NONE, Fault, Records
 from relower.check.findings import Finding, finding
 from relower.check.hazards import find_hazards
 from relower.check.known_forms import find_unknown_forms
+from relower.check.machines import MACHINES
 from relower.check.program import Program
 from relower.containers.cubin import Cubin
 from relower.errors import Reason, Refused
 from relower.sass.columns import FORM, GUARD, GUARD_NEGATED, PT, Mask
 from relower.sass.forms import UNKNOWN, flags
-from relower.sass.targets import MACHINES, SOURCES, TARGETS
 
 _IS_TRAP = flags(lambda form: form.mnemonic == "BPT")
 
@@ -50,7 +50,8 @@ def _part(cubin: Cubin, batch: slice) -> Cubin:
 
 
 def _compare_wholes(source: Cubin, ported: Cubin) -> list[str]:
-    if MACHINES.get(source.sm) not in SOURCES or MACHINES.get(ported.sm) not in TARGETS:
+    old, new = MACHINES.get(source.sm), MACHINES.get(ported.sm)
+    if not old or old.lowered or not new or not new.lowered:
         detail = f"code for sm_{ported.sm} is never ported from code for sm_{source.sm}"
         raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, detail)
     problems = list(compare_modules(source, ported))

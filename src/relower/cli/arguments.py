@@ -4,15 +4,16 @@ from typing import Annotated
 
 import typer
 
+from relower.arch import TARGETS
 from relower.errors import BadInput
-from relower.sass.targets import TARGETS
 
 
 def _target_names() -> list[str]:
     return [target.name for target in TARGETS]
 
 
-_CARDS = "sm_120 (RTX 50), sm_121 (DGX Spark) or sm_90 (H100). Default: this machine's GPU."
+_CARDS = ", ".join(f"{each.name} ({each.card.name})" for each in TARGETS) + ". Default: this machine's GPU."
+TARGET_NAMES = ", ".join(_target_names())
 
 Target = Annotated[str | None, typer.Option("--to", metavar="ARCH", autocompletion=_target_names, help=_CARDS)]
 Targets = Annotated[

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from relower.cli.arguments import TARGET_NAMES
 from relower.cli.terminal import say, warn
 
 Lanes = Annotated[
@@ -16,7 +17,7 @@ KernelName = Annotated[str | None, typer.Option("--kernel", metavar="NAME", help
 
 def command(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="LLVM IR (.ll, .bc), or Connex-S words (.bin, .s).")],
-    to: Annotated[str, typer.Option("--to", metavar="connex|ARCH", help="Connex-S, or sm_120, sm_121 or sm_90.")],
+    to: Annotated[str, typer.Option("--to", metavar="connex|ARCH", help=f"Connex-S, or one of {TARGET_NAMES}.")],
     out: Annotated[
         Path,
         typer.Option(

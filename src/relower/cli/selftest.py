@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from relower.cli.arguments import TARGET_NAMES
 from relower.cli.exits import ExitCode, fail
 from relower.cli.terminal import say, warn
 from relower.errors import BadInput
@@ -12,7 +13,7 @@ from relower.errors import BadInput
 
 def command(
     emulate: Annotated[
-        str | None, typer.Option(metavar="ARCH", help="Run the cases on the CPU, as sm_120, sm_121 or sm_90.")
+        str | None, typer.Option(metavar="ARCH", help=f"Run the cases on the CPU, as one of {TARGET_NAMES}.")
     ] = None,
     report: Annotated[
         Path | None,

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
+from relower.arch import parse_target
 from relower.cli.terminal import say, warn
-from relower.jobs.cards import HAS_RUN_ON_HARDWARE
 from relower.jobs.names import command_line, counted, shortened
 from relower.jobs.porting.report import FileResult, KernelResult, Report
 from relower.jobs.survey.plan import FileStatus
@@ -111,7 +111,7 @@ def _how_to_undo(report: Report, changed: list[FileResult], python: str | None) 
 def _cautions(report: Report, targets: list[str]) -> None:
     if report.nvidia_libraries:
         say(f"NVIDIA's own libraries must support the card too: {', '.join(report.nvidia_libraries)}.")
-    if untried := [target for target in targets if not HAS_RUN_ON_HARDWARE[target]]:
+    if untried := [target for target in targets if not parse_target(target).card.has_run_on_hardware]:
         say(
             f"Code that relower writes for {' and '.join(untried)} has never been run on real hardware. "
             "Compare your results with those of a supported card.",

@@ -6,19 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from relower.arch import TARGETS, Target, parse_target
 from relower.errors import Unavailable
-from relower.sass.targets import TARGETS, Machine, parse_target
 
 Targets: TypeAlias = str | int | Iterable[str | int] | None
-
-# Whether code that relower wrote for the target has ever been run on such a card.
-HAS_RUN_ON_HARDWARE = {"sm_90": False, "sm_120": False, "sm_121": False}
-
-# The most shared memory that one block can ask for, in KiB. Source: the CUDA programming guide.
-SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 120: 99, 121: 99}
-
-# Cards that come in one package with their processor.
-PROCESSOR = {121: "aarch64"}
 
 # The newest PTX that each branch of the driver compiles. Source: the release history in NVIDIA's PTX manual.
 _NEWEST_PTX = {
@@ -37,7 +28,7 @@ class Driver:
         return next((ptx_version <= newest for known, newest in _NEWEST_PTX.items() if known >= branch), True)
 
 
-def choose_targets(to: Targets) -> tuple[Machine, ...]:
+def choose_targets(to: Targets) -> tuple[Target, ...]:
     """Those named, else this machine's. Their order does not change an output."""
     names = [to] if isinstance(to, str | int) else list(to or [])
     targets = {parse_target(str(name)) for name in names} or set(targets_among(cards_here()))
@@ -55,7 +46,7 @@ def driver_here() -> Driver | None:
     return Driver(found[0]) if found else None
 
 
-def targets_among(cards: list[int]) -> list[Machine]:
+def targets_among(cards: list[int]) -> list[Target]:
     targets = [target for sm in cards for target in TARGETS if target.sm == sm]
     choices = f"name the card with --to ({', '.join(target.name for target in TARGETS)})"
     if not cards:

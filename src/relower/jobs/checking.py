@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from relower import __version__
+from relower.arch import ARCHITECTURES, SOURCES, TARGETS
 from relower.check import Fault, Finding, Verdict, check_cubin
 from relower.containers.cubin import Cubin, read_cubin, written_by
 from relower.containers.fatbin import CUBIN, Image
@@ -18,7 +19,6 @@ from relower.errors import BadInput, Reason, Refused
 from relower.jobs.names import naming
 from relower.jobs.survey.gpu_files import GpuFile, in_wheel
 from relower.jobs.survey.inputs import expand
-from relower.sass.targets import MACHINES, SOURCES, TARGETS
 
 FORMAT = 1
 STATUSES = ("passed", "failed", "not-checkable", "trap")
@@ -72,10 +72,12 @@ def check_paths(ported: Path, original: Path | None, limits: Limits) -> CheckRep
     """If `ported` holds code that relower wrote, only that is checked."""
     with closing(Spool()) as spool:
         sources = _Sources(_images(original, spool, limits), original) if original else None
-        images = [each for each in _images(ported, spool, limits) if not sources or MACHINES[each.image.sm] in TARGETS]
-        ours = [each for each in images if MACHINES[each.image.sm] in TARGETS and each.is_ours()]
+        images = [
+            each for each in _images(ported, spool, limits) if not sources or ARCHITECTURES[each.image.sm] in TARGETS
+        ]
+        ours = [each for each in images if ARCHITECTURES[each.image.sm] in TARGETS and each.is_ours()]
         if not images:
-            wanted = ", ".join(machine.name for machine in (TARGETS if sources else MACHINES.values()))
+            wanted = ", ".join(machine.name for machine in (TARGETS if sources else ARCHITECTURES.values()))
             raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, f"{ported}: it has no code for any of {wanted}")
         report = CheckReport()
         for each in ours or images:
@@ -153,7 +155,7 @@ def _images(path: Path, spool: Spool, limits: Limits) -> list[_Found]:
         if file.binary and not file.product
         for fatbin in (*file.binary.fatbins, *file.binary.strays)
         for image in fatbin.images
-        if image.kind == CUBIN and image.is_readable and image.sm in MACHINES
+        if image.kind == CUBIN and image.is_readable and image.sm in ARCHITECTURES
     ]
 
 

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from relower.arch import SOURCES, Target
 from relower.containers.cubin import read_cubin
 from relower.containers.fatbin import Image
 from relower.containers.limits import Limits
@@ -17,7 +18,6 @@ from relower.jobs.survey.inputs import expand
 from relower.jobs.survey.plan import plan
 from relower.jobs.survey.support import supports_of
 from relower.retarget import Explanation, explain
-from relower.sass.targets import SOURCES, Machine
 
 _MOST_SUGGESTED = 5
 
@@ -30,7 +30,7 @@ class FoundKernel:
 
 
 def explain_kernel(
-    path: Path, part: str, target: Machine, safe: bool, limits: Mapping[str, int]
+    path: Path, part: str, target: Target, safe: bool, limits: Mapping[str, int]
 ) -> tuple[FoundKernel, Explanation]:
     with naming(str(path)), closing(Spool()) as spool:
         kernels: dict[str, FoundKernel] = {}  # a template's copies in several cubins count as one
@@ -51,7 +51,7 @@ def _files(path: Path, spool: Spool, limits: Limits) -> Iterator[GpuFile]:
         yield from (file for file in files if file and not file.product)
 
 
-def _source_images(file: GpuFile, target: Machine) -> Iterator[Image]:
+def _source_images(file: GpuFile, target: Target) -> Iterator[Image]:
     """Those that a port would take first, even of a file that it would leave alone."""
     cards = [choice.card for choice in plan(file, target, force=True).choices] + [source.sm for source in SOURCES]
     for support in supports_of(file, file.binary.fatbins if file.binary else [], target.sm, None):

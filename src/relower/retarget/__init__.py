@@ -5,4 +5,6 @@ from relower.retarget.explanation import Step as Step
 from relower.retarget.explanation import explain as explain
 from relower.retarget.outcome import Outcome as Outcome
 from relower.retarget.outcome import Ported as Ported
+from relower.retarget.pipeline import Draft as Draft
+from relower.retarget.pipeline import drafts as drafts
 from relower.retarget.pipeline import retarget as retarget

@@ -8,8 +8,9 @@ import numpy as np
 
 from relower.containers.cubin import Function
 from relower.errors import Reason
-from relower.retarget.calls import CALLS_OUT, CallGraph, find_calls
+from relower.retarget.calls import CALLS_OUT
 from relower.retarget.program import Program
+from relower.retarget.refusals import Refusals
 from relower.sass.columns import BANK, FIRST_UNIFORM, INSTRUCTION_BYTES, OFFSET, RZ, A, B, C, Indices, Ints, Mask
 from relower.sass.forms import flags, numbers
 from relower.sass.schedule import flow
@@ -49,15 +50,12 @@ class Addresses:
     """Targets are source instructions."""
 
     program: Program
+    refusals: Refusals
     relative: flow.Edges  # instructions whose OFFSET counts to a target
     branches: flow.Edges  # plain branches, which are what makes loops
     jumps: flow.Edges  # everywhere that control may go
     immediates: flow.Edges = _NO_EDGES  # moves of a target's offset into a register
     entries: dict[int, dict[int, int]] = field(default_factory=dict)  # by function and byte of its literals
-
-    @cached_property
-    def calls(self) -> CallGraph:
-        return find_calls(self.program)
 
     @cached_property
     def tracer(self) -> Tracer:
@@ -66,18 +64,18 @@ class Addresses:
         return Tracer(program.rows, program.accesses, flow.build(program.rows, program.bounds, self.jumps))
 
 
-def find_addresses(program: Program) -> Addresses:
+def find_addresses(program: Program, refusals: Refusals) -> Addresses:
     branches = program.having(_RELATIVE)
     offsets = program.offsets(branches) + INSTRUCTION_BYTES + program.rows[branches, OFFSET]
     is_based_elsewhere = _IS_COMPUTED()[program.forms[branches]] & (offsets != 0)
-    program.refuse(branches[is_based_elsewhere], Reason.BRANCH_TARGET, "its base is not the start of the function")
-    targets = _instructions_at(program, branches, offsets)
+    refusals.add(branches[is_based_elsewhere], Reason.BRANCH_TARGET, "its base is not the start of the function")
+    targets = _instructions_at(program, refusals, branches, offsets)
     is_taken = _GOES_THERE()[program.forms[branches]]
     reads_pc = program.having(_READS_PC)
     relative = flow.Edges(branches, targets).plus(reads_pc, reads_pc)
     is_plain = is_taken & ~_IS_CALL()[program.forms[branches]]
     plain, taken = (flow.Edges(branches[each], targets[each]) for each in (is_plain, is_taken))
-    found = Addresses(program, relative, plain, taken)
+    found = Addresses(program, refusals, relative, plain, taken)
 
     switches, pointer_calls = program.having(_SWITCHES), program.having(_CALLS_BY_POINTER)
     _add_listed_targets(found, switches, pointer_calls)
@@ -90,11 +88,11 @@ def find_addresses(program: Program) -> Addresses:
     return found
 
 
-def _instructions_at(program: Program, users: Indices, offsets: Indices) -> Indices:
+def _instructions_at(program: Program, refusals: Refusals, users: Indices, offsets: Indices) -> Indices:
     functions = program.function_of[users]
     targets = program.bounds[functions] + offsets // INSTRUCTION_BYTES
     is_astray = (offsets < 0) | (offsets % INSTRUCTION_BYTES != 0) | (targets >= program.bounds[functions + 1])
-    program.refuse(users[is_astray], Reason.BRANCH_TARGET, "its target is no instruction of this function")
+    refusals.add(users[is_astray], Reason.BRANCH_TARGET, "its target is no instruction of this function")
     return np.where(is_astray, program.bounds[functions], targets)
 
 
@@ -106,7 +104,7 @@ def _add_listed_targets(found: Addresses, switches: Indices, pointer_calls: Indi
         listed += [(at, offset) for offset in _call_table(program.functions[program.function_of[at]]).values()]
     if listed:
         sources, offsets = np.array(listed).T
-        found.jumps = found.jumps.plus(sources, _instructions_at(program, sources, offsets))
+        found.jumps = found.jumps.plus(sources, _instructions_at(program, found.refusals, sources, offsets))
 
 
 def _call_table(function: Function) -> dict[int, int]:
@@ -134,7 +132,9 @@ def _find_table_reads(found: Addresses, users: Indices, size: int) -> Origins:
     is_read = (
         (makers != ENTRY) & (_LOADED_BYTES()[program.forms[makers]] == size) & (program.rows[makers, BANK] == LITERALS)
     )
-    program.refuse(users[questions[~is_read]], Reason.JUMP_TABLE, "its target does not come from a table of literals")
+    found.refusals.add(
+        users[questions[~is_read]], Reason.JUMP_TABLE, "its target does not come from a table of literals"
+    )
     return Origins(questions[is_read], makers[is_read])
 
 
@@ -155,7 +155,7 @@ def _find_jump_tables(found: Addresses, switches: Indices) -> Indices:
                 zip(places, struct.unpack(f"<{len(listed)}I", table), strict=True)
             )
         else:
-            program.refuse(
+            found.refusals.add(
                 np.array([switch]), Reason.JUMP_TABLE, "its table does not hold the targets that the cubin lists"
             )
     return reads
@@ -176,7 +176,7 @@ def _find_call_tables(found: Addresses, calls: Indices, table_reads: Indices) ->
         read_directly = program.rows[reads[program.function_of[reads] == number], OFFSET] & 0xFFF8
         if is_murky[number] or not entries or entries.keys() & read_directly.tolist():
             why = "its table of functions cannot be told from other literals"
-            program.refuse(calls[program.function_of[calls] == number], Reason.JUMP_TABLE, why)
+            found.refusals.add(calls[program.function_of[calls] == number], Reason.JUMP_TABLE, why)
         found.entries.setdefault(number, {}).update(entries)
 
 
@@ -193,10 +193,10 @@ def _find_returns(found: Addresses) -> None:
     questions, makers = _address_origins(found, returns)
     users, offsets = returns[questions], _moved_offsets(program, makers)
     why = "its address does not come from an immediate that points just past a call"
-    program.refuse(users[offsets <= 0], Reason.RETURN_ADDRESS, why)
+    found.refusals.add(users[offsets <= 0], Reason.RETURN_ADDRESS, why)
     users, makers, offsets = users[offsets > 0], makers[offsets > 0], offsets[offsets > 0]
-    targets = _instructions_at(program, users, offsets)
-    program.refuse(users[~_IS_CALL()[program.forms[targets - 1]]], Reason.RETURN_ADDRESS, why)
+    targets = _instructions_at(program, found.refusals, users, offsets)
+    found.refusals.add(users[~_IS_CALL()[program.forms[targets - 1]]], Reason.RETURN_ADDRESS, why)
     found.jumps = found.jumps.plus(users, targets)
     found.immediates = found.immediates.plus(makers, targets)
 
@@ -219,14 +219,16 @@ def _find_absolute_returns(found: Addresses, reads_pc: Indices) -> None:
         is_proved = (sums != ENTRY) & _IS_DIFFERENCE_PLUS()[program.forms[sums]] & _is_pc(program, pc)
         is_proved &= _moved_offsets(program, pc_offset) == program.offsets(pc)
         is_proved &= _moved_offsets(program, return_offset) == program.offsets(calls) + INSTRUCTION_BYTES
-        program.refuse(calls[~is_proved], Reason.EXTERNAL_CALL, "its return address is made in a way that is not known")
+        found.refusals.add(
+            calls[~is_proved], Reason.EXTERNAL_CALL, "its return address is made in a way that is not known"
+        )
         calls, explained = calls[is_proved], pc[is_proved]
-        following = _instructions_at(program, calls, program.offsets(calls) + INSTRUCTION_BYTES)
+        following = _instructions_at(program, found.refusals, calls, program.offsets(calls) + INSTRUCTION_BYTES)
         found.immediates = found.immediates.plus(pc_offset[is_proved], explained).plus(
             return_offset[is_proved], following
         )
     if len(reads_pc):
-        program.refuse(np.setdiff1d(reads_pc, explained), Reason.RETURN_ADDRESS, "it is not part of a known call")
+        found.refusals.add(np.setdiff1d(reads_pc, explained), Reason.RETURN_ADDRESS, "it is not part of a known call")
 
 
 def _is_pc(program: Program, makers: Indices) -> Mask:

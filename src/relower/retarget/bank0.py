@@ -1,4 +1,4 @@
-"""Where the targets keep what sm_8x keeps in constant bank 0. Found by compiling a read of each item for each."""
+"""Where a target keeps what the source has in constant bank 0."""
 
 from enum import IntEnum
 from functools import cache
@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relower.containers.cubin import parameter_base
+from relower.arch import Route
 from relower.retarget import bank0_loops
 from relower.retarget.bank0_loops import WORD, place_words
 from relower.retarget.sites import Sites
-from relower.sass import bank0
 from relower.sass.columns import Ints
-from relower.sass.targets import Family
 
 
 class Source(IntEnum):
@@ -27,43 +25,39 @@ class Source(IntEnum):
     BANK_HIGH = 6
 
 
-_PLAIN, _CLUSTER = Source.PLAIN, Source.PER_CLUSTER
-# The reserved shared memory at 0x114 and 0x120 is left out: sm_8x code looks for it at the top, and the targets have
-# it at the bottom.
-_ITEMS = (
-    # sm_8x, the source of each word, sm_90, sm_12x
-    (0x000, (_PLAIN,) * 3, *bank0.BLOCK_SIZE),
-    (0x00C, (_PLAIN,) * 3, *bank0.GRID_SIZE),
-    (0x018, (Source.WINDOW_LOW, Source.WINDOW_HIGH), 0, 0),
-    (0x020, (_PLAIN,) * 2, *bank0.LOCAL_WINDOW),
-    (0x028, (_PLAIN,), *bank0.STACK_POINTER),
-    (0x02C, (_CLUSTER,), 0x02C, 0x2AC),  # dynamic shared size
-    (0x030, (_PLAIN,) * 2, 0x030, 0x140),  # grid id
-    (0x040, (Source.BANK_LOW, Source.BANK_HIGH), 0x198, 0x348),
-    (0x050, (_PLAIN,) * 2, *bank0.DATA_WINDOW),
-    (0x088, (_CLUSTER,) * 16, 0x040, 0x250),  # envreg0 to envreg15
-    (0x0C8, (_PLAIN,) * 16, 0x080, 0x0D0),  # envreg16 to envreg31
-    (0x10C, (_PLAIN,), 0x10C, 0x2D0),  # number of SMs
-    (0x118, (_PLAIN,) * 2, *bank0.DESCRIPTOR),
-)
-_FIRST_PARAMETER = 0x160
-
-
 class Located(NamedTuple):
     sources: Ints
     offsets: Ints
 
 
 @cache
-def _items(family: Family) -> Ints:
-    table = np.zeros((_FIRST_PARAMETER // WORD, 2), np.int32)
-    for start, sources, on_sm90, on_sm12x in _ITEMS:
+def _items(route: Route) -> Ints:
+    """By word of the source's bank: its source and its offset on the target.
+
+    The reserved shared memory at 0x114 and 0x120 is left out: sm_8x code looks for it at the top, and the targets have
+    it at the bottom.
+    """
+    old, new = route.source.bank0, route.target.bank0
+    plain, stepped = (Source.PLAIN,), (Source.PER_CLUSTER if new.cluster_stride else Source.PLAIN,)
+    table = np.zeros((old.parameters // WORD, 2), np.int32)
+    for start, place, sources in (
+        (old.block_size, new.block_size, plain * 3),
+        (old.grid_size, new.grid_size, plain * 3),
+        (old.shared_window, 0, (Source.WINDOW_LOW, Source.WINDOW_HIGH)),
+        (old.local_window, new.local_window, plain * 2),
+        (old.stack_pointer, new.stack_pointer, plain),
+        (old.dynamic_shared_size, new.dynamic_shared_size, stepped),
+        (old.grid_id, new.grid_id, plain * 2),
+        (old.own_window, new.own_window, (Source.BANK_LOW, Source.BANK_HIGH)),
+        (old.data_window, new.data_window, plain * 2),
+        (old.first_environment, new.first_environment, stepped * 16),
+        (old.last_environment, new.last_environment, plain * 16),
+        (old.multiprocessors, new.multiprocessors, plain),
+        (old.descriptor, new.descriptor, plain * 2),
+    ):
         for word, source in enumerate(sources):
-            is_plain = source is _CLUSTER and family is Family.SM90
-            table[start // WORD + word] = (
-                _PLAIN if is_plain else source,
-                word * WORD + (on_sm90 if family is Family.SM90 else on_sm12x),
-            )
+            if start is not None:
+                table[start // WORD + word] = source, place + word * WORD
     return table
 
 
@@ -73,12 +67,12 @@ def parameter_bases(sites: Sites) -> Ints:
 
 
 def parameter_shifts(sites: Sites) -> Ints:
-    return parameter_base(sites.target.sm) - parameter_bases(sites)
+    return sites.target.bank0.parameters - parameter_bases(sites)
 
 
 def locate(sites: Sites, banks: Ints, offsets: Ints) -> Ints:
     """By word of a pair: the sources and the offsets, which count up to 64 KiB though instructions hold them signed."""
     places, target = np.empty((2, 2, len(sites)), np.int32), sites.target
     banks, offsets = np.ascontiguousarray(banks, np.int32), np.ascontiguousarray(offsets, np.int32)
-    place_words(_items(target.family), parameter_bases(sites), parameter_base(target.sm), banks, offsets, places)
+    place_words(_items(sites.lowering.route), parameter_bases(sites), target.bank0.parameters, banks, offsets, places)
     return places

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from relower.arch import ARCHITECTURES, Target
 from relower.containers.cubin import read_cubin, require_portable
 from relower.errors import BadInput, Refused
-from relower.retarget.pipeline import port_functions
+from relower.retarget.analysis import Analysis
+from relower.retarget.pipeline import lower_functions
 from relower.sass.columns import INSTRUCTION_BYTES
-from relower.sass.targets import MACHINES, Machine
 from relower.sass.text import listing
 
 
@@ -26,14 +27,14 @@ class Explanation:
     refusal: Refused | None
 
 
-def explain(blob: bytes, kernel_name: str, target: Machine, *, safe: bool = False) -> Explanation:
+def explain(blob: bytes, kernel_name: str, target: Target, *, safe: bool = False) -> Explanation:
     source = read_cubin(blob)
     require_portable(source)
     functions = [function for function in source.functions if function.name == kernel_name]
     if not functions:
         raise BadInput(f"no kernel is named {kernel_name}")
-    lowering, code, _ = port_functions(functions[:1], target, safe=safe, source=MACHINES[source.sm])
-    refusal = lowering.program.refusals.get(0)
+    lowering, code, _ = lower_functions(Analysis(functions[:1], ARCHITECTURES[source.sm]), target, safe=safe)
+    refusal = lowering.refusals.get(0)
 
     rules: list[dict[str, None]] = [{} for _ in lowering.program.rows]
     for name, sites in lowering.applied:

@@ -4,14 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
+from relower.arch import Target
 from relower.errors import Reason
 from relower.retarget.bank0 import Located, Source, locate, parameter_bases
 from relower.retarget.bank0_loops import BANK_BYTES, WORD
 from relower.retarget.sites import Sites
-from relower.sass.columns import BANK, OFFSET, PP, PU, A, B, D, Ints, Mask
-from relower.sass.targets import Machine
-
-_CLUSTER_STRIDE = -0xA0  # as ptxas computes it
+from relower.sass.columns import D, Ints, Mask
 
 
 class Constants:
@@ -54,13 +52,14 @@ def as_encoded(offsets: Ints) -> Ints:
     return (offsets + BANK_BYTES // 2) % BANK_BYTES - BANK_BYTES // 2
 
 
-def has_late_uniform_load(target: Machine) -> bool:
-    return target.uniform_load == "LDCU"
+def has_late_uniform_load(target: Target) -> bool:
+    return target.isa.uniform_load == "LDCU"
 
 
 def load(constants: Constants, into: Ints, *, uniform: bool = False, guarded: bool = True) -> None:
     """Insert the loads before the sites. A uniform register can only be given a plain word or the shared window."""
     sites, is_whole = constants.sites, constants.is_one_load
+    guard = "" if guarded else "@UPT " if uniform else "@PT "
     is_pair = is_whole & (constants.widths == 2)
     words = [(~is_pair, constants.low, 0), (~is_whole & (constants.widths == 2), constants.high, 1)]
     _load_plain(
@@ -70,57 +69,69 @@ def load(constants: Constants, into: Ints, *, uniform: bool = False, guarded: bo
         constants.low.offsets[is_pair],
         into[is_pair],
         uniform,
-        guarded,
+        guard,
     )
     for is_wanted, located, word in words:
         for source in sorted(set(located.sources[is_wanted].tolist())):
             chosen = is_wanted & (located.sources == source)
             each, offsets, registers = sites.where(chosen), located.offsets[chosen], into[chosen] + word
             if source == Source.PLAIN:
-                _load_plain(each, "", constants.banks[chosen], offsets, registers, uniform, guarded)
+                _load_plain(each, "", constants.banks[chosen], offsets, registers, uniform, guard)
             elif source == Source.WINDOW_LOW:
-                text = "UMOV UR0, 0x0" if uniform else "MOV R0, 0x0"
-                each.insert_before(text, {D: registers, B: sites.target.shared_base}, guarded=guarded)
+                line = "UMOV U%into, #base" if uniform else "MOV %into, #base"
+                each.before(guard + line, into=registers, base=sites.target.limits.shared_base)
             elif source == Source.WINDOW_HIGH:
-                text = "S2UR UR0, SR_SWINHI" if uniform else "S2R R0, SR_SWINHI"
-                each.insert_before(text, {D: registers}, guarded=guarded)
+                each.before(guard + ("S2UR U%into, SR_SWINHI" if uniform else "S2R %into, SR_SWINHI"), into=registers)
             elif source == Source.PER_CLUSTER:
                 _load_per_cluster(each, offsets, registers)
             elif source != Source.UNKNOWN:
                 _load_bank_address(each, offsets, registers, is_high=source == Source.BANK_HIGH)
 
 
-def _load_plain(sites: Sites, size: str, banks: Ints, offsets: Ints, into: Ints, uniform: bool, guarded: bool) -> None:
+def _load_plain(sites: Sites, size: str, banks: Ints, offsets: Ints, into: Ints, uniform: bool, guard: str) -> None:
     if uniform and has_late_uniform_load(sites.target):
-        text = f"LDCU{size} UR0, c[0x0][URZ]"
+        line = f"LDCU{size} U%into, c[#bank][URZ+#offset]"
     else:
-        text, offsets = f"ULDC{size} UR0, c[0x0][0x0]" if uniform else f"LDC{size} R0, c[0x0][RZ]", as_encoded(offsets)
-    sites.insert_before(text, {D: into, BANK: banks, OFFSET: offsets}, guarded=guarded)
+        line = f"ULDC{size} U%into, c[#bank][#offset]" if uniform else f"LDC{size} %into, c[#bank][RZ+#offset]"
+        offsets = as_encoded(offsets)
+    sites.before(guard + line, into=into, bank=banks, offset=offsets)
 
 
 def _load_per_cluster(sites: Sites, offsets: Ints, into: Ints) -> None:
     # What SR_CgaSize reads in a launch without clusters is not known, so this is ptxas's sequence as it stands.
-    sites.insert_before("CS2R.32 R0, SR_CgaSize", {D: into})
-    sites.insert_before("IMAD R0, R0, 0x0, RZ", {D: into, A: into, B: _CLUSTER_STRIDE})
-    sites.insert_before("LDC R0, c[0x0][R0]", {D: into, A: into, OFFSET: offsets})
+    lines = """
+        CS2R.32 %into, SR_CgaSize
+        IMAD %into, %into, #stride, RZ
+        LDC %into, c[0x0][%into+#offset]
+    """
+    sites.before(lines, into=into, stride=sites.target.bank0.cluster_stride, offset=offsets)
 
 
 def _load_bank_address(sites: Sites, offsets: Ints, into: Ints, *, is_high: bool) -> None:
     """The source adds its parameter base to this address, so take that base off the address of the parameters."""
-    sites.insert_before("LDC R0, c[0x0][RZ]", {D: into, OFFSET: offsets - WORD * is_high})
     if not is_high:
-        sites.insert_before("IADD3 R0, PT, PT, R0, 0x0, RZ", {D: into, A: into, B: -parameter_bases(sites)})
+        lines = """
+            LDC %into, c[0x0][RZ+#low]
+            IADD3 %into, PT, PT, %into, #base, RZ
+        """
+        sites.before(lines, into=into, low=offsets, base=-parameter_bases(sites))
         return
+    lines = """
+        LDC %into, c[0x0][RZ+#low]
+        IADD3 RZ, ?carry, PT, %into, #base, RZ
+        LDC %into, c[0x0][RZ+#high]
+        IADD3.X %into, PT, PT, %into, -0x1, RZ, ?carry, !PT
+    """
     carries = sites.scratch_predicate()
-    sites.insert_before("IADD3 RZ, P0, PT, R0, 0x0, RZ", {PU: carries, A: into, B: -parameter_bases(sites)})
-    sites.insert_before("LDC R0, c[0x0][RZ]", {D: into, OFFSET: offsets})
-    sites.insert_before("IADD3.X R0, PT, PT, R0, -0x1, RZ, P0, !PT", {D: into, A: into, PP: carries})
+    sites.before(lines, into=into, low=offsets - WORD, high=offsets, base=-parameter_bases(sites), carry=carries)
 
 
 def load_uniform_bank_address(constants: Constants, carries: Ints) -> None:
     """The same into the sites' own uniform pairs. The carry depends on no thread, so it holds one value throughout."""
     sites, into = constants.sites, constants.sites[D]
-    _load_plain(sites, ".64", constants.banks, constants.low.offsets, into, uniform=True, guarded=True)
-    low = {D: into, PU: carries, A: into, B: -parameter_bases(sites)}
-    sites.insert_before("UIADD3 UR0, UP0, UPT, UR0, 0x0, URZ", low)
-    sites.insert_before("UIADD3.X UR0, UPT, UPT, UR0, -0x1, URZ, UP0, !UPT", {D: into + 1, A: into + 1, PP: carries})
+    _load_plain(sites, ".64", constants.banks, constants.low.offsets, into, uniform=True, guard="")
+    lines = """
+        UIADD3 U%low, U?carry, UPT, U%low, #base, URZ
+        UIADD3.X U%high, UPT, UPT, U%high, -0x1, URZ, U?carry, !UPT
+    """
+    sites.before(lines, low=into, high=into + 1, carry=carries, base=-parameter_bases(sites))

@@ -7,13 +7,12 @@ import numpy as np
 from relower.retarget.rules import RULES
 from relower.retarget.sites import AFTER, SIDES, Lowering, Sites
 from relower.retarget.translation import translation
-from relower.sass.columns import COLUMNS, FORM, B, Indices, Rows
+from relower.sass.columns import COLUMNS, FORM, Indices, Rows
 from relower.sass.forms import flags
 from relower.sass.selection_loops import select
 from relower.sass.splicing import splice
-from relower.sass.targets import Family
 
-_IS_SOURCE_FORM = flags(lambda form: form.family is Family.SM8X)
+_IS_SOURCE_FORM = flags(lambda form: form.isa.is_ported_from)
 
 
 class Code(NamedTuple):
@@ -42,8 +41,8 @@ def _grow_frames(lowering: Lowering) -> None:
     growth = lowering.frames.growth()
     if len(growing := np.flatnonzero(growth)):
         lowering.rule = "room for spills"
-        starts = Sites(lowering, lowering.frames.starts(growing))
-        starts.insert_after("IADD3 R1, PT, PT, R1, 0x0, RZ", {B: -growth[growing]})
+        starts = Sites(lowering, lowering.analysis.prologues.loads[growing])
+        starts.after("IADD3 R1, PT, PT, R1, #room, RZ", room=-growth[growing])
 
 
 def _with_insertions(lowering: Lowering) -> Code:

@@ -1,31 +1,28 @@
 """The way of a kernel: decode, analyse, lower, scoreboards, stalls, relocate, encode."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
+from relower.arch import ARCHITECTURES, Target
 from relower.containers.cubin import Body, Cubin, Function, Trap, Use, read_cubin, require_portable, write_cubin
 from relower.errors import Reason, Refused
-from relower.retarget.addresses import find_addresses
-from relower.retarget.frames import Frames
+from relower.retarget.analysis import Analysis
 from relower.retarget.lowering import Code, lower
 from relower.retarget.outcome import Outcome, Ported
-from relower.retarget.program import Program
 from relower.retarget.relocation import relocate, relocated_literals
 from relower.retarget.rules.textures import uses_object
-from relower.retarget.scratch import Scratch
 from relower.retarget.sites import Lowering
-from relower.retarget.window import find_window
 from relower.sass.access import accesses
 from relower.sass.codec import encode, padded
 from relower.sass.columns import INSTRUCTION_BYTES, ORIGIN, Indices, Words
 from relower.sass.forms import flags
-from relower.sass.schedule import flow
 from relower.sass.schedule.scoreboards import assign_scoreboards
 from relower.sass.schedule.stalls import assign_stalls
 from relower.sass.syntax import Trait
-from relower.sass.targets import MACHINES, SM86, Machine
 from relower.sass.text import assemble
 
 _STUB_LENGTH = 3  # the stack pointer's load, EXIT, and the branch to itself that ends every function
@@ -37,56 +34,79 @@ _USES = {
 }
 
 
-def port_functions(
-    functions: Sequence[Function], target: Machine, *, safe: bool, source: Machine = SM86
-) -> tuple[Lowering, Code, Words]:
-    program = Program(functions)
-    addresses = find_addresses(program)
-    graph = flow.build(program.rows, program.bounds, addresses.jumps)
-    frames = Frames(program, graph)
-    window = find_window(addresses, frames)
-    lowering = Lowering(program, addresses, Scratch(program, graph), frames, window, source, target, safe)
-    code = _schedule(lower(lowering), lowering, graph)
-    relocate(code, addresses)
+class Lowered(NamedTuple):
+    lowering: Lowering
+    code: Code
+    words: Words
+
+
+def lower_functions(analysis: Analysis, target: Target, *, safe: bool) -> Lowered:
+    lowering = Lowering(analysis, target, safe=safe)
+    code = _schedule(lower(lowering), lowering)
+    relocate(code, analysis.addresses)
     words, misfits = encode(code.rows)
     astray = code.rows[misfits, ORIGIN].astype(np.int64)
-    program.refuse(astray, Reason.GONE_ON_TARGET, "an operand does not fit the target's form")
-    return lowering, code, words
+    lowering.refusals.add(astray, Reason.GONE_ON_TARGET, "an operand does not fit the target's form")
+    return Lowered(lowering, code, words)
 
 
-def _schedule(code: Code, lowering: Lowering, graph: flow.Flow) -> Code:
-    program, used = lowering.program, accesses(code.rows)
-    graph = graph._replace(starts=code.landings[graph.starts])
-    is_starved = assign_scoreboards(code.rows, used, code.landings[program.bounds], graph, safe=lowering.safe)
-    program.refuse(program.bounds[:-1][is_starved], Reason.NO_FREE_SCOREBOARD, "DEPBARs count on all six scoreboards")
-    return code.moved(*assign_stalls(code.rows, used, lowering.target.family, safe=lowering.safe))
+def _schedule(code: Code, lowering: Lowering) -> Code:
+    bounds, used, target, safe = lowering.program.bounds, accesses(code.rows), lowering.target, lowering.safe
+    graph = lowering.analysis.graph._replace(starts=code.landings[lowering.analysis.graph.starts])
+    is_starved = assign_scoreboards(code.rows, used, code.landings[bounds], graph, target.timing, safe=safe)
+    lowering.refusals.add(bounds[:-1][is_starved], Reason.NO_FREE_SCOREBOARD, "DEPBARs count on all six scoreboards")
+    return code.moved(*assign_stalls(code.rows, used, target, safe=safe))
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A cubin's functions for one target, before they are written. Both lists run parallel to them."""
+
+    source: Cubin
+    target: Target
+    results: list[Body | Refused]
+    stubs: list[bool]
+
+    def write(self, refusing: Mapping[str, Refused] | None = None, *, capsule_flag: bool = True) -> Ported:
+        """A refused function traps in the result, and so does each one named in `refusing`."""
+        functions = self.source.functions
+        results = [
+            (refusing or {}).get(each.name, result) for each, result in zip(functions, self.results, strict=True)
+        ]
+        _refuse_callers(functions, results)
+        bodies = [result if isinstance(result, Body) else _trap(self.target) for result in results]
+        outcomes = tuple(map(_outcome, functions, self.stubs, results, bodies))
+        return Ported(write_cubin(self.source, self.target.sm, bodies, capsule_flag=capsule_flag), outcomes)
+
+
+def drafts(source: Cubin, targets: Sequence[Target], *, safe: bool) -> list[Draft]:
+    """One analysis serves all targets, and those that get the same words share one lowering."""
+    require_portable(source)
+    stubs: list[bool] = []
+    made = [Draft(source, target, [], stubs) for target in targets]
+    for batch in source.batches():
+        analysis = Analysis(source.functions[batch], ARCHITECTURES[source.sm])
+        stubs += (np.diff(analysis.program.bounds) <= _STUB_LENGTH).tolist()
+        shared: dict[object, list[Body | Refused]] = {}
+        for draft in made:
+            key = draft.target.isa, draft.target.bank0, draft.target.limits, draft.target.timing
+            results = shared.get(key) or list(_bodies(*lower_functions(analysis, draft.target, safe=safe)))
+            if all(isinstance(each, Body) for each in results):  # a refusal may name its target
+                shared[key] = results
+            draft.results.extend(results)
+    return made
 
 
 def retarget(
     cubin: bytes | Cubin,
-    target: Machine,
+    target: Target,
     *,
     safe: bool = False,
     refusing: Mapping[str, Refused] | None = None,
     capsule_flag: bool = True,
 ) -> Ported:
-    """Port a cubin. A refused function traps in the result, and so does each one named in `refusing`."""
-    source = cubin if isinstance(cubin, Cubin) else read_cubin(cubin)
-    require_portable(source)
-    results: list[Body | Refused] = []
-    stubs: list[bool] = []
-    for batch in source.batches():
-        lowering, code, words = port_functions(source.functions[batch], target, safe=safe, source=MACHINES[source.sm])
-        results += _bodies(lowering, code, words)
-        stubs += (np.diff(lowering.program.bounds) <= _STUB_LENGTH).tolist()
-
-    results = [
-        (refusing or {}).get(function.name, result) for function, result in zip(source.functions, results, strict=True)
-    ]
-    _refuse_callers(source.functions, results)
-    bodies = [result if isinstance(result, Body) else _trap(target) for result in results]
-    outcomes = tuple(map(_outcome, source.functions, stubs, results, bodies))
-    return Ported(write_cubin(source, target.sm, bodies, capsule_flag=capsule_flag), outcomes)
+    (draft,) = drafts(cubin if isinstance(cubin, Cubin) else read_cubin(cubin), [target], safe=safe)
+    return draft.write(refusing, capsule_flag=capsule_flag)
 
 
 def _bodies(lowering: Lowering, code: Code, words: Words) -> Iterator[Body | Refused]:
@@ -94,8 +114,8 @@ def _bodies(lowering: Lowering, code: Code, words: Words) -> Iterator[Body | Ref
     uses = {use: program.any_in_function(program.having(forms)) for use, forms in _USES.items()}
     growth = lowering.frames.growth().tolist()
     for number, function in enumerate(program.functions):
-        if number in program.refusals:
-            yield program.refusals[number]
+        if number in lowering.refusals:
+            yield lowering.refusals[number]
             continue
         first, end = bounds[number : number + 2]
         start, stop = code.landings[first], code.landings[end]
@@ -104,7 +124,7 @@ def _bodies(lowering: Lowering, code: Code, words: Words) -> Iterator[Body | Ref
         landings = _as_offsets(code.landings[first:end] - start, stop - start, count + 1)
         landings[-1] = len(body)
         counterparts = _as_offsets(code.counterparts[first:end] - start, stop - start, count)
-        literals = relocated_literals(code, lowering.addresses, number)
+        literals = relocated_literals(code, lowering.analysis.addresses, number)
         used = Use(sum(use.value for use, by_function in uses.items() if by_function[number]))
         yield Body(body, int(lowering.scratch.counts[number]), landings, counterparts, literals, used, growth[number])
 
@@ -130,9 +150,9 @@ def _refuse_callers(functions: Sequence[Function], results: list[Body | Refused]
 
 
 @cache
-def _trap(target: Machine) -> Trap:
+def _trap(target: Target) -> Trap:
     lines = ["[------ -- -- 5] BPT.TRAP 0x1", "[------ -- -- 5] BRA 0x0"]
-    return Trap(padded(encode(assemble(lines, target.family))[0].tobytes()))
+    return Trap(padded(encode(assemble(lines, target.isa))[0].tobytes()))
 
 
 def _outcome(function: Function, is_stub: bool, result: Body | Refused, body: Body | Trap) -> Outcome:

@@ -1,18 +1,15 @@
 """Registers that a rule may overwrite."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from relower.containers.cubin import Function
-from relower.retarget.program import Program
+from relower.retarget.analysis import Analysis
 from relower.sass.columns import FIRST_PREDICATE, PT, REGISTERS, RZ, STACK_POINTER, D, Indices, Ints, Mask
 from relower.sass.forms import Form, numbers
-from relower.sass.schedule.flow import Flow
-from relower.sass.schedule.liveness import Liveness
+from relower.sass.occupancy import MOST_REGISTERS, RESERVED_REGISTERS, largest_block
 from relower.sass.syntax import Kind
-from relower.sass.targets import MOST_REGISTERS, RESERVED_REGISTERS, largest_block
 
 NONE_FREE = -1
 _GENERAL = np.arange(RZ + 1)
@@ -49,15 +46,11 @@ class Scratch:
     register still has in flight is waited for by the scoreboard pass.
     """
 
-    def __init__(self, program: Program, flow: Flow) -> None:
-        self._program, self._flow = program, flow
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis, self._program = analysis, analysis.program
         self._taken: list[_Taken] = []
-        self.counts = np.array([function.registers for function in program.functions])  # as they grow
+        self.counts = np.array([function.registers for function in self._program.functions])  # as they grow
         self._first_new = self.counts - RESERVED_REGISTERS
-
-    @cached_property
-    def _liveness(self) -> Liveness:
-        return Liveness(self._program.rows, self._program.accesses, self._flow)
 
     def registers(self, at: Indices, width: int, *, may_use_result: bool) -> Ints:
         """The instruction's own result, else a register that nothing names, else a dead one, else a new one."""
@@ -80,7 +73,7 @@ class Scratch:
         return self._take(at, _last(is_free, width), width)
 
     def predicates(self, at: Indices) -> Ints:
-        is_free = ~self._liveness.before(at) & ~self._in_use(at, with_results=True)
+        is_free = ~self._analysis.liveness.before(at) & ~self._in_use(at, with_results=True)
         chosen = _last(is_free[:, FIRST_PREDICATE : FIRST_PREDICATE + PT], 1)
         self._take(at, np.where(chosen == NONE_FREE, NONE_FREE, chosen + FIRST_PREDICATE), 1)
         return chosen
@@ -109,7 +102,7 @@ class Scratch:
 
     def _dead_or_new(self, at: Indices, width: int, is_busy: Mask) -> Ints:
         functions = self._program.function_of[at]
-        is_dead = ~self._liveness.before(at)[:, : RZ + 1] & self._are_allocated(at) & ~is_busy
+        is_dead = ~self._analysis.liveness.before(at)[:, : RZ + 1] & self._are_allocated(at) & ~is_busy
         chosen = _first(is_dead & ~self._program.named[functions, : RZ + 1], width)
         chosen = np.where(chosen == NONE_FREE, _last(is_dead, width), chosen)
         for function in np.unique(functions[chosen == NONE_FREE]).tolist():

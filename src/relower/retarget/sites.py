@@ -1,38 +1,37 @@
 """The verbs that rules speak in. A rule edits all the sites of its forms at once."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from relower.arch import Route, Target
+from relower.arch.isa import Feature
 from relower.errors import Reason
-from relower.retarget.addresses import Addresses
+from relower.retarget.analysis import Analysis
 from relower.retarget.frames import NO_ROOM, Frames
 from relower.retarget.program import Program
+from relower.retarget.refusals import Refusals
 from relower.retarget.scratch import NONE_FREE, Scratch
-from relower.retarget.window import Window
+from relower.retarget.templates import parse
 from relower.sass.columns import (
     COLUMNS,
     FORM,
     GUARD,
     GUARD_NEGATED,
     KEEP_ISSUING,
-    OFFSET,
     ORIGIN,
+    RZ,
     WAITS,
-    B,
     D,
     Indices,
     Ints,
     Mask,
     Rows,
 )
-from relower.sass.forms import UNKNOWN, Form, PerForm, flags, numbers
-from relower.sass.targets import Family, Machine
-from relower.sass.text import template
+from relower.sass.forms import FORMS, UNKNOWN, Form, PerForm, flags, numbers
 
 Values: TypeAlias = int | NDArray[np.integer]
 
@@ -46,30 +45,24 @@ class Insertion(NamedTuple):
     rows: Rows
 
 
-@dataclass
 class Lowering:
     """A program on its way to a target. Until the last rule, its own instructions may keep forms of the source."""
 
-    program: Program
-    addresses: Addresses
-    scratch: Scratch
-    frames: Frames
-    window: Window
-    source: Machine
-    target: Machine
-    safe: bool
-    insertions: list[Insertion] = field(default_factory=list)
-    applied: list[tuple[str, Indices]] = field(default_factory=list)  # rules, and what they changed
-    rule: str = ""
-
-    @cached_property
-    def rows(self) -> Rows:
-        return self.program.rows.copy()
+    def __init__(self, analysis: Analysis, target: Target, *, safe: bool) -> None:
+        self.analysis, self.program, self.safe = analysis, analysis.program, safe
+        self.route, self.target = Route(analysis.program.source, target), target
+        self.rows = self.program.rows.copy()
+        self.named = self.program.named.copy()  # with the uniform registers that rules have reserved
+        self.refusals = Refusals(self.program, analysis.refusals)
+        self.scratch, self.frames = Scratch(analysis), Frames(self.program)
+        self.insertions: list[Insertion] = []
+        self.applied: list[tuple[str, Indices]] = []  # rules, and what they changed
+        self.rule = ""
 
 
 def changing(change: Callable[[Form], Form | None]) -> PerForm[np.int32]:
     """A table for `Sites.become`."""
-    return numbers(lambda form: ((change(form) if form.family is Family.SM8X else None) or UNKNOWN).number)
+    return numbers(lambda form: ((change(form) if form.isa.is_ported_from else None) or UNKNOWN).number)
 
 
 @dataclass(frozen=True)
@@ -92,7 +85,7 @@ class Sites:
         return self.lowering.program
 
     @property
-    def target(self) -> Machine:
+    def target(self) -> Target:
         return self.lowering.target
 
     @property
@@ -114,16 +107,30 @@ class Sites:
         self.refuse(Reason.GONE_ON_TARGET, f"{self.target.name} has no such form", where=forms == UNKNOWN.number)
         self[FORM] = forms
 
-    def become_text(self, text: str) -> None:
-        """Take the form of a target instruction, given as text. Operands stay in their columns."""
-        self[FORM] = int(template(text, self.target.family)[FORM])
+    def before(self, lines: str, **values: Values) -> None:
+        """Insert target assembly, as `templates` describes it. A line without a guard runs under its site's."""
+        self._insert(BEFORE, lines, values)
 
-    def insert_before(self, text: str, operands: Mapping[int, Values], *, guarded: bool = True) -> None:
-        """`text` gives the form, and the operands that are not listed."""
-        self._insert(BEFORE, text, operands, guarded)
+    def after(self, lines: str, **values: Values) -> None:
+        self._insert(AFTER, lines, values)
 
-    def insert_after(self, text: str, operands: Mapping[int, Values], *, guarded: bool = True) -> None:
-        self._insert(AFTER, text, operands, guarded)
+    def replace(self, line: str, **values: Values) -> None:
+        """Become this instruction, under the same guard."""
+        row, names = parse(line, self.target.isa)
+        self[FORM] = int(row[FORM])
+        for column in FORMS[row[FORM]].operands.keys() - {GUARD, GUARD_NEGATED}:
+            self[column] = values[names[column]] if column in names else int(row[column])
+
+    def by_form(self) -> Iterator[tuple[Form, "Sites"]]:
+        forms = self[FORM]
+        for number in np.unique(forms).tolist():
+            yield FORMS[number], self.where(forms == number)
+
+    def with_results(self) -> "Sites":
+        """Those that write a register. The others become NOPs."""
+        is_idle = self[D] == RZ
+        self.where(is_idle).replace("NOP")
+        return self.where(~is_idle)
 
     def scratch(self, width: int = 1, *, may_use_result: bool = True) -> Ints:
         """`width` aligned registers, each call's distinct. Ask before inserting what fills them.
@@ -141,11 +148,12 @@ class Sites:
         reason, what = (Reason.NO_FREE_REGISTER, "register") if width == 1 else (Reason.NO_FREE_PAIR, "register pair")
         size = ".64" if width > 1 else ""
         for word in range(0, width, 2):
-            slots = self.lowering.frames.slots(self.at)
+            slots = self.lowering.frames.slots(self.lowering.analysis.prologues, self.at)
             why = f"no {what} is free, more would shrink the largest block, and there is no fixed frame to spill to"
             self.refuse(reason, why, where=(victims == NONE_FREE) | (slots == NO_ROOM))
-            self._insert(BEFORE, f"STL{size} [R1], R0", {B: victims + word, OFFSET: slots}, guarded=False)
-            self._insert(LAST, f"LDL{size} R0, [R1]", {D: victims + word, OFFSET: slots}, guarded=False)
+            values = {"victim": victims + word, "slot": slots}
+            self._insert(BEFORE, f"@PT STL{size} [R1+#slot], %victim", values)
+            self._insert(LAST, f"@PT LDL{size} %victim, [R1+#slot]", values)
         return np.maximum(victims, 0)
 
     def scratch_predicate(self) -> Ints:
@@ -154,22 +162,27 @@ class Sites:
         return np.maximum(predicates, 0)
 
     def refuse(self, reason: Reason, why: str, *, where: Mask | None = None) -> None:
-        self.program.refuse(self.at if where is None else self.at[where], reason, why)
+        self.lowering.refusals.add(self.at if where is None else self.at[where], reason, why)
 
-    def _insert(self, side: int, text: str, operands: Mapping[int, Values], guarded: bool) -> None:
-        if not len(self):
-            return
-        rows = template(text, self.target.family)[None].repeat(len(self), axis=0)
-        rows[:, ORIGIN], rows[:, KEEP_ISSUING] = self.at, 1
-        for column in (GUARD, GUARD_NEGATED, *[WAITS] * self.lowering.safe) if guarded else ():
-            rows[:, column] = self[column]
-        for column, values in operands.items():
-            rows[:, column] = values
-        self.lowering.insertions.append(Insertion(SIDES * self.at + side, rows))
-        self._note()
+    def _insert(self, side: int, lines: str, values: Mapping[str, Values]) -> None:
+        for line in lines.strip().splitlines() if len(self) else ():
+            row, names = parse(line, self.target.isa)
+            rows = row[None].repeat(len(self), axis=0)
+            rows[:, ORIGIN], rows[:, KEEP_ISSUING] = self.at, 1
+            for column in () if "@" in line else (GUARD, GUARD_NEGATED, *[WAITS] * self.lowering.safe):
+                rows[:, column] = self[column]
+            for column, name in names.items():
+                rows[:, column] = values[name]
+            self.lowering.insertions.append(Insertion(SIDES * self.at + side, rows))
+            self._note()
 
     def _note(self) -> None:
         self.lowering.applied.append((self.lowering.rule, self.at))
+
+
+def words(firsts: Ints, count: int) -> list[Ints]:
+    """Each register of a wide operand. Every word of RZ is RZ."""
+    return [np.where(firsts == RZ, RZ, firsts + word).astype(np.int32) for word in range(count)]
 
 
 class Rule(NamedTuple):
@@ -177,6 +190,14 @@ class Rule(NamedTuple):
     forms: PerForm[np.bool_]
     when: Callable[[Lowering], bool]
     apply: Callable[[Sites], None]
+
+
+def has(feature: Feature) -> Callable[[Lowering], bool]:
+    return lambda lowering: lowering.target.isa.has(feature)
+
+
+def lacks(feature: Feature) -> Callable[[Lowering], bool]:
+    return lambda lowering: not lowering.target.isa.has(feature)
 
 
 def rule(

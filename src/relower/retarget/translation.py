@@ -8,14 +8,13 @@ from functools import cache
 
 import numpy as np
 
+from relower.arch import Target
 from relower.retarget.sites import changing
 from relower.sass.columns import A, B
 from relower.sass.forms import Form, PerForm
 from relower.sass.syntax import Kind
-from relower.sass.targets import Machine
 
 _RENAMED = {
-    "IMNMX": "VIMNMX",  # on sm_12x the old opcode also writes a predicate
     "HFMA2.MMA": "HFMA2",  # on sm_12x the old opcode is an integer addition
     "RED": "REDG",
 }
@@ -23,14 +22,16 @@ _RENAMED = {
 _CLEARED = {"policy": "", "reuse": ""}
 
 
-def _translate(form: Form, target: Machine) -> Form | None:
-    if form.mnemonic == "ULDC" and target.uniform_load != form.mnemonic:
-        return form.counterpart(target.family, target.uniform_load, {A: Kind.UNIFORM})
+def _translate(form: Form, target: Target) -> Form | None:
+    if form.mnemonic == "ULDC" and target.isa.uniform_load != form.mnemonic:
+        return form.counterpart(target.isa, target.isa.uniform_load, {A: Kind.UNIFORM})
+    if form.mnemonic == "IMNMX":  # on sm_12x the old opcode also writes a predicate
+        return form.counterpart(target.isa, target.isa.extremum)
     if form.mnemonic == "WARPSYNC" and form.kind(B) is Kind.UNSIGNED:
-        return form.counterpart(target.family, kinds={B: None})  # a rule has taken care of partial masks
-    return form.counterpart(target.family, _RENAMED.get(form.mnemonic, ""), spellings=_CLEARED)
+        return form.counterpart(target.isa, kinds={B: None})  # a rule has taken care of partial masks
+    return form.counterpart(target.isa, _RENAMED.get(form.mnemonic, ""), spellings=_CLEARED)
 
 
 @cache
-def translation(target: Machine) -> PerForm[np.int32]:
+def translation(target: Target) -> PerForm[np.int32]:
     return changing(lambda form: _translate(form, target))

@@ -12,7 +12,6 @@ from relower.retarget.calls import CALLS_OUT
 from relower.retarget.loading import Constants, load
 from relower.retarget.sites import Lowering, Sites
 from relower.sass.columns import FIRST_UNIFORM, FIRST_UNIFORM_PREDICATE, PT, Indices, Ints, Mask
-from relower.sass.schedule.flow import loop_depths
 
 NOT_KEPT = -1
 _USED_BY_PTXAS = range(4, 78)
@@ -27,7 +26,7 @@ _BANKS = 32
 def keep_in_uniform_registers(constants: Constants, is_move: Mask) -> Ints:
     """Insert the loads, and return the register that holds each constant, or NOT_KEPT."""
     sites, program = constants.sites, constants.sites.program
-    depths = loop_depths(program.rows, sites.lowering.addresses.branches)[sites.at]
+    depths = sites.lowering.analysis.loop_depths[sites.at]
     weights = _LOOP_WEIGHT ** np.minimum(depths, _DEEPEST_LOOP) * np.where(is_move, _MOVE_WEIGHT, 1)
 
     # Both words of an aligned pair are kept together, since one instruction loads them.
@@ -54,7 +53,7 @@ def reserve_pairs(lowering: Lowering, functions: Indices) -> Ints:
     registers = _allocate(lowering, functions, np.ones(len(functions)), np.full(len(functions), 2))
     is_kept = registers != NOT_KEPT
     for word in range(2):
-        lowering.program.named[functions[is_kept], FIRST_UNIFORM + registers[is_kept] + word] = True
+        lowering.named[functions[is_kept], FIRST_UNIFORM + registers[is_kept] + word] = True
     return registers
 
 
@@ -63,13 +62,13 @@ def reserve_temporaries(sites: Sites) -> Ints:
 
     Functions that call one another get one that none of them names, and that no caller expects to be kept.
     """
-    program, is_linked = sites.program, sites.lowering.addresses.calls.is_linked
-    numbers = np.arange(sites.target.uniform_registers)
-    is_free = ~program.named[:, FIRST_UNIFORM + numbers] & _within(numbers, _USED_BY_PTXAS)
+    named, is_linked = sites.lowering.named, sites.lowering.analysis.calls.is_linked
+    numbers = np.arange(sites.target.limits.uniform_registers)
+    is_free = ~named[:, FIRST_UNIFORM + numbers] & _within(numbers, _USED_BY_PTXAS)
     is_free[is_linked] = is_free[is_linked].all(axis=0) & (numbers < _KEPT_BY_CALLEES.start)
     registers = np.where(is_free.any(axis=1), is_free.argmax(axis=1), NOT_KEPT)[sites.functions].astype(np.int32)
     is_kept = registers != NOT_KEPT
-    program.named[sites.functions[is_kept], FIRST_UNIFORM + registers[is_kept]] = True
+    named[sites.functions[is_kept], FIRST_UNIFORM + registers[is_kept]] = True
     return registers
 
 
@@ -85,7 +84,7 @@ def _allocate(lowering: Lowering, functions: Indices, weights: NDArray[np.number
     free = _free_registers(lowering)
     worthwhile = np.flatnonzero(weights >= 1)
     order = worthwhile[np.argsort(-weights[worthwhile], kind="stable")]
-    evens = int("01" * lowering.target.uniform_registers, 2)
+    evens = int("01" * lowering.target.limits.uniform_registers, 2)
     chosen = []
     for function, width in zip(functions[order].tolist(), widths[order].tolist(), strict=True):
         pairs = free[function] & free[function] >> 1 & evens
@@ -102,8 +101,10 @@ def _allocate(lowering: Lowering, functions: Indices, weights: NDArray[np.number
 def _free_registers(lowering: Lowering) -> list[int]:
     """A bit set for each function. A linked function cannot know which registers its callers use."""
     program = lowering.program
-    numbers = np.arange(lowering.target.uniform_registers)
-    is_free = ~program.named[:, FIRST_UNIFORM + numbers] & _within(numbers, _USED_BY_PTXAS) & program.is_kernel[:, None]
+    numbers = np.arange(lowering.target.limits.uniform_registers)
+    is_free = (
+        ~lowering.named[:, FIRST_UNIFORM + numbers] & _within(numbers, _USED_BY_PTXAS) & program.is_kernel[:, None]
+    )
     is_free[program.any_in_function(program.having(CALLS_OUT))] &= _within(numbers, _KEPT_BY_CALLEES)
     return [int.from_bytes(row, "little") for row in np.packbits(is_free, axis=1, bitorder="little")]
 

@@ -11,8 +11,8 @@ import numpy as np
 from relower.errors import Reason
 from relower.retarget import window_loops as loops
 from relower.retarget.addresses import READS_CONSTANT, Addresses
-from relower.retarget.calls import CALLS_OUT
-from relower.retarget.frames import Frames
+from relower.retarget.calls import CALLS_OUT, CallGraph
+from relower.retarget.frames import find_prologues
 from relower.retarget.window_loops import Effect, Term
 from relower.sass.access import FILES
 from relower.sass.columns import BANK, COLUMNS, FIRST_UNIFORM, IMM, OFFSET, RZ, STACK_POINTER, A, B, C, Indices, Ints, U
@@ -21,7 +21,6 @@ from relower.sass.schedule import flow
 from relower.sass.schedule.origins import ENTRY, moved_columns
 from relower.sass.syntax import Kind, Trait
 
-_WINDOW = 0x18  # in the source's bank 0
 _WINDOW_BITS = 0xFFFFFF
 _ALIGNMENT_BITS = 0xF
 _A_AND_B = 0xC0  # as a truth table
@@ -90,44 +89,46 @@ _USES_STACK = flags(lambda form: form.mnemonic in ("LDL", "STL") and U not in fo
 _RETURNS = flags(lambda form: form.has(Trait.RETURNS))
 
 
-def find_window(addresses: Addresses, frames: Frames) -> Window:
+def find_window(addresses: Addresses, calls: CallGraph, graph: flow.Flow) -> Window:
     program, rows = addresses.program, addresses.program.rows
     masks = _generic_masks(addresses)
     reads = program.having(READS_CONSTANT)
-    reads = reads[(rows[reads, BANK] == 0) & (rows[reads, OFFSET] >> 2 == _WINDOW >> 2)]
+    reads = reads[(rows[reads, BANK] == 0) & (rows[reads, OFFSET] & ~3 == program.source.bank0.shared_window)]
     reads = reads[~_TAKES_INDEX()[program.forms[reads]] | (rows[reads, A] == RZ)]
     if not len(reads) and not len(masks):
         return Window(masks, reads)
 
-    marks = _marks(addresses, frames)
+    marks = _marks(addresses, calls, graph)
     marks[reads] |= loops.READS_WINDOW
     marks[masks] |= loops.CORRECTED
-    degrees = _follow(addresses, marks, np.unique(program.function_of[np.concatenate([reads, masks])]))
+    degrees = _follow(addresses, calls, marks, np.unique(program.function_of[np.concatenate([reads, masks])]))
     is_converted = degrees & (loops.LESS | loops.FOREIGN) != loops.LESS
     is_plain = (degrees & (loops.POINTER | loops.MURKY) == 0) & is_converted
     is_pointer = degrees & loops.DEGREES == loops.POINTER
     why = "its address may or may not come from a generic pointer, which has the shared base already"
-    program.refuse(np.flatnonzero(~is_plain & ~is_pointer), Reason.SHARED_POINTER, why)
+    addresses.refusals.add(np.flatnonzero(~is_plain & ~is_pointer), Reason.SHARED_POINTER, why)
     return Window(masks, np.flatnonzero(is_pointer))
 
 
-def _marks(addresses: Addresses, frames: Frames) -> Ints:
+def _marks(addresses: Addresses, calls: CallGraph, graph: flow.Flow) -> Ints:
     program = addresses.program
     marks = np.zeros(len(program.rows), np.int32)
     returns, calls_out = program.having(_RETURNS), program.having(CALLS_OUT)
     marks[returns] = loops.RETURNS
     marks[addresses.jumps.targets[_RETURNS()[program.forms[addresses.jumps.sources]]] - 1] = loops.ENTERS
     marks[calls_out] = loops.ENTERS
-    marks[addresses.calls.returns.sources] |= loops.IS_LINKED
+    marks[calls.returns.sources] |= loops.IS_LINKED
     on_stack = program.having(_USES_STACK)
-    is_steady = frames.is_settled(on_stack) & ~addresses.calls.is_linked[program.function_of[on_stack]]
+    is_steady = (
+        find_prologues(program, graph).is_settled(program, on_stack) & ~calls.is_linked[program.function_of[on_stack]]
+    )
     marks[on_stack[is_steady & (program.rows[on_stack, A] == STACK_POINTER)]] = loops.IN_SLOT
     return marks
 
 
-def _follow(addresses: Addresses, marks: Ints, functions: Indices) -> Ints:
+def _follow(addresses: Addresses, calls: CallGraph, marks: Ints, functions: Indices) -> Ints:
     """Each kernel on its own, and all functions that call one another together."""
-    program, calls = addresses.program, addresses.calls
+    program = addresses.program
     graph = flow.build(program.rows, program.bounds, addresses.jumps.plus(*calls.entries).plus(*calls.returns))
     groups = [np.array([each]) for each in functions[~calls.is_linked[functions]].tolist()]
     groups += [np.flatnonzero(calls.is_linked)] * bool(calls.is_linked[functions].any())
@@ -154,7 +155,9 @@ def _generic_masks(addresses: Addresses) -> Indices:
     is_idiom = is_asked & np.isin(masks, makers[_SPINS()[program.forms[users]]])
     # Such code deals in pointers that were made elsewhere, so that no read of the window need lead to them.
     is_doubtful = ~is_idiom & (is_asked | ~program.is_kernel[functions]) & np.isin(masks, makers)
-    program.refuse(masks[is_doubtful], Reason.SHARED_POINTER, "it may turn a generic pointer into a shared address")
+    addresses.refusals.add(
+        masks[is_doubtful], Reason.SHARED_POINTER, "it may turn a generic pointer into a shared address"
+    )
     return np.array(masks[is_idiom])
 
 

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relower.sass.access_loops import list_accesses
+from relower.sass.access_loops import MOST_PORTS as MOST_PORTS
+from relower.sass.access_loops import PortPlace, list_accesses
 from relower.sass.columns import FIRST_PREDICATE, FIRST_UNIFORM, FIRST_UNIFORM_PREDICATE, FORM, PT, Ints, Mask, Rows
-from relower.sass.forms import UNKNOWN, Form, numbers
+from relower.sass.forms import UNKNOWN, Form, numbers, records
 from relower.sass.syntax import ZERO, Kind, Operand
-
-MOST_PORTS = 20  # a sparse MMA has 18
 
 FILES = {
     Kind.REGISTER: 0,
@@ -43,15 +42,15 @@ def ports(form: Form) -> Iterator[Port]:
         yield from (Port(operand, word) for word in range(count))
 
 
-def _describe(form: Form) -> list[tuple[int, ...]]:
+def _describe(form: Form) -> list[PortPlace]:
     described = [
-        (operand.column, (FILES | SET_FILES)[operand.kind], word, ZERO.get(operand.kind, -1), operand.writes)
-        for operand, word in ports(form)
+        PortPlace(each.column, (FILES | SET_FILES)[each.kind], word, zero=ZERO.get(each.kind, -1), writes=each.writes)
+        for each, word in ports(form)
     ]
-    return [*described, *[(-1, 0, 0, 0, 0)] * (MOST_PORTS - len(described))]
+    return described + [PortPlace(column=-1)] * (MOST_PORTS - len(described))
 
 
-_PORTS = numbers(_describe)
+_PORTS = records(PortPlace, _describe)
 _PORT_COUNTS = numbers(lambda form: sum(1 for _ in ports(form)))
 
 

@@ -1,22 +1,31 @@
 """The per-instruction loop behind `access`."""
 
-from relower.compiled import compiled
+from typing import Final, NamedTuple
+
+from relower.compiled import Table, compiled
 from relower.sass.columns import FIRST_PREDICATE, FIRST_UNIFORM, FORM, RZ, Ints, Mask, Rows
+
+MOST_PORTS: Final = 20  # a sparse MMA has 18
+
+
+class PortPlace(NamedTuple):
+    column: int  # -1 after a form's last
+    file: int = 0  # its first register
+    word: int = 0
+    zero: int = 0  # the file's zero register, or -1 for a set of predicates
+    writes: int = 0
 
 
 @compiled
-def list_accesses(rows: Rows, ports: Ints, starts: Ints, registers: Ints, writes: Mask, places: Ints) -> None:
-    """A port is (column, first register of its file, word, the file's zero register or -1 for a set, writes)."""
+def list_accesses(
+    rows: Rows, ports: Table[PortPlace], starts: Ints, registers: Ints, writes: Mask, places: Ints
+) -> None:
     end = 0
     for at in range(len(rows)):
         starts[at], form = end, rows[at, FORM]
-        for place in range(ports.shape[1]):
-            column, first, word, zero = (
-                ports[form, place, 0],
-                ports[form, place, 1],
-                ports[form, place, 2],
-                ports[form, place, 3],
-            )
+        for place in range(MOST_PORTS):
+            port = ports[form, place]
+            column, first, word, zero = port.column, port.file, port.word, port.zero
             if column < 0:
                 break
             value = rows[at, column]
@@ -25,6 +34,6 @@ def list_accesses(rows: Rows, ports: Ints, starts: Ints, registers: Ints, writes
             register = first + word + (value if zero >= 0 else 0)
             if first <= FIRST_UNIFORM:
                 register = min(register, FIRST_PREDICATE - 1 if first else RZ)
-            registers[end], writes[end], places[end] = register, ports[form, place, 4], place
+            registers[end], writes[end], places[end] = register, port.writes != 0, place
             end += 1
     starts[len(rows)] = end

@@ -1,18 +1,28 @@
-"""The per-instruction loops of decoding and encoding.
+"""The per-instruction loops of decoding and encoding."""
 
-A run is (column, lowest bit, width, shift in the value, ending, value of an all-ones field or -1, unstored low bits).
-"""
-
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 
-from relower.compiled import compiled, inner
+from relower.compiled import Table, compiled, inner, wide
 from relower.sass.columns import FORM, Ints, Mask, Rows, Words
 
 MORE: Final = 0  # another run holds the value's higher bits
 UNSIGNED: Final = 1
 SIGNED: Final = 2
+MOST_RUNS: Final = 14
+
+
+class Run(NamedTuple):
+    """Bits of a word that hold a column's value, or a part of it."""
+
+    column: int  # -1 after a form's last
+    low: int = 0
+    width: int = 0
+    shift: int = 0  # in the value
+    ending: int = UNSIGNED
+    all_ones: int = -1  # the value that a field of ones stands for, if any
+    unstored: int = 0  # low bits of the value
 
 
 @inner
@@ -51,14 +61,15 @@ def remember(words: Words, at: int, keys: Words, table: Ints, form: int) -> None
 
 
 @compiled
-def unpack(words: Words, runs: Ints, control: Ints, rows: Rows) -> None:
+def unpack(words: Words, runs: Table[Run], control: Table[Run], rows: Rows) -> None:
     for at in range(len(words)):
         low, high = np.int64(words[at, 0]), np.int64(words[at, 1])
         for k in range(len(control)):
-            rows[at, control[k, 0]] = high >> control[k, 1] & (1 << control[k, 2]) - 1
+            rows[at, control[k].column] = high >> control[k].low & (1 << control[k].width) - 1
         form, value = rows[at, FORM], 0
-        for k in range(runs.shape[1]):
-            column, first, width = runs[form, k, 0], runs[form, k, 1], runs[form, k, 2]
+        for k in range(MOST_RUNS):
+            run = runs[form, k]
+            column, first, width = run.column, run.low, run.width
             if column < 0:
                 break
             ones = (1 << width) - 1
@@ -68,13 +79,13 @@ def unpack(words: Words, runs: Ints, control: Ints, rows: Rows) -> None:
                 part = low >> first & ones
             else:
                 part = (low >> first & (1 << 64 - first) - 1 | high << 64 - first) & ones
-            ending = runs[form, k, 4]
+            ending = run.ending
             if ending == SIGNED and part >> width - 1:
                 part -= 1 << width
-            value += part << runs[form, k, 3]
+            value += wide(part << run.shift)
             if ending != MORE:
-                if value == ones and runs[form, k, 5] >= 0:
-                    value = runs[form, k, 5]
+                if value == ones and run.all_ones >= 0:
+                    value = run.all_ones
                 rows[at, column] = value
                 if rows[at, column] != value:  # a branch of more than 2 GiB
                     rows[at, FORM] = 0
@@ -82,29 +93,30 @@ def unpack(words: Words, runs: Ints, control: Ints, rows: Rows) -> None:
 
 
 @compiled
-def pack(rows: Rows, patterns: Words, runs: Ints, control: Ints, words: Words, misfits: Mask) -> None:
+def pack(rows: Rows, patterns: Words, runs: Table[Run], control: Table[Run], words: Words, misfits: Mask) -> None:
     for at in range(len(rows)):
         form = rows[at, FORM]
         low, high = np.int64(patterns[form, 0]), np.int64(patterns[form, 1])
         fits = form != 0
         for k in range(len(control)):
-            value = np.int64(rows[at, control[k, 0]])
-            fits &= value >> control[k, 2] == 0
-            high |= value << control[k, 1]
-        for k in range(runs.shape[1]):
-            column, first, width = runs[form, k, 0], runs[form, k, 1], runs[form, k, 2]
+            value = wide(rows[at, control[k].column])
+            fits &= value >> control[k].width == 0
+            high |= value << control[k].low
+        for k in range(MOST_RUNS):
+            run = runs[form, k]
+            column, first, width = run.column, run.low, run.width
             if column < 0:
                 break
-            value, ones = np.int64(rows[at, column]), (1 << width) - 1
-            if value == runs[form, k, 5] >= 0:
+            value, ones = wide(rows[at, column]), (1 << width) - 1
+            if value == run.all_ones >= 0:
                 value = ones
-            elif runs[form, k, 5] >= 0:
+            elif run.all_ones >= 0:
                 fits &= value != ones
-            fits &= value & (1 << runs[form, k, 6]) - 1 == 0
-            value >>= runs[form, k, 3]
-            if runs[form, k, 4] == SIGNED:
+            fits &= value & (1 << run.unstored) - 1 == 0
+            value >>= run.shift
+            if run.ending == SIGNED:
                 fits &= -1 <= value >> width - 1 <= 0
-            elif runs[form, k, 4] == UNSIGNED:
+            elif run.ending == UNSIGNED:
                 fits &= value >> width == 0
             value &= ones
             if first >= 64:

@@ -10,14 +10,13 @@ from typing import Generic, NamedTuple, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from relower.compiled import Table
+from relower.arch.isa import ISA_8X, Isa
+from relower.compiled import Fields, Table, record_type
 from relower.sass.fields import CONTROL, OPCODE
 from relower.sass.syntax import Kind, Layout, Modifier, Operand, Spellings, Trait, Unit, leaves
 from relower.sass.table import LEFT_OUT, layouts
-from relower.sass.targets import Family
 
 Scalar = TypeVar("Scalar", bound=np.generic)
-Record = TypeVar("Record", bound=tuple[int, ...])
 
 WORD = (1 << 128) - 1
 _CONTROL_BITS = sum(field.mask for field in CONTROL.values())
@@ -45,7 +44,7 @@ def anatomy(layout: Layout) -> Anatomy:
 @dataclass(frozen=True, eq=False)
 class Form:
     number: int
-    family: Family
+    isa: Isa
     layout: Layout
     bits: int
     spellings: Spellings
@@ -76,51 +75,51 @@ class Form:
 
     def counterpart(
         self,
-        family: Family,
+        isa: Isa,
         mnemonic: str = "",
         kinds: Mapping[int, Kind | None] | None = None,
         spellings: Spellings | None = None,
     ) -> "Form | None":
-        """The form of `family`, if any, that means the same but for these changes. A kind of None drops the operand."""
+        """The form of `isa`, if any, that means the same but for these changes. A kind of None drops the operand."""
         changed = {column: operand.kind for column, operand in self.operands.items()} | dict(kinds or {})
         wanted = {column: kind for column, kind in changed.items() if kind}
         said = {name: word for name, word in {**self.spellings, **(spellings or {})}.items() if word}
-        for layout in by_mnemonic(family).get(mnemonic or self.mnemonic, ()):
+        for layout in by_mnemonic(isa).get(mnemonic or self.mnemonic, ()):
             modifiers, operands, _, _ = anatomy(layout)
             if {column: operand.kind for column, operand in operands.items()} != wanted:
                 continue
             if not mnemonic and layout.traits & ~_MAY_DIFFER != self.layout.traits & ~_MAY_DIFFER:
                 continue
-            if said.keys() <= {modifier.name for modifier in modifiers} and (form := spell(family, layout, said)):
+            if said.keys() <= {modifier.name for modifier in modifiers} and (form := spell(isa, layout, said)):
                 return form
         return None
 
 
 _MAY_DIFFER = Trait.CONSTANT_OPERAND | Trait.NO_READ_SIGNAL
-_NO_LAYOUT = Layout("???", 0, Unit.NONE, Trait.ENDS, layouts(Family.SM8X)[0].guard, (), ())
-UNKNOWN = Form(0, Family.SM8X, _NO_LAYOUT, 0, {})
+_NO_LAYOUT = Layout("???", 0, Unit.NONE, Trait.ENDS, layouts(ISA_8X)[0].guard, (), ())
+UNKNOWN = Form(0, ISA_8X, _NO_LAYOUT, 0, {})
 FORMS = [UNKNOWN]
 _numbered: dict[tuple[Layout, int], Form] = {}
 
 
-def identify(word: int, family: Family) -> Form:
+def identify(word: int, isa: Isa) -> Form:
     """The form of a word: UNKNOWN unless a row accounts for every bit of it."""
-    for layout in by_opcode(family).get(OPCODE.get(word), ()):
+    for layout in by_opcode(isa).get(OPCODE.get(word), ()):
         modifiers, _, mask, fixed = anatomy(layout)
         if word & fixed == layout.bits and all(each.field.get(word) in each.spellings for each in modifiers):
-            return _intern(family, layout, word & mask)
+            return _intern(isa, layout, word & mask)
     return UNKNOWN
 
 
 def undescribed(word: int) -> str:
     """What is known of an sm_8x word that has no form."""
     opcode = OPCODE.get(word)
-    if opcode in by_opcode(Family.SM8X):
-        return f"a {by_opcode(Family.SM8X)[opcode][0].mnemonic} with bits whose meaning is not known"
+    if opcode in by_opcode(ISA_8X):
+        return f"a {by_opcode(ISA_8X)[opcode][0].mnemonic} with bits whose meaning is not known"
     return next((name for name, opcodes in LEFT_OUT.items() if opcode in opcodes), "an opcode that is not known")
 
 
-def spell(family: Family, layout: Layout, spellings: Spellings) -> Form | None:
+def spell(isa: Isa, layout: Layout, spellings: Spellings) -> Form | None:
     """The form of a row with these modifiers, if it has them. Those not given are blank."""
     bits = layout.bits
     for modifier in anatomy(layout).modifiers:
@@ -129,30 +128,30 @@ def spell(family: Family, layout: Layout, spellings: Spellings) -> Form | None:
         if value is None:
             return None
         bits |= modifier.field.put(value)
-    return _intern(family, layout, bits)
+    return _intern(isa, layout, bits)
 
 
-def _intern(family: Family, layout: Layout, bits: int) -> Form:
+def _intern(isa: Isa, layout: Layout, bits: int) -> Form:
     with LOCK:
         if (layout, bits) not in _numbered:
             spellings = {each.name: each.spellings[each.field.get(bits)] for each in anatomy(layout).modifiers}
-            FORMS.append(Form(len(FORMS), family, layout, bits, spellings))
+            FORMS.append(Form(len(FORMS), isa, layout, bits, spellings))
             _numbered[layout, bits] = FORMS[-1]
         return _numbered[layout, bits]
 
 
 @cache
-def by_opcode(family: Family) -> Mapping[int, list[Layout]]:
+def by_opcode(isa: Isa) -> Mapping[int, list[Layout]]:
     index = defaultdict(list)
-    for layout in layouts(family):
+    for layout in layouts(isa):
         index[OPCODE.get(layout.bits)].append(layout)
     return index
 
 
 @cache
-def by_mnemonic(family: Family) -> Mapping[str, list[Layout]]:
+def by_mnemonic(isa: Isa) -> Mapping[str, list[Layout]]:
     index = defaultdict(list)
-    for layout in layouts(family):
+    for layout in layouts(isa):
         index[layout.mnemonic].append(layout)
     return index
 
@@ -188,7 +187,6 @@ def numbers(describe: Callable[[Form], ArrayLike]) -> PerForm[np.int32]:
     return PerForm(describe, np.int32)
 
 
-def records(kind: type[Record], describe: Callable[[Form], Record | list[Record]]) -> Callable[[], Table[Record]]:
+def records(kind: type[Fields], describe: Callable[[Form], Fields | list[Fields]]) -> Callable[[], Table[Fields]]:
     """A table of a named tuple, or of a fixed number of them, for each form. Loops read its fields by name."""
-    fields = np.dtype([(name, np.int32) for name in kind.__annotations__])
-    return cast(Callable[[], Table[Record]], PerForm(describe, fields))
+    return cast(Callable[[], Table[Fields]], PerForm(describe, record_type(kind)))

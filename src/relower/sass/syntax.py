@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from typing import TypeAlias
 
+from relower.arch.isa import Unit as Unit
 from relower.sass.columns import PT, RZ
 from relower.sass.fields import Field
 
@@ -35,35 +36,6 @@ class Kind(Enum):
 
 
 ZERO = {Kind.REGISTER: RZ, Kind.UNIFORM: RZ, Kind.PREDICATE: PT, Kind.UNIFORM_PREDICATE: PT}
-
-
-class Unit(Enum):
-    """The hardware that runs an instruction, as far as timing tells units apart."""
-
-    ALU = auto()
-    DUAL = auto()  # moves, selects and compares: a second ALU on sm_12x
-    FMA = auto()
-    WIDE = auto()
-    HALF = auto()
-    CLOCK = auto()
-    DOUBLE = auto()
-    HALF_ON_DOUBLE = auto()
-    FLOAT_MMA = auto()
-    INTEGER_MMA = auto()
-    DOUBLE_MMA = auto()
-    UNIFORM = auto()
-    UNIFORM_MOVE = auto()
-    TO_UNIFORM = auto()
-    UNIFORM_CONSTANT = auto()
-    CONSTANT = auto()
-    TRANSCENDENTAL = auto()
-    WIDE_CONVERSION = auto()
-    SPECIAL = auto()  # special registers and warp-wide results
-    SHARED = auto()  # shuffles too
-    MEMORY = auto()
-    SYNC = auto()  # barriers and fences
-    CONTROL = auto()
-    NONE = auto()
 
 
 class Trait(Flag):

@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 
+from relower.arch.isa import Isa
 from relower.sass import numerals
 from relower.sass.columns import (
     COLUMNS,
@@ -32,7 +33,6 @@ from relower.sass.columns import (
 )
 from relower.sass.forms import FORMS, Form, anatomy, by_mnemonic, spell
 from relower.sass.syntax import ZERO, Hidden, Kind, Layout, Long, Modifier, Omissible, Operand, Part, Parts, Sum, leaves
-from relower.sass.targets import Family
 
 _LINE = re.compile(r"(?:\[(?P<control>[^]]*)\]\s+)?(?:@(?P<negated>!?)(?P<guard>U?P\w) )?(?P<body>(?P<name>\w+).*)")
 _ALIAS = re.compile(r"^(U?IMAD)\.(?:MOV|IADD|SHL)")
@@ -66,36 +66,36 @@ def listing(rows: Rows) -> list[str]:
     ]
 
 
-def assemble(lines: Sequence[str], family: Family) -> Rows:
-    return np.array([parse(line, family, at * INSTRUCTION_BYTES) for at, line in enumerate(lines)], np.int32)
+def assemble(lines: Sequence[str], isa: Isa) -> Rows:
+    return np.array([parse(line, isa, at * INSTRUCTION_BYTES) for at, line in enumerate(lines)], np.int32)
 
 
 @cache
-def template(line: str, family: Family) -> Ints:
+def template(line: str, isa: Isa) -> Ints:
     """A row to copy and fill in."""
-    row = parse(line, family)
+    row = parse(line, isa)
     row.flags.writeable = False
     return row
 
 
-def template_form(line: str, family: Family) -> Form:
-    return FORMS[int(template(line, family)[FORM])]
+def template_form(line: str, isa: Isa) -> Form:
+    return FORMS[int(template(line, isa)[FORM])]
 
 
-def parse(line: str, family: Family, address: int = 0) -> Ints:
+def parse(line: str, isa: Isa, address: int = 0) -> Ints:
     """One instruction, with or without the control bits of `show_control` before it."""
     outer = _LINE.fullmatch(line.strip())
     if not outer:
         raise ValueError(f"not an instruction: {line}")
     body = _ALIAS.sub(r"\1", outer["body"])
-    for mnemonic, layouts in by_mnemonic(family).items():
+    for mnemonic, layouts in by_mnemonic(isa).items():
         for layout in layouts if mnemonic.partition(".")[0] == outer["name"] else ():
-            if (row := _match(layout, body, family, address + INSTRUCTION_BYTES)) is not None:
+            if (row := _match(layout, body, isa, address + INSTRUCTION_BYTES)) is not None:
                 row[GUARD] = numerals.read(layout.guard[0].kind, outer["guard"], 0) if outer["guard"] else PT
                 row[GUARD_NEGATED] = bool(outer["negated"])
                 _read_control(outer["control"] or "------ -- -- 1", row)
                 return row
-    raise ValueError(f"no form of {family.value} reads {line}")
+    raise ValueError(f"no form of {isa.name} reads {line}")
 
 
 def _alias(form: Form, row: Sequence[int]) -> str:
@@ -163,7 +163,7 @@ class _Printer:
         )
 
 
-def _match(layout: Layout, body: str, family: Family, following: int) -> Ints | None:
+def _match(layout: Layout, body: str, isa: Isa, following: int) -> Ints | None:
     expression, groups = _expression(layout)
     found = expression.fullmatch(body.replace("|.reuse", ".reuse|").replace(" ", ", ", 1))
     if not found:
@@ -180,7 +180,7 @@ def _match(layout: Layout, body: str, family: Family, following: int) -> Ints | 
             row[REUSE] |= leaf.reuse * text.endswith(".reuse")
         else:
             row[leaf.column] = ZERO.get(leaf.kind, 0)
-    if not (form := spell(family, layout, spellings)):
+    if not (form := spell(isa, layout, spellings)):
         return None
     row[FORM] = form.number
     return row

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from relower.sass.targets import TARGETS
+from relower.arch import TARGETS
 
 # ABI 7 is what CUDA 11.8 writes, and ABI 8 what 13.0 does.
 BUILDS = ("sm_80-abi7", "sm_86-abi7", "sm_80-abi8", "sm_86-abi8")
@@ -48,7 +48,8 @@ def _loading(name: str, question: str) -> Case:
 
 def _aside(name: str, question: str, packing: Packing, *, capsule_flag: bool) -> Case:
     case = _loading(name, question)
-    return replace(case, targets=(120, 121), is_relied_on=False, packing=packing, capsule_flag=capsule_flag)
+    with_notes = tuple(each.sm for each in TARGETS if each.cubin.abi == 8)
+    return replace(case, targets=with_notes, is_relied_on=False, packing=packing, capsule_flag=capsule_flag)
 
 
 def _in_fatbin(name: str, question: str, loading: str, *, old: bool = False) -> Case:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import cache
 from importlib.resources import as_file, files
 
+from relower.arch import TARGET_OF, Target
 from relower.containers.cubin import architecture, compat_record, read_cubin, written_by
 from relower.containers.fatbin import NewImage, assemble, bare
 from relower.containers.span import Span, chunks
 from relower.retarget import Ported, retarget
-from relower.sass.targets import MACHINES, Machine
 from relower.selftest.cases import COMPILED, PLAIN, Case, Packing
 from relower.selftest.records import Task, Variant
 from relower.selftest.workloads import IR, workloads
@@ -42,7 +42,7 @@ def in_fatbin(*cubins: bytes, repeat_compat: bool = True) -> bytes:
 class Porter:
     """Ports each build once for all the cases that share it."""
 
-    def __init__(self, target: Machine, *, emulated: bool) -> None:
+    def __init__(self, target: Target, *, emulated: bool) -> None:
         self._target, self._emulated = target, emulated
         self._port = cache(self._ported)
 
@@ -73,7 +73,7 @@ class Porter:
         return Task(COMPILED, self._emulated, sm, b"", b"", variants, under_load=False, through_old_runtime=False)
 
     def _ported(self, original: bytes, sm: int, safe: bool, capsule_flag: bool) -> Ported:
-        return retarget(original, MACHINES[sm], safe=safe, capsule_flag=capsule_flag)
+        return retarget(original, TARGET_OF[sm], safe=safe, capsule_flag=capsule_flag)
 
     def _variant(self, case: Case, build: str, safe: bool) -> Variant:
         original = shipped(case.module, f"{build}.cubin")

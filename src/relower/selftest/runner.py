@@ -13,10 +13,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import relower
+from relower.arch import TARGETS, Target, parse_target
 from relower.driver import Card, find_card
 from relower.errors import BadInput, Refused, Unavailable
 from relower.jobs.outputs import whole_file
-from relower.sass.targets import TARGETS, Machine, parse_target
 from relower.selftest import child
 from relower.selftest.cases import CASES, Case
 from relower.selftest.images import Porter
@@ -51,7 +51,7 @@ class Verdict:
 class Bench:
     """Where the cases run."""
 
-    target: Machine
+    target: Target
     card: Card | None
 
     @staticmethod

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from relower.arch import parse_target
 from relower.containers.cubin import read_cubin
 from relower.device import Call
 from relower.emulate.sass import Emulator
 from relower.jobs.compiling.nvidia import compile_cubin
 from relower.sass.codec import decode
-from relower.sass.targets import parse_target
 from relower.sass.text import listing, show
 from tests.backends.connex.judges import Cpu
 
@@ -35,7 +35,7 @@ def run(cubin, *arguments, kernel="k", threads=32, blocks=1, seed=0, restless=Tr
 def listed_code(blob, kernel="k"):
     cubin = read_cubin(blob)
     (code,) = [each.code for each in cubin.functions if each.name == kernel]
-    return "\n".join(listing(decode(code, parse_target(str(cubin.sm)).family)))
+    return "\n".join(listing(decode(code, parse_target(str(cubin.sm)).isa)))
 
 
 def edge_values(kind, count, random):
@@ -89,7 +89,7 @@ def assert_barriers_pair_up(blob):
     """On every path, a thread is in a convergence barrier just from its BSSY to its BSYNC, BREAK or EXIT."""
     cubin = read_cubin(blob)
     for kernel in cubin.functions:
-        lines = [show(row, 16 * at) for at, row in enumerate(decode(kernel.code, parse_target(str(cubin.sm)).family))]
+        lines = [show(row, 16 * at) for at, row in enumerate(decode(kernel.code, parse_target(str(cubin.sm)).isa))]
         held, pending = {}, [(0, frozenset())]
         while pending:
             at, barriers = pending.pop()

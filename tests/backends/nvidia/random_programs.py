@@ -5,7 +5,7 @@ from random import Random
 
 import numpy as np
 
-from relower.sass.targets import TARGETS
+from relower.arch import TARGETS
 from tests.backends.nvidia.judges import as_bits, assert_barriers_pair_up, build, on_cpu, on_gpu, over_rows
 
 I32 = "i32"

@@ -4,9 +4,9 @@ from itertools import product
 import numpy as np
 import pytest
 
+from relower.arch import SM90, SM120, TARGETS
 from relower.backends.nvidia.compiler import NVIDIA, compile_kernel
 from relower.containers.cubin import write_kernels
-from relower.sass.targets import SM90, SM120, TARGETS
 from tests.backends.connex.judges import read
 from tests.backends.nvidia import random_programs
 from tests.backends.nvidia.judges import as_bits, build, on_cpu, on_gpu, over_rows

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from relower.arch import SM120
 from relower.backends.nvidia.compiler import NVIDIA, compile_kernel
 from relower.ir import read_llvm
-from relower.sass.targets import SM120
 
 MARK = "; expected:\n"
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from relower.arch import SM90, SM120
 from relower.containers.cubin import read_cubin
 from relower.device import Call
 from relower.emulate.sass import Emulator
-from relower.sass.targets import SM90, SM120
 from tests.backends.nvidia.judges import assert_barriers_pair_up, build
 from tools import cuda_ir, nvdisasm
 from tools.toolchain import NVIDIA

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from relower import selftest
+from relower.arch import SM120, TARGETS
 from relower.containers.cubin import read_cubin
 from relower.device import Call
 from relower.emulate.sass import Emulator
 from relower.jobs.compiling.nvidia import compile_cubin
 from relower.sass.codec import decode
-from relower.sass.targets import SM120, TARGETS
 from relower.sass.text import show
 from relower.selftest.workloads import IR, workloads
 from tests.backends.nvidia.judges import build
@@ -71,9 +71,7 @@ def test_nvdisasm_reads_the_cubin_as_we_do(machine):
         assert f"{kernel.name}:" in done.stdout
     code = b"".join(kernel.code for kernel in read_cubin(ours(machine)).functions)
     words = [int.from_bytes(code[at : at + 16], "little") for at in range(0, len(code), 16)]
-    assert nvdisasm.texts(words, machine.sm) == [
-        show(row, 16 * at) for at, row in enumerate(decode(code, machine.family))
-    ]
+    assert nvdisasm.texts(words, machine.sm) == [show(row, 16 * at) for at, row in enumerate(decode(code, machine.isa))]
 
 
 def test_kernels_are_described_as_ptxas_describes_them(machine):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from relower.arch import SM90, SM120
 from relower.errors import Refused
-from relower.sass.targets import SM90, SM120
 from tests.backends.nvidia.judges import HEADER, THREAD, build, listed_code, run
 from tools.cuda_ir import peer_cubin
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from relower.arch import SM90, SM120
 from relower.containers.cubin import attributes, read_cubin
 from relower.device import Call
 from relower.emulate.sass import Emulator
 from relower.errors import RelowerError
-from relower.sass.targets import SM90, SM120
 from tests.backends.nvidia.judges import build, edge_values, listed_code, one_nan, run
 from tools import cuda_ir, nvdisasm
 

@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 import pytest
 
+from relower.arch import SM90, SM120
 from relower.errors import Refused
-from relower.sass.targets import SM90, SM120
 from tests.backends.nvidia.judges import HEADER, THREAD, build, edge_values, one_nan, run
 from tools.cuda_ir import peer_cubin
 

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from relower.sass.targets import SM90, SM120
+from relower.arch import SM90, SM120
 from tests.backends.nvidia.judges import build, on_gpu
 from tests.backends.nvidia.test_arithmetic import table
 from tools.cuda_ir import peer_cubin

@@ -5,9 +5,9 @@ from itertools import product
 import numpy as np
 import pytest
 
+from relower.arch import SM90, SM120
 from relower.device import Call
 from relower.emulate.sass import Emulator
-from relower.sass.targets import SM90, SM120
 from tests.backends.nvidia.judges import HEADER, THREAD, build, listed_code
 from tools.cuda_ir import peer_cubin
 

@@ -5,9 +5,9 @@ import struct
 
 import pytest
 
+from relower.arch import ARCHITECTURES
 from relower.containers.cubin import compat_record, read_cubin
 from relower.retarget import retarget
-from relower.sass.targets import MACHINES
 from tests.containers.cubin.support import INFO_TYPES, View, kernels
 from tools.toolchain import KERNELS
 
@@ -61,7 +61,7 @@ DIFFERENCES = {
 
 def port(blob, sm):
     """The ported cubin, and the names of the kernels that were refused."""
-    ported = retarget(blob, MACHINES[sm])
+    ported = retarget(blob, ARCHITECTURES[sm])
     return ported.cubin, {outcome.name for outcome in ported.outcomes if outcome.refusal}
 
 

@@ -5,6 +5,7 @@ from functools import cache
 
 import pytest
 
+from relower.arch import ARCHITECTURES, TARGETS
 from relower.containers.cubin import read_cubin
 from relower.containers.fatbin import CUBIN, read_fatbin
 from relower.containers.limits import Limits
@@ -13,7 +14,6 @@ from relower.driver import Gpu
 from relower.emulate.sass import Emulator
 from relower.errors import Unavailable
 from relower.retarget import retarget
-from relower.sass.targets import MACHINES, TARGETS
 from tests.emulate.sass.bench import Bench
 from tests.emulate.sass.cpm_cases import CASES
 from tools.corpus import wheel
@@ -72,4 +72,4 @@ def gpu():
 @pytest.mark.parametrize("safe", [True, False], ids=["safe", "default"])
 @pytest.mark.parametrize("kernel", CASES)
 def test_ports_match_numpy_on_the_gpu(gpu, kernel, safe):
-    results(gpu, port(cubins()[kernel], MACHINES[gpu.card.sm], safe), kernel)
+    results(gpu, port(cubins()[kernel], ARCHITECTURES[gpu.card.sm], safe), kernel)

@@ -1,5 +1,5 @@
+from relower.arch.isa import ISA_90
 from relower.emulate.sass.cycles import modelled_cycles
-from relower.sass.targets import Family
 from relower.sass.text import assemble
 
 LOAD = "[------ W0 --  2 ] LDG.E R2, desc[UR4][R2.64]"
@@ -7,7 +7,7 @@ COPY = "[------ W0 --  4 ] LDGDEPBAR"
 
 
 def trace(*lines):
-    return [(16 * at, row) for at, row in enumerate(assemble(lines, Family.SM90).tolist())]
+    return [(16 * at, row) for at, row in enumerate(assemble(lines, ISA_90).tolist())]
 
 
 def test_stalls_add_up():

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from relower.arch import ARCHITECTURES
+from relower.arch.isa import ISAS
 from relower.device import Call
 from relower.emulate.sass import Emulator
 from relower.emulate.sass.lanes import POISON
@@ -12,7 +14,6 @@ from relower.emulate.sass.meanings import MEANINGS, TRANSFERS
 from relower.errors import BadInput, Reason, Refused
 from relower.sass.codec import encode
 from relower.sass.forms import by_mnemonic
-from relower.sass.targets import MACHINES, Family
 from relower.sass.text import assemble
 from tools.toolchain import cubin
 
@@ -37,15 +38,15 @@ def run(body, sm=86, *, emulator=None, block=32, raw=b""):
     ]
     emulator = emulator or Emulator(patience=10**5)
     module = emulator.load(cubin(HOST, sm))
-    code = encode(assemble(lines, MACHINES[sm].family))[0].tobytes()
+    code = encode(assemble(lines, ARCHITECTURES[sm].isa))[0].tobytes()
     (kernel,) = module.cubin.functions
     module.cubin = replace(module.cubin, functions=(replace(kernel, code=raw + code),))
     return Call("k", [np.zeros(block, np.uint32)], block=block).run(emulator, module).buffers[0]
 
 
-@pytest.mark.parametrize("family", Family)
-def test_every_mnemonic_has_a_meaning(family):
-    assert by_mnemonic(family).keys() - MEANINGS.keys() - TRANSFERS.keys() <= {"ARRIVES"}  # mbarrier
+@pytest.mark.parametrize("isa", ISAS)
+def test_every_mnemonic_has_a_meaning(isa):
+    assert by_mnemonic(isa).keys() - MEANINGS.keys() - TRANSFERS.keys() <= {"ARRIVES"}  # mbarrier
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ from functools import cache
 
 import pytest
 
+from relower.arch import TARGETS
 from relower.containers.cubin import read_cubin
 from relower.emulate.sass import Emulator
 from relower.retarget import retarget
-from relower.sass.targets import TARGETS
 from tests.emulate.sass.bench import Bench
 from tests.emulate.sass.cases import CASES
 from tools.toolchain import KERNELS, cubin, kernel_source

@@ -7,10 +7,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from relower.arch import SM90, SM120
 from relower.containers.cubin import read_cubin
 from relower.emulate.sass import Emulator
 from relower.retarget import lowering, retarget
-from relower.sass.targets import SM90, SM120
 from tests.emulate.sass.bench import Bench, f16, f32, f64, i32, i64, same, u32, u64
 from tools import random_kernels
 from tools.toolchain import BIN, assemble, cubin, ptx

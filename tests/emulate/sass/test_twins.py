@@ -10,9 +10,9 @@ from functools import cache
 
 import pytest
 
+from relower.arch import SM90
 from relower.emulate.sass import Emulator
 from relower.retarget import retarget
-from relower.sass.targets import SM90
 from tests.emulate.sass.bench import Bench
 from tests.emulate.sass.twin_cases import AWQ, TWINS
 from tools.native_code import linked_kernels

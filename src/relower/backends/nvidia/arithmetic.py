@@ -2,6 +2,8 @@
 
 from operator import and_, or_, xor
 
+from relower.arch import Target
+from relower.arch.isa import Feature
 from relower.backends.nvidia.code import ADD_64, SELECT_64, SUBTRACT_64, Operand, Register, copy, fresh
 from relower.backends.nvidia.operands import Emitter, constant_last, negated, words
 from relower.backends.nvidia.rules import count_uses
@@ -10,7 +12,6 @@ from relower.ir.function import Function, Instruction, defined_by
 from relower.ir.ops import Condition, Op
 from relower.ir.types import F16, F32, F64, FLAGS, I1, I32, I64
 from relower.ir.values import Constant, Value, constant, uniform_bits
-from relower.sass.targets import Family, Machine
 
 _SUM = "IADD3 {0}, PT, PT, "
 # ptxas is not seen to give HMUL2 or FMNMX a negated source.
@@ -43,7 +44,7 @@ _MIRRORED = {"LT": "GT", "GT": "LT", "LE": "GE", "GE": "LE"}
 
 
 class Arithmetic(Emitter):
-    def __init__(self, function: Function, machine: Machine) -> None:
+    def __init__(self, function: Function, machine: Target) -> None:
         super().__init__()
         self.machine, self.uses = machine, count_uses(function)
         self.block: set[Instruction] = set()
@@ -64,8 +65,8 @@ class Arithmetic(Emitter):
             case _ if op in ops.WIDE_PRODUCTS:
                 self._wide_product(op, self.define_packed(instruction.results), operands, 0)
             case _ if op in ops.EXTREMES:
-                kind = ".U32" if op in (Op.UMIN, Op.UMAX) else ".S32" * (self.machine.family is Family.SM12X)
-                text = f"VIMNMX{kind} {{0}}, {{1}}, {{2:i}}, {'!' * (op in (Op.SMAX, Op.UMAX))}PT"
+                kind = ".U32" if op in (Op.UMIN, Op.UMAX) else ".S32" * self.machine.isa.has(Feature.BYTE_EXTREMA)
+                text = f"{self.machine.isa.extremum}{kind} {{0}}, {{1}}, {{2:i}}, {'!' * (op in (Op.SMAX, Op.UMAX))}PT"
                 self.emit(text, [self.define(result)], *operands)
             case _ if op in ops.BITWISE:
                 (self._predicate_logic if result.type == I1 else self._logic)(instruction)

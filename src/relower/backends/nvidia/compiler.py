@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from relower import arch
 from relower.backends.nvidia import code as machine_code
 from relower.backends.nvidia.accesses import lower_accesses
 from relower.backends.nvidia.allocation import allocate_registers, used_registers
@@ -37,7 +38,7 @@ from relower.legalize.target import Target
 from relower.sass.codec import encode, padded
 from relower.sass.columns import FORM, INSTRUCTION_BYTES, Rows
 from relower.sass.forms import FORMS
-from relower.sass.targets import MOST_REGISTERS, RESERVED_REGISTERS, Machine, largest_block
+from relower.sass.occupancy import MOST_REGISTERS, RESERVED_REGISTERS, largest_block
 from relower.sass.text import listing
 
 PASSES = ("read", "lower", "legalize", "select", "schedule", "allocate", "split", "emit")
@@ -57,7 +58,7 @@ Watcher = Callable[[str, Callable[[], str]], None]  # gets the name of each pass
 
 def compile_kernel(
     source: Function,
-    machine: Machine,
+    machine: arch.Target,
     watch: Watcher = lambda name, text: None,
     target: Target = NVIDIA,
     module: Module | None = None,
@@ -92,7 +93,7 @@ def compile_kernel(
     return _describe(function, storage, code, rows, most)
 
 
-def _lower(function: Function, machine: Machine, module: Module, most: int) -> Storage:
+def _lower(function: Function, machine: arch.Target, module: Module, most: int) -> Storage:
     """Leave no vectors, pointers, calls or divisions."""
     lower_builder_forms(function, most - RESERVED_REGISTERS)
     lower_flags(function)

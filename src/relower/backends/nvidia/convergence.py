@@ -6,6 +6,8 @@ Results never rest on a BSYNC: whatever needs other lanes has a WARPSYNC, unless
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from relower.arch import Target
+from relower.arch.isa import Feature
 from relower.backends.nvidia.divergence import Graph, divergent_branches, only_exits, reached
 from relower.backends.nvidia.driver_calls import FIRST_KEPT_BARRIER
 from relower.backends.nvidia.gathering import drop_needless_gathering, yield_while_polling
@@ -14,7 +16,6 @@ from relower.backends.nvidia.natives import ORDERED
 from relower.ir.flow import Flow, add_preheaders, split_edges
 from relower.ir.function import Block, Function, Instruction
 from relower.ir.ops import Op
-from relower.sass.targets import Family, Machine
 
 _BARRIERS = 16
 
@@ -35,7 +36,7 @@ class _Region(NamedTuple):
     outside: set[Block]  # where lanes go that leave its loop, and so never come to `end`
 
 
-def plan_convergence(function: Function, machine: Machine) -> list[Join]:
+def plan_convergence(function: Function, machine: Target) -> list[Join]:
     _prepare_loops(function)
     graph = Graph(Flow(function))
     parting = divergent_branches(graph)
@@ -89,13 +90,13 @@ def _regions(whole: Graph, parting: list[Block]) -> list[_Region]:
     ]
 
 
-def _join(function: Function, region: _Region, inside: set[Block], barrier: int, machine: Machine) -> Join:
+def _join(function: Function, region: _Region, inside: set[Block], barrier: int, machine: Target) -> Join:
     def sources(target: Block) -> list[Block]:
         return [block for block in function.blocks if block in inside and target in block.successors]
 
     ways_out = [each for each in function.blocks if each in region.outside and not only_exits(each) and sources(each)]
-    # On sm_12x, ptxas marks all three instructions of a barrier that lanes may leave.
-    name = f"{'.RELIABLE' * (bool(ways_out) and machine.family is Family.SM12X)} B{barrier}"
+    # ptxas marks all three instructions of a barrier that lanes may leave.
+    name = f"{'.RELIABLE' * (bool(ways_out) and machine.isa.has(Feature.RELIABLE_BARRIERS))} B{barrier}"
     for target in ways_out:
         leaving = Instruction(Op.CALL, attributes={"text": f"BREAK{name}", "access": ORDERED})
         split_edges(function, sources(target), target).instructions.insert(-1, leaving)

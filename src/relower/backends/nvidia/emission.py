@@ -7,11 +7,11 @@ from itertools import cycle
 
 import numpy as np
 
+from relower.arch import Target
 from relower.backends.nvidia.code import Chunk, Code, Register, Step, spell
 from relower.backends.nvidia.natives import DESCRIPTOR, SCRATCH
 from relower.backends.nvidia.operands import negated
 from relower.errors import Reason, Refused
-from relower.sass import bank0
 from relower.sass.access import accesses
 from relower.sass.columns import FORM, INSTRUCTION_BYTES, OFFSET, ORIGIN, WRITE_SIGNAL, Rows
 from relower.sass.forms import FORMS
@@ -19,7 +19,6 @@ from relower.sass.schedule import flow
 from relower.sass.schedule.scoreboards import assign_scoreboards
 from relower.sass.schedule.stalls import assign_stalls
 from relower.sass.syntax import Trait
-from relower.sass.targets import Machine
 from relower.sass.text import parse
 
 _LONGEST_GUARDED = 7  # steps; a divergent branch around them costs three of its own
@@ -42,7 +41,7 @@ class _Line:
     source: str = ""
 
 
-def emit(code: Code, machine: Machine) -> Rows:
+def emit(code: Code, machine: Target) -> Rows:
     lines, starts = _lay_out(code, machine)
     rows = np.array([_parse(line, machine) for line in lines], np.int32)
     rows[:, ORIGIN] = np.arange(len(rows))
@@ -55,8 +54,8 @@ def emit(code: Code, machine: Machine) -> Rows:
     bounds, used = np.array([0, len(rows)]), accesses(rows)
     graph = flow.build(rows, bounds, flow.Edges(sources[jumps], targets[jumps]))
     _spread_loads(rows)
-    assign_scoreboards(rows, used, bounds, graph, safe=False)
-    rows, places = assign_stalls(rows, used, machine.family, safe=False)
+    assign_scoreboards(rows, used, bounds, graph, machine.timing, safe=False)
+    rows, places = assign_stalls(rows, used, machine, safe=False)
     rows[places[sources], OFFSET] = (places[targets] - places[sources] - 1) * INSTRUCTION_BYTES
     return rows
 
@@ -70,22 +69,22 @@ def _spread_loads(rows: Rows) -> None:
             rows[at, WRITE_SIGNAL] = board
 
 
-def _parse(line: _Line, machine: Machine) -> Rows:
+def _parse(line: _Line, machine: Target) -> Rows:
     stall = _STALLS.get(line.text.split(" ")[0].split(".")[0], "1+")
     guard = f"@{line.guard} " if line.guard else ""
     try:
-        return parse(f"[------ -- -- {stall}] {guard}{line.text}", machine.family)
+        return parse(f"[------ -- -- {stall}] {guard}{line.text}", machine.isa)
     except ValueError:
         raise Refused(Reason.UNSUPPORTED_IR, f"{machine.name} has no instruction {line.text}: {line.source}") from None
 
 
-def _prologue(code: Code, machine: Machine) -> list[str]:
+def _prologue(code: Code, machine: Target) -> list[str]:
     """Each uniform register is written once, before any lanes can part."""
-    lines = [f"LDC R1, c[0x0][{bank0.STACK_POINTER.on(machine.family):#x}]"]
+    lines = [f"LDC R1, c[0x0][{machine.bank0.stack_pointer:#x}]"]
     if any(DESCRIPTOR in step.text for step in code.steps()):
-        lines.append(f"{machine.uniform_load}.64 {DESCRIPTOR}, c[0x0][{bank0.DESCRIPTOR.on(machine.family):#x}]")
+        lines.append(f"{machine.isa.uniform_load}.64 {DESCRIPTOR}, c[0x0][{machine.bank0.descriptor:#x}]")
     for (bank, offset), register in code.handles.items():
-        lines += [f"{machine.uniform_load} UR{register}, c[{bank:#x}][{offset:#x}]", f"UMOV UR{register + 1}, URZ"]
+        lines += [f"{machine.isa.uniform_load} UR{register}, c[{bank:#x}][{offset:#x}]", f"UMOV UR{register + 1}, URZ"]
     if any("R2UR" in step.text for step in code.steps()):
         lines.append(f"UMOV UR{SCRATCH + 1}, URZ")
     if code.frame_size:
@@ -93,7 +92,7 @@ def _prologue(code: Code, machine: Machine) -> list[str]:
     return lines
 
 
-def _lay_out(code: Code, machine: Machine) -> tuple[list[_Line], dict[Chunk, int]]:
+def _lay_out(code: Code, machine: Target) -> tuple[list[_Line], dict[Chunk, int]]:
     for chunk in code.chunks:
         chunk.successors = [_past_empty(each) for each in chunk.successors]
     guarded = _guard_short_arms(code)

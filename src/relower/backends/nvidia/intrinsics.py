@@ -1,5 +1,6 @@
 """NVVM's intrinsics, and those of LLVM's that the reader leaves as calls."""
 
+from relower.arch import Target
 from relower.backends.nvidia import special
 from relower.backends.nvidia.atomics import fence
 from relower.backends.nvidia.driver_calls import DRIVER_FUNCTIONS, call_driver
@@ -18,13 +19,12 @@ from relower.ir.ops import Op
 from relower.ir.types import I1
 from relower.ir.values import Value
 from relower.legalize.rewriter import Replacement, Rewriter
-from relower.sass.targets import Machine
 
 _OTHERS = Handlers()
 _ATOMICS = {"exch": "xchg", "inc": "uinc_wrap", "dec": "udec_wrap"}
 
 
-def lower_intrinsic(build: Rewriter, call: Instruction, machine: Machine, module: Module) -> Replacement:
+def lower_intrinsic(build: Rewriter, call: Instruction, machine: Target, module: Module) -> Replacement:
     if call.op is not Op.CALL or "text" in call.attributes or is_atomic(call):
         return lower_texture(build, call, machine)
     if "ordering" in call.attributes:

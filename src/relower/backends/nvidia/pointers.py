@@ -1,5 +1,6 @@
 """Find which memory each pointer reaches, and make it an integer."""
 
+from relower.arch import Target
 from relower.backends.nvidia.natives import BANKS, WINDOWED, Access, Place, native, read_bank
 from relower.backends.nvidia.storage import Module, Storage
 from relower.ir.builder import Builder
@@ -8,12 +9,9 @@ from relower.ir.ops import Op
 from relower.ir.terms import Term
 from relower.ir.types import I32, I64, POINTER, Type
 from relower.ir.values import Constant, Parameter, Value, Variable, constant
-from relower.sass import bank0
-from relower.sass.targets import Machine
 
 _DERIVING = (Op.PTR_ADD, Op.PHI, Op.SELECT, Op.MOVE)
 # Where bank 0 holds the generic address of each
-_WINDOWS = {Place.LOCAL: bank0.LOCAL_WINDOW, Place.CONSTANT: bank0.DATA_WINDOW}
 
 
 def is_atomic(instruction: Instruction) -> bool:
@@ -37,7 +35,7 @@ def copy_changing_structures(function: Function) -> None:
             build.produce(Op.COPY, [copy, parameter, constant(I64, parameter.extent)], [], manner | {"overlaps": False})
 
 
-def lower_pointers(function: Function, machine: Machine, module: Module) -> Storage:
+def lower_pointers(function: Function, machine: Target, module: Module) -> Storage:
     lowering = _Lowering(function, machine, module)
     for block in function.blocks:
         for instruction in list(block.instructions):
@@ -75,7 +73,7 @@ def _integer_type(place: Place) -> Type:
 
 
 class _Lowering:
-    def __init__(self, function: Function, machine: Machine, module: Module) -> None:
+    def __init__(self, function: Function, machine: Target, module: Module) -> None:
         self.machine, self.build, self.roots = machine, Builder(), _find_roots(function)
         values = (value for each in function.instructions() for value in (*each.operands, *each.results))
         self.places = {value: self._place(value) for value in values if value.type == POINTER}
@@ -129,6 +127,5 @@ class _Lowering:
         if place is Place.SHARED:
             block = Term(build, native(build, "S2R {0}, SR_CgaCtaId", I32))
             return build.merge(((block << 24) + Term(build, number)).value, native(build, "S2R {0}, SR_SWINHI", I32))
-        return build.op(
-            Op.ADD, read_bank(build, I64, _WINDOWS[place].on(self.machine.family)), build.convert(number, I64)
-        )
+        window = {Place.LOCAL: self.machine.bank0.local_window, Place.CONSTANT: self.machine.bank0.data_window}[place]
+        return build.op(Op.ADD, read_bank(build, I64, window), build.convert(number, I64))

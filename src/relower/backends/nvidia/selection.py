@@ -2,6 +2,8 @@
 
 import re
 
+from relower.arch import Target
+from relower.arch.isa import Feature
 from relower.backends.nvidia.arithmetic import Arithmetic
 from relower.backends.nvidia.code import BRANCH, Chunk, Code, Operand, Register, Step, copy, fresh
 from relower.backends.nvidia.convergence import Join
@@ -12,7 +14,6 @@ from relower.ir.function import Block, Function, Instruction, defined_by
 from relower.ir.ops import Op
 from relower.ir.types import I1, I32
 from relower.ir.values import Value
-from relower.sass.targets import Machine
 
 # As in ptxas's code, each round serves the lanes that have the handle of the first that still waits.
 _FOR_EACH_HANDLE = (
@@ -22,7 +23,7 @@ _FOR_EACH_HANDLE = (
 )
 
 
-def select_instructions(function: Function, joins: list[Join], machine: Machine, frame_size: int) -> Code:
+def select_instructions(function: Function, joins: list[Join], machine: Target, frame_size: int) -> Code:
     flow = Flow(function)
     loops = flow.loops()
     chunks = {block: Chunk(sum(block in loop.blocks for loop in loops)) for block in flow.order}
@@ -81,7 +82,7 @@ def _after_two_results(text: str) -> str:
 
 
 class _Selector(Arithmetic):
-    def __init__(self, function: Function, machine: Machine) -> None:
+    def __init__(self, function: Function, machine: Target) -> None:
         super().__init__(function, machine)
         self.handles: dict[tuple[int, int], int] = {}
         self._meetings: dict[str, list[Register]] = {}
@@ -126,7 +127,7 @@ class _Selector(Arithmetic):
         attributes, (handle, *arguments) = instruction.attributes, instruction.operands
         sources = [self.pack([arguments.pop(0) for _ in range(count)]) for count in attributes["vectors"]]
         uniform, results = self._uniform_for(handle), list[Operand]()
-        name = f"UR{uniform}{', 0x0' * self.machine.has_handle_offset}"
+        name = f"UR{uniform}{', 0x0' * self.machine.isa.has(Feature.HANDLE_OFFSET)}"
         if "geometry" not in attributes:
             results += [self.define_packed(instruction.results)] if instruction.results else []
             text = f"{attributes['text']} {'{0}, [{1}]' if results else '[{0}], {1}'}, {name}"

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from relower.arch import Target
 from relower.backends.nvidia.natives import native, read_bank
-from relower.containers.cubin import parameter_base
 from relower.containers.cubin.fresh import NewData
 from relower.errors import Reason, Refused
 from relower.ir.builder import Builder
@@ -11,7 +11,6 @@ from relower.ir.function import Function, Instruction
 from relower.ir.ops import Op
 from relower.ir.types import I32, I64, POINTER
 from relower.ir.values import Parameter, Space, Value, Variable, constant
-from relower.sass.targets import Machine
 
 _WIDEST_ACCESS = 16
 _MOST_PARAMETERS, _MOST_SHARED, _MOST_CONSTANT, _MOST_LOCAL = 4096, 48 << 10, 64 << 10, 512 << 10  # bytes
@@ -52,7 +51,7 @@ class Module:
 class Storage:
     """Reads what it must at the start of the function."""
 
-    def __init__(self, function: Function, machine: Machine, module: Module) -> None:
+    def __init__(self, function: Function, machine: Target, module: Module) -> None:
         self.parameters: dict[Parameter, tuple[int, int]] = {}  # offset and size
         self.numbers: dict[Value, Value] = {}  # what stands for each parameter and variable
         self.shared_size: int | None = None
@@ -60,8 +59,10 @@ class Storage:
         users = {v: each for each in function.instructions() for v in each.operands if isinstance(v, Variable)}
         build = Builder()
         build.before(function.blocks[0].instructions[0], function.blocks[0])
-        self._lay_out_parameters(build, function, parameter_base(machine.sm))
-        self._lay_out_shared({v: user for v, user in users.items() if v.space is Space.SHARED}, machine.shared_base)
+        self._lay_out_parameters(build, function, machine.bank0.parameters)
+        self._lay_out_shared(
+            {v: user for v, user in users.items() if v.space is Space.SHARED}, machine.limits.shared_base
+        )
         for variable in users:
             if variable.space is Space.CONSTANT:
                 self.numbers[variable] = constant(I32, module.place(variable))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 
+from relower.arch import Target
 from relower.backends.nvidia.handlers import Handlers
 from relower.backends.nvidia.natives import ORDERED, Access, Place, native
 from relower.ir.builder import Builder
@@ -15,7 +16,6 @@ from relower.ir.values import Value, constant
 from relower.legalize.rewriter import Replacement, Rewriter
 from relower.legalize.textures import fold_level_zero
 from relower.sass.table.texture import packing
-from relower.sass.targets import Machine
 
 TEXTURES = Handlers()
 _TEXELS = Access(Place.GLOBAL)
@@ -53,7 +53,7 @@ def _gather(build: Builder, call: Instruction, component: str, shape: str, array
     return _look_up(build, f"TLD4.{component.upper()}", geometry, handle, arguments, call.types)
 
 
-def lower_texture(build: Rewriter, instruction: Instruction, machine: Machine) -> Replacement:
+def lower_texture(build: Rewriter, instruction: Instruction, machine: Target) -> Replacement:
     """The operands are the coordinates, the layer, the handle, and any level."""
     op, attributes = instruction.op, instruction.attributes
     if op not in (Op.TEXTURE_SAMPLE, Op.TEXTURE_SAMPLE_LEVEL, Op.TEXTURE_FETCH):
@@ -75,8 +75,8 @@ def lower_texture(build: Rewriter, instruction: Instruction, machine: Machine) -
     geometry, arguments = _place(build, shape, coordinates, layer)
     name = f"{'TLD' if is_fetch else 'TEX'}.{'LL' if has_level else 'LZ'}"
     if op is Op.TEXTURE_SAMPLE and not attributes.get("level_zero"):  # there are no derivatives to choose a level by
-        name = "TEX" if machine.base_level is None else "TEX.LL"
-        rest.append(constant(F32, machine.base_level or 0))
+        name = "TEX" if machine.isa.base_level is None else "TEX.LL"
+        rest.append(constant(F32, machine.isa.base_level or 0))
     return _look_up(build, name, geometry, rest[0], arguments | {"level": rest[-1]}, instruction.types)
 
 

@@ -6,9 +6,9 @@ The map is only a guess until `value_loops` has proved it.
 from typing import Final
 
 from relower.check.equivalence import pairs, values
-from relower.check.equivalence.pairs import COUNTERPART, KIND, ROLE, Map, Pair
+from relower.check.equivalence.pairs import COUNTERPART, Function, Map, Pair
 from relower.check.faults import ALLOWED, NONE, USED, Fault, Records, note
-from relower.compiled import compiled, inner, wide
+from relower.compiled import Table, compiled, inner, wide
 from relower.sass.columns import (
     BANK,
     FORM,
@@ -29,11 +29,11 @@ SEQUENCE_END: Final = 3  # the last row of the source instruction's replacement;
 
 
 @compiled
-def align(pair: Pair, functions: Indices, cursor: Indices, plan: Map, is_aligned: Mask, found: Records) -> bool:
+def align(pair: Pair, functions: Table[Function], cursor: Indices, plan: Map, is_aligned: Mask, found: Records) -> bool:
     """Returns false when it stops at an instruction whose replacement has to be looked for, and can be resumed."""
     for number in range(cursor[FUNCTION], len(functions)):
         if cursor[ORIGIN] == NONE:
-            cursor[ORIGIN], cursor[AT] = functions[number, pairs.SOURCE_START], functions[number, pairs.START]
+            cursor[ORIGIN], cursor[AT] = functions[number].source_start, functions[number].start
         cursor[FUNCTION], found[0, ALLOWED] = number, found[0, USED] + 1
         if not _align_function(pair, functions[number], cursor, plan, found):
             return False
@@ -42,9 +42,9 @@ def align(pair: Pair, functions: Indices, cursor: Indices, plan: Map, is_aligned
 
 
 @inner
-def _align_function(pair: Pair, function: Indices, cursor: Indices, plan: Map, found: Records) -> bool:
-    source, forms, at, end = pair.source, pair.forms, cursor[AT], function[pairs.END]
-    for origin in range(cursor[ORIGIN], function[pairs.SOURCE_END]):
+def _align_function(pair: Pair, function: Function, cursor: Indices, plan: Map, found: Records) -> bool:
+    source, forms, at, end = pair.source, pair.forms, cursor[AT], function.end
+    for origin in range(cursor[ORIGIN], function.source_end):
         if pairs.is_idle(forms, source, origin):
             continue
         if not pair.is_replaced[source[origin, FORM]]:
@@ -61,7 +61,7 @@ def _align_function(pair: Pair, function: Indices, cursor: Indices, plan: Map, f
             plan.origins[row] = origin
         plan.mapped[origin, COUNTERPART], at = last, last + 1
     following = end
-    for origin in range(function[pairs.SOURCE_END] - 1, function[pairs.SOURCE_START] - 1, -1):
+    for origin in range(function.source_end - 1, function.source_start - 1, -1):
         following = plan.mapped[origin, COUNTERPART] if not pairs.is_idle(forms, source, origin) else following
         plan.mapped[origin, COUNTERPART] = following
     for row in range(at, end):
@@ -72,23 +72,23 @@ def _align_function(pair: Pair, function: Indices, cursor: Indices, plan: Map, f
 
 
 @inner
-def _counterpart(pair: Pair, function: Indices, origin: int, first: int) -> int:
+def _counterpart(pair: Pair, function: Function, origin: int, first: int) -> int:
     """The function's end, if an instruction with an effect comes before any that fits."""
     is_move = pairs.moves_constant(pair.forms, pair.operands, pair.source, origin)
-    missing = (1 << pair.operands[pair.source[origin, FORM], D, pairs.WORDS]) - 1
-    for at in range(first, function[pairs.END]):
+    missing = (1 << pair.operands[pair.source[origin, FORM], D].words) - 1
+    for at in range(first, function.end):
         if is_move:
             missing &= ~_words_filled(pair, function, origin, at)
         if not missing if is_move else _fits(pair, origin, at):
             return at
         if not _is_pure(pair.forms, pair.rows[at, FORM]):
             break
-    return int(function[pairs.END])
+    return int(function.end)
 
 
 @inner
-def _is_pure(forms: Ints, form: int) -> bool:
-    return wide(forms[form, ROLE]) <= pairs.SPILL
+def _is_pure(forms: pairs.Forms, form: int) -> bool:
+    return wide(forms[form].role) <= pairs.SPILL
 
 
 @inner
@@ -96,37 +96,37 @@ def _fits(pair: Pair, origin: int, at: int) -> bool:
     """The same operation, guard and results. What a port also inserts must have the same sources as well."""
     source, rows, forms, operands = pair.source, pair.rows, pair.forms, pair.operands
     old, new = source[origin, FORM], rows[at, FORM]
-    if forms[old, pairs.OPERATION] != forms[new, pairs.OPERATION]:
+    if forms[old].number != forms[new].number:
         return False
     if source[origin, GUARD] != rows[at, GUARD] or source[origin, GUARD_NEGATED] != rows[at, GUARD_NEGATED]:
         return False
-    is_ambiguous = pairs.LOGIC < forms[old, ROLE] <= pairs.SPILL
-    for place in range(pairs.FIRST_COLUMN, forms.shape[1]):
-        column = forms[old, place]
+    is_ambiguous = pairs.LOGIC < forms[old].role <= pairs.SPILL
+    for place in range(pair.columns.shape[1]):
+        column = pair.columns[old, place]
         if column == NONE:
             break
-        kind = operands[old, column, KIND]
-        if kind == operands[new, column, KIND] and source[origin, column] == rows[at, column]:
+        kind = operands[old, column].kind
+        if kind == operands[new, column].kind and source[origin, column] == rows[at, column]:
             continue
-        if operands[old, column, pairs.WRITES]:
+        if operands[old, column].writes:
             return False
         if is_ambiguous and kind in (pairs.NAMED, pairs.NUMBER):
-            is_immediate = kind == pairs.NUMBER == operands[new, column, KIND]
+            is_immediate = kind == pairs.NUMBER == operands[new, column].kind
             if not (is_immediate and column == pairs.moved_column(forms, operands, source, origin)):
                 return False
     return True
 
 
 @inner
-def _words_filled(pair: Pair, function: Indices, origin: int, at: int) -> int:
+def _words_filled(pair: Pair, function: Function, origin: int, at: int) -> int:
     """The words of a constant move's destination that a row finishes, a bit for each."""
     rows, forms, operands = pair.rows, pair.forms, pair.operands
-    form, role = rows[at, FORM], forms[rows[at, FORM], ROLE]
+    form, role = rows[at, FORM], forms[rows[at, FORM]].role
     written = pairs.register_of(operands, rows, at, D, 0)
     wanted = pairs.register_of(operands, pair.source, origin, D, 0)
     if written == NONE or not _is_pure(forms, form):
         return 0
-    is_a_step = role == pairs.READ_SPECIAL and forms[form, pairs.DETAIL] == 0
+    is_a_step = role == pairs.READ_CLUSTER_SIZE
     is_a_step |= role == pairs.MULTIPLY_ADD and pairs.moved_column(forms, operands, rows, at) == NONE
     if role == pairs.LOAD_CONSTANT:
         offset = pairs.constant_offset(operands, rows, at)
@@ -134,17 +134,17 @@ def _words_filled(pair: Pair, function: Indices, origin: int, at: int) -> int:
         is_a_step = loaded & values.KINDS == values.BIASED
     if is_a_step:
         return 0
-    words = (1 << operands[form, D, pairs.WORDS]) - 1
+    words = (1 << operands[form, D].words) - 1
     return 0 if abs(written - wanted) > 4 else words << written - wanted + 4 >> 4
 
 
 @inner
-def lands_well(function: Indices, mapped: Ints, origins: Ints, old_offset: int, new_offset: int) -> bool:
+def lands_well(function: Function, mapped: Ints, origins: Ints, old_offset: int, new_offset: int) -> bool:
     """Whether a jump to the new offset leads, past insertions, to the counterpart of what was at the old."""
-    origin = function[pairs.SOURCE_START] + old_offset // INSTRUCTION_BYTES
-    at = function[pairs.START] + new_offset // INSTRUCTION_BYTES
+    origin = function.source_start + old_offset // INSTRUCTION_BYTES
+    at = function.start + new_offset // INSTRUCTION_BYTES
     if min(old_offset, new_offset) < 0 or (old_offset | new_offset) % INSTRUCTION_BYTES:
         return False
-    if origin >= function[pairs.SOURCE_END] or at >= function[pairs.END] or origins[at] == NONE:
+    if origin >= function.source_end or at >= function.end or origins[at] == NONE:
         return False
     return bool(mapped[origins[at], COUNTERPART] == mapped[origin, COUNTERPART])

@@ -1,16 +1,20 @@
 """Equivalence: the port does what its source did, instruction by instruction."""
 
+from itertools import compress
+
 import numpy as np
 
 from relower.check import graph
 from relower.check.equivalence import alignment_loops, pairs, value_loops, values
 from relower.check.equivalence.bank0 import meanings
 from relower.check.equivalence.interface import Twin, compare_interfaces
-from relower.check.equivalence.operations import FORM_TABLE, OPERAND_TABLE
+from relower.check.equivalence.operations import COLUMN_TABLE, OPERAND_TABLE, operations
+from relower.check.equivalence.pairs import Function
 from relower.check.equivalence.sequences import find_sequence, replaced_forms
 from relower.check.equivalence.window import find_rebasing
 from relower.check.faults import AT, NONE, Fault, Records, new_records, used
 from relower.check.program import Program
+from relower.compiled import Table, table_of
 from relower.sass.columns import REGISTERS, Indices, Mask
 
 _ENTRY = values.at_entry()
@@ -19,15 +23,16 @@ _MOST_RESULTS = 16
 
 def find_differences(source: Program, ported: Program, chosen: Indices) -> tuple[Records, list[tuple[int, Fault, str]]]:
     """At most one record for each of the chosen functions, and what is wrong outside their code, by function."""
-    functions = _describe(source, ported, chosen)
+    described = _describe(source, ported, chosen)
+    functions = table_of(Function, described)
     mapped, rows = np.zeros((len(source.rows), pairs.MAP_FIELDS), np.int32), len(ported.rows)
     plan = pairs.Map(mapped, np.empty(rows, np.int32), np.zeros(rows, np.int32), ported.flow.nodes, ported.flow.edges)
     is_aligned, found = np.zeros(len(functions), np.bool_), new_records(len(functions))
     stand_ins = _align(source, ported, functions, plan, is_aligned, found)
     pair = _pair(source, ported, stand_ins)
-    find_rebasing(source, pair, functions[is_aligned], chosen[is_aligned], plan)
+    find_rebasing(source, pair, list(compress(described, is_aligned)), chosen[is_aligned], plan)
 
-    joins = functions[:, pairs.JOINS].max(initial=0)
+    joins = max((each.joins for each in described), default=0)
     states = np.empty((value_loops.STATES_OF_JOIN * joins + 2, values.STATE), np.int64)
     states[-1] = _ENTRY
     work = value_loops.Work(
@@ -45,19 +50,20 @@ def find_differences(source: Program, ported: Program, chosen: Indices) -> tuple
 
 def _pair(source: Program, ported: Program, stand_ins: list[list[int]]) -> pairs.Pair:
     rows = np.concatenate([ported.rows, np.array(stand_ins, np.int32)]) if stand_ins else ported.rows
-    family = ported.machine.family
-    return pairs.Pair(source.rows, rows, replaced_forms(family)(), FORM_TABLE(), OPERAND_TABLE(), meanings(family))
+    machine = ported.machine
+    tables = replaced_forms(machine)(), operations(machine)(), COLUMN_TABLE(), OPERAND_TABLE(), meanings(machine)
+    return pairs.Pair(source.rows, rows, *tables)
 
 
 def _align(
-    source: Program, ported: Program, functions: Indices, plan: pairs.Map, is_aligned: Mask, found: Records
+    source: Program, ported: Program, functions: Table[Function], plan: pairs.Map, is_aligned: Mask, found: Records
 ) -> list[list[int]]:
     """Fill in the map, and return the stand-ins of the replacement sequences."""
     stand_ins: list[list[int]] = []
     pair, cursor = _pair(source, ported, []), np.array([0, NONE, 0, NONE], np.int64)
     while not alignment_loops.align(pair, functions, cursor, plan, is_aligned, found):
         number, origin, at, _ = cursor.tolist()
-        end = functions.item(number, pairs.END)
+        end = np.asarray(functions)["end"].item(number)
         sequence = find_sequence(source.rows[origin].tolist(), ported, at, end)
         cursor[alignment_loops.SEQUENCE_END] = sequence.last if sequence else end
         if sequence:
@@ -66,16 +72,24 @@ def _align(
     return stand_ins
 
 
-def _describe(source: Program, ported: Program, chosen: Indices) -> Indices:
-    first_joins = np.searchsorted(np.flatnonzero(ported.flow.nodes[:, graph.KIND] & graph.JOIN), ported.starts)
-    functions = np.empty((len(chosen), pairs.FIELDS), np.int64)
-    functions[:, pairs.SOURCE_START], functions[:, pairs.SOURCE_END] = source.starts[chosen], source.starts[chosen + 1]
-    functions[:, pairs.START], functions[:, pairs.END] = ported.starts[chosen], ported.starts[chosen + 1]
-    functions[:, pairs.FIRST_JOIN], functions[:, pairs.JOINS] = first_joins[chosen], np.diff(first_joins)[chosen]
-    functions[:, pairs.SHARED_BASE] = ported.machine.shared_base
-    functions[:, pairs.HAS_OTHER_WARPS] = source.machine.resident_warps != ported.machine.resident_warps
-    for row, number in zip(functions, chosen.tolist(), strict=True):
-        old, new = source.cubin.functions[number], ported.cubin.functions[number]
-        facts = old.parameter_base, new.parameter_base, new.frame_size - old.frame_size, old.is_kernel
-        row[pairs.SOURCE_BASE : pairs.IS_KERNEL + 1] = facts
-    return functions
+def _describe(source: Program, ported: Program, chosen: Indices) -> list[Function]:
+    joins = np.searchsorted(np.flatnonzero(ported.flow.nodes[:, graph.KIND] & graph.JOIN), ported.starts).tolist()
+    old_starts, starts = source.starts.tolist(), ported.starts.tolist()
+    old, new = source.cubin.functions, ported.cubin.functions
+    return [
+        Function(
+            source_start=old_starts[at],
+            source_end=old_starts[at + 1],
+            start=starts[at],
+            end=starts[at + 1],
+            source_base=old[at].parameter_base,
+            base=new[at].parameter_base,
+            growth=new[at].frame_size - old[at].frame_size,
+            is_kernel=old[at].is_kernel,
+            shared_base=ported.machine.shared_base,
+            first_join=joins[at],
+            joins=joins[at + 1] - joins[at],
+            has_other_warps=source.machine.resident_warps != ported.machine.resident_warps,
+        )
+        for at in chosen.tolist()
+    ]

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from relower.check.faults import NONE, Fault
 from relower.check.program import Program, literal_loads, pointed_at, switch_targets, table_at
-from relower.containers.cubin import Cubin, Function, attributes, parameter_base
+from relower.containers.cubin import Cubin, Function, attributes
 from relower.containers.cubin.portable import OFFSET_LISTS
 from relower.sass.columns import INSTRUCTION_BYTES, Ints
 from relower.sass.forms import flags
+from relower.sass.occupancy import largest_block
 from relower.sass.syntax import Trait
-from relower.sass.targets import largest_block
 
 _UNBOUNDED_STACK = 0xFFFFFFFF
 _ACCESSES_SHARED = flags(lambda form: form.has(Trait.SHARED_ACCESS))
@@ -115,8 +115,8 @@ def _launch(twin: Twin) -> Iterator[str]:
     ):
         if before != after:
             yield f"its {what} are {after}, and were {before}"
-    if old.parameter_base and new.parameter_base != parameter_base(machine.sm):
-        yield f"its parameters start at {new.parameter_base:#x}, which is not where {machine.name} has them"
+    if old.parameter_base and new.parameter_base != machine.target.parameters:
+        yield f"its parameters start at {new.parameter_base:#x}, which is not where sm_{twin.ported.cubin.sm} has them"
     if new.shared_size != old.shared_size + machine.shared_base and (new.shared_size or _needs_shared(twin)):
         yield f"it has {new.shared_size:,} bytes of shared memory, and needs {old.shared_size + machine.shared_base:,}"
     growth = new.frame_size - old.frame_size

@@ -3,7 +3,7 @@
 from relower.check.equivalence import pairs, values
 from relower.check.equivalence.alignment_loops import lands_well
 from relower.check.equivalence.insertion_loops import value_of
-from relower.check.equivalence.pairs import DETAIL, KIND, ROLE, WORDS, Map, Pair
+from relower.check.equivalence.pairs import Function, Map, Pair
 from relower.check.equivalence.survey_loops import address_kind
 from relower.check.equivalence.values import KINDS, NUMBER, PAYLOAD, UNKNOWN, WORD
 from relower.check.faults import NONE, Fault, Records, note
@@ -30,43 +30,43 @@ def guard_holds(state: Indices, guard: int) -> bool:
 
 @inner
 def compare_sources(
-    pair: Pair, function: Indices, plan: Map, state: Indices, found: Records, origin: int, at: int, guard: int
+    pair: Pair, function: Function, plan: Map, state: Indices, found: Records, origin: int, at: int, guard: int
 ) -> int:
     """Returns the kind of the results."""
     source, rows, forms, operands = pair.source, pair.rows, pair.forms, pair.operands
     form, result = source[origin, FORM], values.SAME
-    if forms[form, pairs.OPERATION] != forms[rows[at, FORM], pairs.OPERATION]:  # only a stand-in's can differ
+    if forms[form].number != forms[rows[at, FORM]].number:  # only a stand-in's can differ
         note(found, Fault.NO_COUNTERPART, at, origin, NONE, 0, 0)
     if not guard_holds(state, guard):
         note(found, Fault.CLOBBERED, at, origin, FIRST_PREDICATE + (guard >> 1) - 1, 0, 0)
-    if forms[form, ROLE] == pairs.READ_WARP and function[pairs.HAS_OTHER_WARPS]:
+    if forms[form].role == pairs.READ_WARP and function.has_other_warps:
         note(found, Fault.FACT_OF_SOURCE_CARD, at, origin, NONE, 0, 0)
-    is_reread = forms[form, DETAIL] != forms[rows[at, FORM], DETAIL]
-    is_reread &= forms[form, ROLE] in (pairs.SHARED_ACCESS, pairs.BRANCH_ON_LANES)
-    for place in range(pairs.FIRST_COLUMN, forms.shape[1]):
-        column = wide(forms[form, place])
-        if column == NONE or operands[form, column, pairs.WRITES]:
+    old, new = forms[form], forms[rows[at, FORM]]
+    is_reread = old.shift != new.shift or old.is_inverted != new.is_inverted
+    for place in range(pair.columns.shape[1]):
+        column = wide(pair.columns[form, place])
+        if column == NONE or operands[form, column].writes:
             break
-        kind, new_kind = operands[form, column, KIND], operands[rows[at, FORM], column, KIND]
+        kind, new_kind = operands[form, column].kind, operands[rows[at, FORM], column].kind
         if kind == pairs.NAMED and new_kind == kind and source[origin, column] == rows[at, column] and not is_reread:
             differences = 0
-            for word in range(operands[form, column, WORDS]):
+            for word in range(operands[form, column].words):
                 register = pairs.register_of(operands, source, origin, column, word)
                 differences |= 0 if register == NONE else state[register] ^ register
-            if not differences and operands[form, column, pairs.FILE] == operands[rows[at, FORM], column, pairs.FILE]:
+            if not differences and operands[form, column].file == operands[rows[at, FORM], column].file:
                 continue
         if kind in (pairs.NAMED, pairs.SET, pairs.CONSTANT, pairs.LANES):
-            for word in range(operands[form, column, WORDS]):
+            for word in range(operands[form, column].words):
                 result = max(result, _compare_word(pair, function, state, found, origin, at, column, word, guard))
         else:
             result = max(result, _compare_number(pair, function, plan, found, origin, at, column))
-    return values.COUNTER if forms[form, ROLE] == pairs.READ_COUNTER else result
+    return values.COUNTER if forms[form].role == pairs.READ_COUNTER else result
 
 
 @inner
 def _compare_word(
     pair: Pair,
-    function: Indices,
+    function: Function,
     state: Indices,
     found: Records,
     origin: int,
@@ -78,16 +78,16 @@ def _compare_word(
     """Returns the kind that the word hands on to the result."""
     source, rows, forms, operands = pair.source, pair.rows, pair.forms, pair.operands
     form, register = source[origin, FORM], pairs.register_of(operands, source, origin, column, word)
-    kind, new_kind = operands[form, column, KIND], operands[rows[at, FORM], column, KIND]
-    held, role = value_of(operands, rows, state, at, column, word, guard), forms[form, ROLE]
+    kind, new_kind = operands[form, column].kind, operands[rows[at, FORM], column].kind
+    held, role = value_of(operands, rows, state, at, column, word, guard), forms[form].role
     if kind == pairs.CONSTANT:
-        if new_kind != pairs.NAMED or held != pairs.source_constant(source, origin, word, function[pairs.SHARED_BASE]):
+        if new_kind != pairs.NAMED or held != pairs.source_constant(source, origin, word, function.shared_base):
             note(found, Fault.WRONG_CONSTANT, at, origin, NONE, 0, 0)
         return values.SAME
-    is_inverted = role == pairs.BRANCH_ON_LANES and column == U and forms[form, DETAIL] != forms[rows[at, FORM], DETAIL]
+    is_inverted = column == U and forms[form].is_inverted != forms[rows[at, FORM]].is_inverted
     if register == NONE:
         wanted = NUMBER + (source[origin, column] & WORD if kind == pairs.LANES else WORD * is_inverted)
-        is_predicate = operands[form, column, pairs.FILE] >= FIRST_PREDICATE
+        is_predicate = operands[form, column].file >= FIRST_PREDICATE
         if held != wanted or (is_predicate and source[origin, column] != rows[at, column]):
             note(found, Fault.WRONG_OPERAND, at, origin, NONE, 0, 0)
         return values.SAME
@@ -97,11 +97,8 @@ def _compare_word(
         fault = Fault.WRONG_OPERAND
     is_right, addend = tag < values.MOVED, max(pairs.register_of(operands, rows, at, C, 0), 0)
     is_copied = column == pairs.moved_column(forms, operands, source, origin)
-    if role == pairs.SHARED_ACCESS and column in (
-        operands[form, OFFSET, pairs.FILE],
-        operands[form, OFFSET, pairs.ZERO],
-    ):
-        old_shift, shift = forms[form, DETAIL] * (column != U), forms[rows[at, FORM], DETAIL] * (column != U)
+    if role == pairs.SHARED_ACCESS and column in (forms[form].address, forms[form].other_address):
+        old_shift, shift = forms[form].shift * (column != U), forms[rows[at, FORM]].shift * (column != U)
         shift += (tag - values.SHIFTED) // values.NEXT_KIND if tag >= values.SHIFTED else 0
         is_right = shift == old_shift and tag not in (values.MASKED, values.MOVED, values.COUNTER, values.SPENT)
         fault = Fault.WRONG_SHARED_ADDRESS
@@ -122,21 +119,23 @@ def _compare_word(
 
 
 @inner
-def _compare_number(pair: Pair, function: Indices, plan: Map, found: Records, origin: int, at: int, column: int) -> int:
+def _compare_number(
+    pair: Pair, function: Function, plan: Map, found: Records, origin: int, at: int, column: int
+) -> int:
     """Returns the kind that the number hands on to the result."""
     source, rows, operands = pair.source, pair.rows, pair.operands
-    kind, old, new = operands[source[origin, FORM], column, KIND], source[origin, column], rows[at, column]
-    role, result = pair.forms[source[origin, FORM], ROLE], values.SAME
+    kind, old, new = operands[source[origin, FORM], column].kind, source[origin, column], rows[at, column]
+    role, result = pair.forms[source[origin, FORM]].role, values.SAME
     is_right, fault = old == new, Fault.WRONG_OPERAND
     if kind == pairs.TARGET:
-        old_target = (origin + 1 - function[pairs.SOURCE_START]) * INSTRUCTION_BYTES + old
-        target = (at + 1 - function[pairs.START]) * INSTRUCTION_BYTES + new
+        old_target = (origin + 1 - function.source_start) * INSTRUCTION_BYTES + old
+        target = (at + 1 - function.start) * INSTRUCTION_BYTES + new
         is_right, fault = lands_well(function, plan.mapped, plan.origins, old_target, target), Fault.WRONG_TARGET
         if role == pairs.COMPUTED_JUMP:  # code addresses count from the start of the function
             is_right = old_target == 0 and target == 0
     elif kind == pairs.SHARED_OFFSET:
         rebasing, fault = plan.mapped[origin, pairs.REBASING], Fault.WRONG_SHARED_ADDRESS
-        is_right = new == old + function[pairs.SHARED_BASE] * (rebasing == pairs.LACKS_BASE)
+        is_right = new == old + function.shared_base * (rebasing == pairs.LACKS_BASE)
         is_right &= rebasing != pairs.MAY_HAVE_BASE
     elif kind == pairs.PLACE:
         is_right, fault = _is_same_place(pair, function, origin, at), Fault.WRONG_CONSTANT
@@ -145,7 +144,7 @@ def _compare_number(pair: Pair, function: Indices, plan: Map, found: Records, or
         is_right, result = is_right or result == values.MOVED, values.SAME if result == UNKNOWN else result
     if role == pairs.READ_COUNTER:
         is_right, fault = new == -INSTRUCTION_BYTES, Fault.WRONG_RETURN_ADDRESS
-    elif kind != operands[rows[at, FORM], column, KIND]:
+    elif kind != operands[rows[at, FORM], column].kind:
         is_right = kind == pairs.ABSENT and pairs.is_zero(operands, rows, at, column)
     if not is_right:
         note(found, fault, at, origin, NONE, 0, 0)
@@ -153,7 +152,7 @@ def _compare_number(pair: Pair, function: Indices, plan: Map, found: Records, or
 
 
 @inner
-def _is_same_place(pair: Pair, function: Indices, origin: int, at: int) -> bool:
+def _is_same_place(pair: Pair, function: Function, origin: int, at: int) -> bool:
     """For a load of less than a word, or one with an index. Code can index nothing in bank 0 but parameters."""
     source, operands = pair.source, pair.operands
     bank, offset = wide(source[origin, BANK]), pairs.constant_offset(operands, pair.rows, at)
@@ -161,7 +160,7 @@ def _is_same_place(pair: Pair, function: Indices, origin: int, at: int) -> bool:
     if pairs.is_zero(operands, source, origin, A):
         found = pairs.meaning(pair.meanings, function, bank, offset & ~3, False)
         return found == values.CONSTANT + bank * values.BANK_SIZE + (old & ~3) and offset & 3 == old & 3
-    wanted = source[origin, OFFSET] + (0 if bank else function[pairs.BASE] - function[pairs.SOURCE_BASE])
-    wraps = operands[pair.rows[at, FORM], OFFSET, pairs.ZERO] != 0
-    is_known = bank != 0 or function[pairs.SOURCE_BASE] != 0
+    wanted = source[origin, OFFSET] + (0 if bank else function.base - function.source_base)
+    wraps = operands[pair.rows[at, FORM], OFFSET].wraps_at != 0
+    is_known = bank != 0 or function.source_base != 0
     return bool(is_known and (offset == wanted & values.BANK_SIZE - 1 if wraps else offset == wanted >= 0))

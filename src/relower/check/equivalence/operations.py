@@ -1,11 +1,14 @@
 """What the equivalence check knows about each form: what it does, and where its operands are."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import cache
 
 from relower.check.equivalence import pairs, values
 from relower.check.equivalence.lookups import is_lookup
+from relower.check.equivalence.pairs import Operand, Operation
 from relower.check.faults import NONE
 from relower.check.lanes import queue_of
+from relower.check.machines import Machine
 from relower.sass.access import FILES, SET_FILES
 from relower.sass.columns import (
     BANK,
@@ -18,7 +21,7 @@ from relower.sass.columns import (
     B,
     U,
 )
-from relower.sass.forms import UNKNOWN, Form, numbers
+from relower.sass.forms import UNKNOWN, Form, numbers, records
 from relower.sass.syntax import ZERO, Kind, Trait, Unit
 
 _MOST_OPERANDS = 12
@@ -45,88 +48,98 @@ _ROLES = {
     "LEPC": pairs.READ_COUNTER,
     "LDGDEPBAR": pairs.COMMIT,
 }
-_Operand = tuple[int, int, int, int, int]
-_ABSENT = (pairs.ABSENT, 0, 0, 0, 0)
+_ABSENT = Operand()
 _operations: dict[Hashable, int] = {}
 
 
-def _operands(form: Form) -> dict[int, _Operand]:
+def _operands(form: Form) -> dict[int, Operand]:
     """By column. Where one architecture's form lacks an operand that the other's has, it is listed all the same."""
     if form is UNKNOWN:
         return {}
-    described: dict[int, _Operand] = {}
+    described: dict[int, Operand] = {}
     for column, operand in form.operands.items():
         if operand.kind in FILES:
-            file = FILES[operand.kind]
-            described[column] = (pairs.NAMED, file, ZERO[operand.kind], form.count(operand), operand.writes)
+            file, zero = FILES[operand.kind], ZERO[operand.kind]
+            described[column] = Operand(pairs.NAMED, file, zero, words=form.count(operand), writes=operand.writes)
         elif operand.kind in SET_FILES:
-            described[column] = (pairs.SET, SET_FILES[operand.kind], 0, PT, operand.writes)
+            described[column] = Operand(pairs.SET, SET_FILES[operand.kind], words=PT, writes=operand.writes)
         else:
-            described[column] = (pairs.TARGET if operand.kind is Kind.TARGET else pairs.NUMBER, 0, 0, 1, 0)
+            described[column] = Operand(pairs.TARGET if operand.kind is Kind.TARGET else pairs.NUMBER, words=1)
 
     if constant := form.layout.constant:
-        described[constant.column] = (pairs.CONSTANT, 0, 0, form.count(constant), 0)
+        described[constant.column] = Operand(pairs.CONSTANT, words=form.count(constant))
     elif form.mnemonic in _CONSTANT_LOADS:
-        described[OFFSET] = (pairs.PLACE, 0, 0 if form.mnemonic == "LDCU" else values.BANK_SIZE, 1, 0)
+        described[OFFSET] = Operand(pairs.PLACE, words=1, wraps_at=0 if form.mnemonic == "LDCU" else values.BANK_SIZE)
         described.setdefault(A, _ABSENT)
     elif form.has(Trait.SHARED_ACCESS):
-        terms = (B, B) if form.mnemonic == "LDGSTS" else (A, U)
-        described[OFFSET] = (pairs.SHARED_OFFSET, *terms, 1, 0)
+        described[OFFSET] = Operand(pairs.SHARED_OFFSET, words=1)
     elif form.mnemonic == "WARPSYNC" and form.kind(B) is not Kind.REGISTER:
-        described[B] = (pairs.LANES if B in form.operands else pairs.ALL_LANES, 0, 0, 1, 0)
+        described[B] = Operand(pairs.LANES if B in form.operands else pairs.ALL_LANES, words=1)
     elif form.mnemonic == "LEPC" or (form.has(Trait.INDIRECT) and OFFSET in form.operands):
-        described[OFFSET] = (pairs.TARGET, 0, 0, 1, 0)
+        described[OFFSET] = Operand(pairs.TARGET, words=1)
     return described
 
 
-def _role(form: Form) -> tuple[int, int]:
+def _role(form: Form) -> Operation:
     name, said = form.mnemonic, {word for word in form.spellings.values() if word}
     if form.has(Trait.SHARED_ACCESS):
-        return pairs.SHARED_ACCESS, _SCALES[form["scale"]]
+        first, second = (B, B) if name == "LDGSTS" else (A, U)
+        return Operation(pairs.SHARED_ACCESS, shift=_SCALES[form["scale"]], address=first, other_address=second)
     if form.has(Trait.INDIRECT) and not form.has(Trait.ABSOLUTE):
-        return pairs.COMPUTED_JUMP, 0
+        return Operation(pairs.COMPUTED_JUMP)
     if name in ("MOV", "UMOV", "R2UR") and not said:
-        return pairs.MOVE, A if name == "R2UR" else B
+        return Operation(pairs.MOVE, copied=A if name == "R2UR" else B)
     if name == "IMAD":
-        return pairs.MULTIPLY_ADD, said <= {"U32", "S32"}
+        return Operation(pairs.MULTIPLY_ADD, is_plain=said <= {"U32", "S32"})
     if name in _CONSTANT_LOADS:
-        return pairs.LOAD_CONSTANT, form["size"] in ("32", "64", "128")
+        return Operation(pairs.LOAD_CONSTANT, is_plain=form["size"] in ("32", "64", "128"))
     if form["register"] == "SR_SWINHI" and name in ("S2R", "S2UR"):
-        return pairs.READ_SPECIAL, 1
+        return Operation(pairs.READ_WINDOW)
     if name == "CS2R" and said == {"32", "SR_CgaSize"}:
-        return pairs.READ_SPECIAL, 0
+        return Operation(pairs.READ_CLUSTER_SIZE)
     if name == "SHF" and said == {"L", "U32"}:
-        return pairs.SHIFT_LEFT, 0
+        return Operation(pairs.SHIFT_LEFT)
+    if name in ("IADD3", "UIADD3") and form["x"]:
+        return Operation(pairs.ADD_CARRY, is_plain=said == {"X", "!"} and not form["!p"])  # it takes one carry
     if name in ("IADD3", "UIADD3"):
-        return (pairs.ADD_CARRY, said == {"X", "!"} and not form["!p"]) if form["x"] else (pairs.ADD, not said)
+        return Operation(pairs.ADD, is_plain=not said)
     if name in ("LDL", "STL") and said <= {"32", "64"} and U not in form.operands:
-        return pairs.RELOAD if name == "LDL" else pairs.SPILL, 0
+        return Operation(pairs.RELOAD if name == "LDL" else pairs.SPILL)
     if name == "BRA" and U in form.operands:
-        return pairs.BRANCH_ON_LANES, bool(form["~u"])
+        return Operation(pairs.BRANCH_ON_LANES, is_inverted=bool(form["~u"]))
     if form["register"] == "SR_VIRTID":
-        return pairs.READ_WARP, 0
+        return Operation(pairs.READ_WARP)
     if is_lookup(form):
-        return pairs.LOOKUP, 0
+        return Operation(pairs.LOOKUP)
     if name == "QSPC" and form["space"] == "S":
-        return pairs.ASK_IF_SHARED, 0
-    return _ROLES.get(name, pairs.PURE if form.unit in _PURE_UNITS else pairs.OTHER), 0
+        return Operation(pairs.ASK_IF_SHARED)
+    return Operation(_ROLES.get(name, pairs.PURE if form.unit in _PURE_UNITS else pairs.OTHER))
 
 
-def _describe(form: Form) -> list[int]:
+def _columns(form: Form) -> list[int]:
     operands = _operands(form)
     unlisted = (GUARD, GUARD_NEGATED, BANK, OFFSET) if form.layout.constant else (GUARD, GUARD_NEGATED)
-    columns = sorted(operands.keys() - unlisted, key=lambda column: (operands[column][pairs.WRITES], column))
+    columns = sorted(operands.keys() - unlisted, key=lambda column: (operands[column].writes, column))
+    return columns + [NONE] * (_MOST_OPERANDS - len(columns))
+
+
+@cache
+def _operation(form: Form) -> Operation:
     said = frozenset((name, word) for name, word in form.spellings.items() if word and name not in _UNCOMPARED)
     traits = form.layout.traits & (Trait.INDIRECT | Trait.ABSOLUTE)
-    key = (_RENAMED.get(form.mnemonic, form.mnemonic), said, tuple(columns), traits)
-    head = [_operations.setdefault(key, len(_operations)), *_role(form), bool(queue_of(form))]
-    return head + columns + [NONE] * (_MOST_OPERANDS - len(columns))
+    key = (_RENAMED.get(form.mnemonic, form.mnemonic), said, tuple(_columns(form)), traits)
+    return _role(form)._replace(number=_operations.setdefault(key, len(_operations)))
 
 
-def _describe_operands(form: Form) -> list[_Operand]:
+def _describe_operands(form: Form) -> list[Operand]:
     operands = _operands(form)
     return [operands.get(column, _ABSENT) for column in range(COLUMNS)]
 
 
-FORM_TABLE = numbers(_describe)
-OPERAND_TABLE = numbers(_describe_operands)
+@cache
+def operations(machine: Machine) -> Callable[[], pairs.Forms]:
+    return records(Operation, lambda form: _operation(form)._replace(may_signal=bool(queue_of(machine, form))))
+
+
+COLUMN_TABLE = numbers(_columns)
+OPERAND_TABLE = records(Operand, _describe_operands)

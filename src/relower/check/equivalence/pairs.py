@@ -1,10 +1,10 @@
 """What the loops of the equivalence check are given: a source and its port, and what they know about forms."""
 
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeAlias
 
 from relower.check.equivalence import values
 from relower.check.faults import NONE
-from relower.compiled import inner, wide
+from relower.compiled import Table, inner, wide
 from relower.sass.columns import (
     BANK,
     FORM,
@@ -24,42 +24,29 @@ from relower.sass.columns import (
     Rows,
 )
 
-# The columns of a form
-OPERATION: Final = 0  # equal for forms that do the same, on any architecture and wherever their operands are
-ROLE: Final = 1
-DETAIL: Final = 2  # see the roles
-MAY_SIGNAL: Final = 3
-FIRST_COLUMN: Final = 4  # its operands' columns, reads first, then NONE
-
 # Roles. Those up to SPILL have no effect but their results, so a port may insert them.
 NOTHING: Final = 0
 PURE: Final = 1
 LOGIC: Final = 2
-MOVE: Final = 3  # DETAIL is the column that it copies
-MULTIPLY_ADD: Final = 4  # DETAIL is 1 if it has no modifier that changes its result
-LOAD_CONSTANT: Final = 5  # DETAIL is 1 if it loads whole words
-READ_SPECIAL: Final = 6  # DETAIL is 1 for the shared window, and 0 for the cluster's size
-SHIFT_LEFT: Final = 7
-ADD: Final = 8  # DETAIL is 1 if it negates nothing
-ADD_CARRY: Final = 9  # DETAIL is 1 if it negates nothing, and takes one carry
-RELOAD: Final = 10
-SPILL: Final = 11
-OTHER: Final = 12
-SHARED_ACCESS: Final = 13  # DETAIL is the shift of its address
-READ_COUNTER: Final = 14
-COMPUTED_JUMP: Final = 15
-COMMIT: Final = 16  # of asynchronous copies, which DEPBAR counts
-ASK_IF_SHARED: Final = 17
-LOOKUP: Final = 18  # in a texture or surface
-BRANCH_ON_LANES: Final = 19  # DETAIL is 1 if it inverts them
-READ_WARP: Final = 20  # its place on the multiprocessor
-
-# The columns of an operand
-KIND: Final = 0
-FILE: Final = 1  # its first register
-ZERO: Final = 2
-WORDS: Final = 3
-WRITES: Final = 4
+MOVE: Final = 3
+MULTIPLY_ADD: Final = 4
+LOAD_CONSTANT: Final = 5
+READ_WINDOW: Final = 6
+READ_CLUSTER_SIZE: Final = 7
+SHIFT_LEFT: Final = 8
+ADD: Final = 9
+ADD_CARRY: Final = 10
+RELOAD: Final = 11
+SPILL: Final = 12
+OTHER: Final = 13
+SHARED_ACCESS: Final = 14
+READ_COUNTER: Final = 15
+COMPUTED_JUMP: Final = 16
+COMMIT: Final = 17  # of asynchronous copies, which DEPBAR counts
+ASK_IF_SHARED: Final = 18
+LOOKUP: Final = 19  # in a texture or surface
+BRANCH_ON_LANES: Final = 20
+READ_WARP: Final = 21  # its place on the multiprocessor
 
 # Kinds of operand
 ABSENT: Final = 0
@@ -69,24 +56,9 @@ NUMBER: Final = 3
 LANES: Final = 4  # a number that may have moved into a register
 ALL_LANES: Final = 5
 CONSTANT: Final = 6  # at BANK and OFFSET
-PLACE: Final = 7  # the OFFSET of a constant load. ZERO is what it wraps around at, or 0
+PLACE: Final = 7  # the OFFSET of a constant load
 TARGET: Final = 8
-SHARED_OFFSET: Final = 9  # FILE and ZERO are the columns of the address's registers
-
-# The columns of a pair of functions
-SOURCE_START: Final = 0
-SOURCE_END: Final = 1
-START: Final = 2
-END: Final = 3
-SOURCE_BASE: Final = 4  # of the parameters
-BASE: Final = 5
-GROWTH: Final = 6  # of the stack frame
-IS_KERNEL: Final = 7
-SHARED_BASE: Final = 8
-FIRST_JOIN: Final = 9
-JOINS: Final = 10
-HAS_OTHER_WARPS: Final = 11  # the two cards hold different numbers of them
-FIELDS: Final = 12
+SHARED_OFFSET: Final = 9
 
 # The columns of the map of a source instruction
 COUNTERPART: Final = 0  # a NOP has that of the next instruction
@@ -104,12 +76,57 @@ BANK_ADDRESS: Final = 0x40
 CLUSTER_STRIDE: Final = -0xA0
 
 
+class Operation(NamedTuple):
+    """Of a form."""
+
+    role: int
+    number: int = 0  # equal for forms that do the same, on any architecture and wherever their operands are
+    may_signal: int = 0
+    copied: int = 0  # the column that a move copies
+    is_plain: int = 0  # no modifier changes its result; of a load, it is of whole words
+    shift: int = 0  # of a shared address
+    is_inverted: int = 0  # the lanes of a branch
+    address: int = 0  # the columns of a shared address's registers
+    other_address: int = 0
+
+
+class Operand(NamedTuple):
+    kind: int = ABSENT
+    file: int = 0  # its first register
+    zero: int = 0
+    words: int = 0
+    writes: int = 0
+    wraps_at: int = 0  # a constant load's offset, if it does
+
+
+class Function(NamedTuple):
+    """A function of the source, and its port."""
+
+    source_start: int
+    source_end: int
+    start: int
+    end: int
+    source_base: int  # of the parameters
+    base: int
+    growth: int  # of the stack frame
+    is_kernel: int
+    shared_base: int
+    first_join: int
+    joins: int
+    has_other_warps: int  # the two cards hold different numbers of them
+
+
+Forms: TypeAlias = Table[Operation]
+Operands: TypeAlias = Table[Operand]  # by form and column
+
+
 class Pair(NamedTuple):
     source: Rows
     rows: Rows  # the port's, and after them the stand-ins of replacement sequences
     is_replaced: Mask  # by form
-    forms: Ints
-    operands: Ints  # by form and column
+    forms: Forms
+    columns: Ints  # by form: those of its operands, reads first, then NONE
+    operands: Operands
     meanings: Indices  # of each word of the target's bank 0: read plainly, and with CLUSTER_STEP
 
 
@@ -122,39 +139,39 @@ class Map(NamedTuple):
 
 
 @inner
-def register_of(operands: Ints, rows: Rows, at: int, column: int, word: int) -> int:
+def register_of(operands: Operands, rows: Rows, at: int, column: int, word: int) -> int:
     """NONE for a zero register, and for what is no register."""
     operand, number = operands[rows[at, FORM], column], wide(rows[at, column])
-    if operand[KIND] == SET:
-        return operand[FILE] + word if number >> word & 1 else NONE
-    if operand[KIND] != NAMED or number == operand[ZERO]:
+    if operand.kind == SET:
+        return operand.file + word if number >> word & 1 else NONE
+    if operand.kind != NAMED or number == operand.zero:
         return NONE
-    return min(operand[FILE] + number + word, REGISTERS - 1)
+    return min(operand.file + number + word, REGISTERS - 1)
 
 
 @inner
-def guard_of(operands: Ints, rows: Rows, at: int) -> int:
+def guard_of(operands: Operands, rows: Rows, at: int) -> int:
     if rows[at, GUARD] == PT and not rows[at, GUARD_NEGATED]:
         return values.UNGUARDED
-    predicate = wide(operands[rows[at, FORM], GUARD, FILE] + rows[at, GUARD])
+    predicate = wide(operands[rows[at, FORM], GUARD].file + rows[at, GUARD])
     return values.guard_on(predicate, wide(rows[at, GUARD_NEGATED]))
 
 
 @inner
-def is_zero(operands: Ints, rows: Rows, at: int, column: int) -> bool:
-    kind = operands[rows[at, FORM], column, KIND]
+def is_zero(operands: Operands, rows: Rows, at: int, column: int) -> bool:
+    kind = operands[rows[at, FORM], column].kind
     return bool(kind == ABSENT or (kind == NAMED and rows[at, column] == RZ))
 
 
 @inner
-def moved_column(forms: Ints, operands: Ints, rows: Rows, at: int) -> int:
+def moved_column(forms: Forms, operands: Operands, rows: Rows, at: int) -> int:
     """The operand that an instruction merely copies, or NONE."""
     form = rows[at, FORM]
-    if forms[form, ROLE] == MOVE:
-        return wide(forms[form, DETAIL])
+    if forms[form].role == MOVE:
+        return wide(forms[form].copied)
     if (
-        forms[form, ROLE] == MULTIPLY_ADD
-        and forms[form, DETAIL]
+        forms[form].role == MULTIPLY_ADD
+        and forms[form].is_plain
         and rows[at, A] == RZ
         and is_zero(operands, rows, at, B)
     ):
@@ -163,40 +180,40 @@ def moved_column(forms: Ints, operands: Ints, rows: Rows, at: int) -> int:
 
 
 @inner
-def moves_constant(forms: Ints, operands: Ints, rows: Rows, at: int) -> bool:
+def moves_constant(forms: Forms, operands: Operands, rows: Rows, at: int) -> bool:
     """Such an instruction of the source may become any sequence that leaves the constant in its destination."""
     form = rows[at, FORM]
-    if forms[form, ROLE] == LOAD_CONSTANT:
-        return forms[form, DETAIL] == 1 and is_zero(operands, rows, at, A)
+    if forms[form].role == LOAD_CONSTANT:
+        return forms[form].is_plain != 0 and is_zero(operands, rows, at, A)
     column = moved_column(forms, operands, rows, at)
-    return column != NONE and operands[form, column, KIND] == CONSTANT
+    return column != NONE and operands[form, column].kind == CONSTANT
 
 
 @inner
-def is_idle(forms: Ints, rows: Rows, at: int) -> bool:
-    role = forms[rows[at, FORM], ROLE]
+def is_idle(forms: Forms, rows: Rows, at: int) -> bool:
+    role = forms[rows[at, FORM]].role
     return bool(role == NOTHING or (role == LOAD_CONSTANT and rows[at, D] == RZ))
 
 
 @inner
-def constant_offset(operands: Ints, rows: Rows, at: int) -> int:
-    offset, wrap = wide(rows[at, OFFSET]), operands[rows[at, FORM], OFFSET, ZERO]
+def constant_offset(operands: Operands, rows: Rows, at: int) -> int:
+    offset, wrap = wide(rows[at, OFFSET]), operands[rows[at, FORM], OFFSET].wraps_at
     return offset & wrap - 1 if wrap else offset
 
 
 @inner
-def meaning(meanings: Indices, function: Indices, bank: int, offset: int, is_stepped: bool) -> int:
+def meaning(meanings: Indices, function: Function, bank: int, offset: int, is_stepped: bool) -> int:
     """What the word at a place of the target's banks is to the source."""
     if not 0 <= offset < values.BANK_SIZE or offset & 3:
         return values.UNKNOWN
     if bank:
         return values.UNKNOWN if is_stepped else values.CONSTANT + bank * values.BANK_SIZE + offset
-    if function[SOURCE_BASE] and offset >= function[BASE] and not is_stepped:
-        return wide(values.CONSTANT + offset - function[BASE] + function[SOURCE_BASE])
+    if function.source_base and offset >= function.base and not is_stepped:
+        return wide(values.CONSTANT + offset - function.base + function.source_base)
     if offset >> 2 >= meanings.shape[1]:
         return values.UNKNOWN
     value = meanings[wide(is_stepped), offset >> 2]
-    return values.BIASED + STACK_TOP if value == values.CONSTANT + STACK_TOP and function[GROWTH] else value
+    return values.BIASED + STACK_TOP if value == values.CONSTANT + STACK_TOP and function.growth else value
 
 
 @inner

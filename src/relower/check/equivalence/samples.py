@@ -13,9 +13,9 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from relower.check.machines import MACHINES
 from relower.sass.columns import IMM, PP, PU, A, B, C, D, E
 from relower.sass.forms import Form
-from relower.sass.targets import Family
 
 Values: TypeAlias = NDArray[np.int64]  # a word for each thread of the sample warps, not negative
 Inputs: TypeAlias = Mapping[int, list[Values]]  # by column
@@ -174,6 +174,11 @@ def _matrix(words: list[Values], kind: str, halves: int) -> Values:
     return tiles.transpose(2, 1, 3, 0, 4).reshape(_WARPS, 8 * halves, -1)
 
 
+def _needs_order(form: Form) -> bool:
+    targets = (each.lowered for each in MACHINES.values() if each.isa is form.isa and each.lowered)
+    return any("ordered metadata" in each.replacements for each in targets)
+
+
 def _dense(form: Form, x: Inputs, stored: Values) -> Values:
     """Two bits of metadata put each stored byte or half in its group of four."""
     units = stored.reshape(*stored.shape[:2], -1, 2 if form["a type"][1:] == "4" else 1)
@@ -182,7 +187,7 @@ def _dense(form: Form, x: Inputs, stored: Values) -> Values:
     indices = _fields(words, "U2").reshape(_WARPS, 8, -1, 2, 16 if is_integer else 8)
     indices = indices.transpose(0, 3, 1, 2, 4).reshape(_WARPS, 16, kept)
     dense = np.zeros((_WARPS, 16, 2 * kept, units.shape[3]), np.int64)
-    if form.family is not Family.SM12X or (indices[..., ::2] < indices[..., 1::2]).all():
+    if not _needs_order(form) or (indices[..., ::2] < indices[..., 1::2]).all():
         np.put_along_axis(dense, (indices + np.arange(kept) // 2 * 4)[..., None], units, axis=2)
     return dense.reshape(_WARPS, 16, -1)
 

@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relower.arch.isa import ISA_8X
 from relower.check import graph
 from relower.check.equivalence import samples
 from relower.check.equivalence.lookups import find_lookup, is_lookup
 from relower.check.equivalence.samples import Term
+from relower.check.machines import Machine
 from relower.check.program import Program
 from relower.sass.columns import (
     BANK,
@@ -34,34 +36,32 @@ from relower.sass.columns import (
 )
 from relower.sass.forms import FORMS, UNKNOWN, Form, PerForm, flags
 from relower.sass.syntax import ZERO, Kind, Operand
-from relower.sass.targets import Family
 
 Register = tuple[Kind, int]
-_BOTH, _SM12X = (Family.SM90, Family.SM12X), (Family.SM12X,)
 _WITH_EFFECTS = ("ATOMS", "ERRBAR", "CGAERRBAR")
 _PASSED_OVER = ("NOP", "LDC", "LDCU", "ULDC", "LDL", "STL", "CS2R", "UMOV", "S2UR")  # the value analysis judges them
 
 
 @dataclass(frozen=True)
 class Replacement:
-    name: str
-    families: tuple[Family, ...]
     applies: Callable[[Form], object]
     effects: tuple[str, ...] = ()  # the instructions in it that do more than compute, in order
 
 
-REPLACEMENTS = (
-    Replacement("fence", _BOTH, lambda form: form.mnemonic == "ERRBAR", ("ERRBAR", "CGAERRBAR")),
-    Replacement("spinning swap", _SM12X, lambda form: form["operation"] == "CAST.SPIN", ("ATOMS",)),
-    Replacement("absolute difference", _SM12X, lambda form: form.mnemonic.startswith("VABSDIFF")),
-    Replacement("product of eight rows", _SM12X, lambda form: form["shape"] == "8816"),
-    Replacement("product of nibbles", _BOTH, lambda form: form.mnemonic == "IMMA" and form["a type"][1:] == "4"),
-    Replacement("exclusive product of bits", _BOTH, lambda form: form.mnemonic == "BMMA" and form["logic"] == "XOR"),
-    Replacement("product of bits", _SM12X, lambda form: form.mnemonic == "BMMA"),
-    Replacement("ordered metadata", _SM12X, lambda form: form["sp"] and form["input"] != "TF32"),
-    Replacement("logic on signs", _SM12X, lambda form: form.mnemonic == "PLOP3" and form.kind(A) is Kind.REGISTER),
-    Replacement("texture or surface", _BOTH, is_lookup),
-)
+# Each has the name of the port's rule. A machine lists those that it needs.
+REPLACEMENTS = {
+    "fence": Replacement(lambda form: form.mnemonic == "ERRBAR", ("ERRBAR", "CGAERRBAR")),
+    "spinning swap": Replacement(lambda form: form["operation"] == "CAST.SPIN", ("ATOMS",)),
+    "absolute difference": Replacement(lambda form: form.mnemonic == "VABSDIFF"),
+    "absolute differences of bytes": Replacement(lambda form: form.mnemonic == "VABSDIFF4"),
+    "eight row product": Replacement(lambda form: form["shape"] == "8816"),
+    "product of nibbles": Replacement(lambda form: form.mnemonic == "IMMA" and form["a type"][1:] == "4"),
+    "exclusive product": Replacement(lambda form: form.mnemonic == "BMMA" and form["logic"] == "XOR"),
+    "product of bits": Replacement(lambda form: form.mnemonic == "BMMA"),
+    "ordered metadata": Replacement(lambda form: form["sp"] and form["input"] != "TF32"),
+    "logic on signs": Replacement(lambda form: form.mnemonic == "PLOP3" and form.kind(A) is Kind.REGISTER),
+    "texture or surface": Replacement(is_lookup),
+}
 
 
 class Sequence(NamedTuple):
@@ -71,18 +71,19 @@ class Sequence(NamedTuple):
 
 
 @cache
-def replacement_of(form: Form, family: Family) -> Replacement | None:
-    return next((each for each in REPLACEMENTS if family in each.families and each.applies(form)), None)
+def replacement_of(form: Form, machine: Machine) -> Replacement | None:
+    needed = (REPLACEMENTS[name] for name in machine.target.replacements)
+    return next((each for each in needed if each.applies(form)), None)
 
 
 @cache
-def replaced_forms(family: Family) -> PerForm[np.bool_]:
-    return flags(lambda form: form.family is Family.SM8X and replacement_of(form, family))
+def replaced_forms(machine: Machine) -> PerForm[np.bool_]:
+    return flags(lambda form: form.isa is ISA_8X and replacement_of(form, machine))
 
 
 def find_sequence(old: list[int], ported: Program, start: int, end: int) -> Sequence | None:
     """The shortest run of instructions, at or after `start`, that does what the source's instruction does."""
-    replacement = replacement_of(FORMS[old[FORM]], ported.machine.family)
+    replacement = replacement_of(FORMS[old[FORM]], ported.machine)
     assert replacement is not None
     if is_lookup(FORMS[old[FORM]]):
         lookup = find_lookup(old, ported, start, end)
@@ -180,7 +181,7 @@ class _Run:
         if not self._constant or register[0] not in (Kind.REGISTER, Kind.UNIFORM):
             return samples.garbage()
         column, self._constant = self._constant.column, None
-        form = self._form.counterpart(Family.SM8X, kinds={BANK: None, OFFSET: None, column: register[0]}) or UNKNOWN
+        form = self._form.counterpart(ISA_8X, kinds={BANK: None, OFFSET: None, column: register[0]}) or UNKNOWN
         self.stand_in[FORM], self.stand_in[column] = form.number, register[1]
         return self._terms.setdefault(register, samples.operand(column, 0))
 
@@ -188,7 +189,7 @@ class _Run:
 @cache
 def _as_source(form: Form) -> Form:
     kinds = {PU: None, D: Kind.REGISTER} if PU in form.operands else {}
-    return form.counterpart(Family.SM8X, kinds=kinds) or UNKNOWN
+    return form.counterpart(ISA_8X, kinds=kinds) or UNKNOWN
 
 
 @cache

@@ -2,7 +2,7 @@
 
 from relower.check import graph
 from relower.check.equivalence import pairs, values
-from relower.check.equivalence.pairs import COUNTERPART, IS_LINKED, KIND, ROLE, Map, Pair
+from relower.check.equivalence.pairs import COUNTERPART, IS_LINKED, Function, Map, Pair
 from relower.check.equivalence.values import UNKNOWN
 from relower.check.faults import NONE, Fault, Records, note
 from relower.compiled import inner, wide
@@ -13,25 +13,24 @@ from relower.sass.columns import (
     READ_SIGNAL,
     WAITS,
     WRITE_SIGNAL,
-    Indices,
 )
 
 
 @inner
-def survey(pair: Pair, function: Indices, plan: Map, found: Records) -> bool:
+def survey(pair: Pair, function: Function, plan: Map, found: Records) -> bool:
     """Check what needs no values. Returns whether the source asks if a pointer is to shared memory."""
     source, rows, forms = pair.source, pair.rows, pair.forms
     has_pointers, counted = False, 0
-    for origin in range(function[pairs.SOURCE_START], function[pairs.SOURCE_END]):
+    for origin in range(function.source_start, function.source_end):
         form = source[origin, FORM]
-        has_pointers |= forms[form, ROLE] == pairs.ASK_IF_SHARED
-        counted |= (forms[form, ROLE] == pairs.COMMIT) << source[origin, WRITE_SIGNAL]
+        has_pointers |= forms[form].role == pairs.ASK_IF_SHARED
+        counted |= (forms[form].role == pairs.COMMIT) << source[origin, WRITE_SIGNAL]
         if address_kind(pair, function, plan, origin) in (values.MOVED, values.SAME):
             column = pairs.moved_column(forms, pair.operands, source, origin)
-            plan.mapped[function[pairs.SOURCE_START] + source[origin, column] // INSTRUCTION_BYTES - 1, IS_LINKED] = 1
+            plan.mapped[function.source_start + source[origin, column] // INSTRUCTION_BYTES - 1, IS_LINKED] = 1
 
-    owed, given, seen = 0, 0, function[pairs.SOURCE_START]
-    for at in range(function[pairs.START], function[pairs.END]):
+    owed, given, seen = 0, 0, function.source_start
+    for at in range(function.start, function.end):
         origin = wide(plan.origins[at])
         given = rows[at, WAITS] | (0 if plan.nodes[at, graph.KIND] & graph.JOIN else given)
         owed &= ~given
@@ -39,7 +38,7 @@ def survey(pair: Pair, function: Indices, plan: Map, found: Records) -> bool:
         is_move = is_counterpart and pairs.moves_constant(forms, pair.operands, source, origin)
         for side in range(WRITE_SIGNAL, READ_SIGNAL + 1):
             old, new = source[origin, side] if is_counterpart else NO_SIGNAL, rows[at, side]
-            is_lost = old != NO_SIGNAL and forms[rows[at, FORM], pairs.MAY_SIGNAL] and not is_move
+            is_lost = old != NO_SIGNAL and forms[rows[at, FORM]].may_signal and not is_move
             if origin != NONE and pair.is_replaced[source[origin, FORM]]:
                 old = source[origin, side] if plan.stand_ins[at] and new == source[origin, side] else NO_SIGNAL
                 is_lost = False
@@ -55,20 +54,18 @@ def survey(pair: Pair, function: Indices, plan: Map, found: Records) -> bool:
 
 
 @inner
-def address_kind(pair: Pair, function: Indices, plan: Map, origin: int) -> int:
+def address_kind(pair: Pair, function: Function, plan: Map, origin: int) -> int:
     """What a move of an immediate leaves, if that may be a return address or the offset of a LEPC. Else UNKNOWN."""
     column = pairs.moved_column(pair.forms, pair.operands, pair.source, origin)
-    if column == NONE or pair.operands[pair.source[origin, FORM], column, KIND] != pairs.NUMBER:
+    if column == NONE or pair.operands[pair.source[origin, FORM], column].kind != pairs.NUMBER:
         return UNKNOWN
     old, new = pair.source[origin, column], pair.rows[plan.mapped[origin, COUNTERPART], column]
-    target = function[pairs.SOURCE_START] + old // INSTRUCTION_BYTES
-    if old <= 0 or old % INSTRUCTION_BYTES or target >= function[pairs.SOURCE_END]:
+    target = function.source_start + old // INSTRUCTION_BYTES
+    if old <= 0 or old % INSTRUCTION_BYTES or target >= function.source_end:
         return UNKNOWN
-    is_counter = pair.forms[pair.source[target, FORM], ROLE] == pairs.READ_COUNTER
+    is_counter = pair.forms[pair.source[target, FORM]].role == pairs.READ_COUNTER
     place = plan.mapped[target, COUNTERPART] if is_counter else plan.mapped[target - 1, COUNTERPART] + 1
-    is_address = is_counter or plan.nodes[min(place, function[pairs.END]) - 1, graph.KIND] & (
-        graph.CALLS | graph.LEAVES
-    )
-    if is_address and new == (place - function[pairs.START]) * INSTRUCTION_BYTES:
+    is_address = is_counter or plan.nodes[min(place, function.end) - 1, graph.KIND] & (graph.CALLS | graph.LEAVES)
+    if is_address and new == (place - function.start) * INSTRUCTION_BYTES:
         return values.SAME if new == old else values.MOVED
     return values.UNMOVED if new == old else UNKNOWN

@@ -9,11 +9,11 @@ from relower.check import graph
 from relower.check.equivalence import pairs, values
 from relower.check.equivalence.insertion_loops import result_of, slot_of, value_of
 from relower.check.equivalence.operand_loops import compare_sources, guard_holds
-from relower.check.equivalence.pairs import COUNTERPART, DETAIL, IS_LINKED, KIND, ROLE, WORDS, Map, Pair
+from relower.check.equivalence.pairs import COUNTERPART, IS_LINKED, Function, Map, Pair
 from relower.check.equivalence.survey_loops import survey
 from relower.check.equivalence.values import KINDS, NUMBER, PAYLOAD, UNKNOWN, WORD
 from relower.check.faults import ALLOWED, NONE, USED, Fault, Records, note
-from relower.compiled import compiled, inner, wide
+from relower.compiled import Table, compiled, inner, wide
 from relower.sass.columns import (
     BANK,
     FIRST_PREDICATE,
@@ -62,7 +62,7 @@ class Work(NamedTuple):
 
 
 @compiled
-def compare(pair: Pair, functions: Indices, is_aligned: Mask, plan: Map, work: Work) -> None:
+def compare(pair: Pair, functions: Table[Function], is_aligned: Mask, plan: Map, work: Work) -> None:
     for number in range(len(functions)):
         work.found[0, ALLOWED] = work.found[0, USED] + 1
         if is_aligned[number]:
@@ -71,14 +71,14 @@ def compare(pair: Pair, functions: Indices, is_aligned: Mask, plan: Map, work: W
 
 
 @inner
-def _follow(pair: Pair, function: Indices, plan: Map, work: Work, has_pointers: bool) -> None:
-    state, first, end = work.states[-2], function[pairs.START], function[pairs.END]
+def _follow(pair: Pair, function: Function, plan: Map, work: Work, has_pointers: bool) -> None:
+    state, first, end = work.states[-2], function.start, function.end
     _copy(work.states[-1], state)
-    for place in range(STATES_OF_JOIN * function[pairs.JOINS]):
+    for place in range(STATES_OF_JOIN * function.joins):
         work.progress[place] = _UNSEEN
     for register in range(REGISTERS):
         work.uses[register] = 0
-    is_running, is_converged, again = True, bool(function[pairs.IS_KERNEL]), True
+    is_running, is_converged, again = True, bool(function.is_kernel), True
     while again:
         again = False
         for at in range(first, end):
@@ -88,7 +88,7 @@ def _follow(pair: Pair, function: Indices, plan: Map, work: Work, has_pointers: 
                 if is_running:
                     _arrive(work, join)
                 if at > first and plan.nodes[at - 1, graph.KIND] & graph.CALLS:
-                    _come_back(work, join, function[pairs.JOINS])
+                    _come_back(work, join, function.joins)
                 is_running, is_converged = work.progress[join] == _CHANGED, False
                 if is_running:
                     work.progress[join] = _SETTLED
@@ -102,19 +102,19 @@ def _follow(pair: Pair, function: Indices, plan: Map, work: Work, has_pointers: 
             if kind & graph.CALLS and at + 1 < end:
                 if is_running:
                     _arrive(work, _join(function, plan, at + 1))
-                _arrive(work, _join(function, plan, at + 1) + _BEFORE_CALL * function[pairs.JOINS])
+                _arrive(work, _join(function, plan, at + 1) + _BEFORE_CALL * function.joins)
                 values.enter(state)
                 is_running = False
             for edge in range(plan.nodes[at, graph.FIRST_EDGE], plan.nodes[at, graph.END_EDGE]):
                 join = _join(function, plan, wide(plan.edges[edge]))
-                join += _AT_RETURN * function[pairs.JOINS] if kind & graph.RETURNS else 0
+                join += _AT_RETURN * function.joins if kind & graph.RETURNS else 0
                 _arrive(work, join)
                 again |= plan.edges[edge] <= at and work.progress[join] == _CHANGED
 
 
 @inner
-def _join(function: Indices, plan: Map, at: int) -> int:
-    return wide(plan.nodes[at, graph.SLOT] - function[pairs.FIRST_JOIN])
+def _join(function: Function, plan: Map, at: int) -> int:
+    return wide(plan.nodes[at, graph.SLOT] - function.first_join)
 
 
 @inner
@@ -146,7 +146,7 @@ def _arrive(work: Work, join: int) -> None:
 
 @inner
 def _step(
-    pair: Pair, function: Indices, plan: Map, work: Work, at: int, has_pointers: bool, is_converged: bool
+    pair: Pair, function: Function, plan: Map, work: Work, at: int, has_pointers: bool, is_converged: bool
 ) -> None:
     source, forms, operands, state = pair.source, pair.forms, pair.operands, work.states[-2]
     origin, guard = wide(plan.origins[at]), pairs.guard_of(operands, pair.rows, at)
@@ -159,26 +159,24 @@ def _step(
             pair, function, plan, state, work.found, origin, stand_in, pairs.guard_of(operands, source, origin)
         )
     if is_itself:
-        if has_pointers and forms[source[origin, FORM], ROLE] == pairs.LOGIC and source[origin, IMM] == _A_AND_B:
-            is_mask = operands[source[origin, FORM], B, KIND] == pairs.NUMBER and source[origin, B] | 15 == _WINDOW_MASK
+        if has_pointers and forms[source[origin, FORM]].role == pairs.LOGIC and source[origin, IMM] == _A_AND_B:
+            is_mask = operands[source[origin, FORM], B].kind == pairs.NUMBER and source[origin, B] | 15 == _WINDOW_MASK
             result = values.MASKED if is_mask else result
         _assign_results(pair, work, origin, at, result, guard)
         if plan.nodes[at, graph.KIND] & (graph.CALLS | graph.RETURNS | graph.LEAVES | graph.WILD):
             _transfer(pair, function, plan, work, origin, at)
         return
 
-    role = forms[pair.rows[at, FORM], ROLE]
+    role = forms[pair.rows[at, FORM]].role
     if role != pairs.LOOKUP:  # `lookups` has proved that it writes just what the source does
-        is_handle = origin != NONE and forms[source[origin, FORM], ROLE] == pairs.LOOKUP and role == pairs.MOVE
-        is_handle = (
-            is_handle and forms[pair.rows[at, FORM], DETAIL] == A
-        )  # and that only its loop uses an R2UR's result
+        is_handle = origin != NONE and forms[source[origin, FORM]].role == pairs.LOOKUP and role == pairs.MOVE
+        is_handle = is_handle and forms[pair.rows[at, FORM]].copied == A  # and that only its loop uses an R2UR's result
         _insert(pair, function, work, origin if is_move else NONE, at, guard, is_converged or is_handle)
     if is_counterpart:
         guard = pairs.guard_of(operands, source, origin)
-        for word in range(operands[source[origin, FORM], D, WORDS] * is_move):
+        for word in range(operands[source[origin, FORM], D].words * is_move):
             register = pairs.register_of(operands, source, origin, D, word)
-            wanted = pairs.source_constant(source, origin, word, function[pairs.SHARED_BASE])
+            wanted = pairs.source_constant(source, origin, word, function.shared_base)
             if values.read(state, register, guard) != wanted or not guard_holds(state, guard):
                 note(work.found, Fault.WRONG_CONSTANT, at, origin, register, 0, 0)
         _assign_results(pair, work, origin, at, values.SAME, guard)
@@ -188,23 +186,23 @@ def _step(
 
 
 @inner
-def _insert(pair: Pair, function: Indices, work: Work, move: int, at: int, guard: int, is_converged: bool) -> None:
+def _insert(pair: Pair, function: Function, work: Work, move: int, at: int, guard: int, is_converged: bool) -> None:
     """`move` is the constant move of the source that the row may be a part of."""
     rows, forms, operands, state = pair.rows, pair.forms, pair.operands, work.states[-2]
     form, results, count = rows[at, FORM], work.uses[REGISTERS:], 0
-    role = forms[form, ROLE]
+    role = forms[form].role
     if role in (pairs.SPILL, pairs.RELOAD):
-        for word in range(operands[form, B if role == pairs.SPILL else D, WORDS]):
+        for word in range(operands[form, B if role == pairs.SPILL else D].words):
             slot = slot_of(rows, function, state, at, word)
             if slot == NONE:
                 note(work.found, Fault.EXTRA_EFFECT, at, NONE, NONE, 0, 0)
             elif role == pairs.SPILL:
                 values.write(state, slot, value_of(operands, rows, state, at, wide(B), word, guard), guard)
-    for place in range(pairs.FIRST_COLUMN, forms.shape[1]):
-        column = wide(forms[form, place])
+    for place in range(pair.columns.shape[1]):
+        column = wide(pair.columns[form, place])
         if column == NONE:
             break
-        for word in range(operands[form, column, WORDS] * operands[form, column, pairs.WRITES]):
+        for word in range(operands[form, column].words * operands[form, column].writes):
             register = pairs.register_of(operands, rows, at, column, word)
             if register != NONE:
                 results[count], count = register, count + 2
@@ -216,7 +214,7 @@ def _insert(pair: Pair, function: Indices, work: Work, move: int, at: int, guard
             continue
         if FIRST_UNIFORM <= register < FIRST_PREDICATE or register >= FIRST_UNIFORM_PREDICATE:
             word = NONE if move == NONE else register - pairs.register_of(operands, pair.source, move, D, 0)
-            if not 0 <= word < operands[pair.source[move, FORM], D, WORDS]:
+            if not 0 <= word < operands[pair.source[move, FORM], D].words:
                 # Paths that all write one number cannot disturb each other.
                 is_lanes = results[place + 1] == NUMBER + WORD and guard == values.UNGUARDED
                 work.uses[register] |= _IS_FILLED | (_IS_FILLED_LATE * (not is_converged) if is_lanes else _HOLDS_OTHER)
@@ -227,13 +225,13 @@ def _insert(pair: Pair, function: Indices, work: Work, move: int, at: int, guard
 
 @inner
 def _assign_results(pair: Pair, work: Work, origin: int, at: int, kind: int, guard: int) -> None:
-    source, forms, operands, state = pair.source, pair.forms, pair.operands, work.states[-2]
+    source, operands, state = pair.source, pair.operands, work.states[-2]
     form = source[origin, FORM]
-    for place in range(pairs.FIRST_COLUMN, forms.shape[1]):
-        column = wide(forms[form, place])
+    for place in range(pair.columns.shape[1]):
+        column = wide(pair.columns[form, place])
         if column == NONE:
             break
-        for word in range(operands[form, column, WORDS] * operands[form, column, pairs.WRITES]):
+        for word in range(operands[form, column].words * operands[form, column].writes):
             register = pairs.register_of(operands, source, origin, column, word)
             if register == NONE:
                 continue
@@ -249,14 +247,14 @@ def _assign_results(pair: Pair, work: Work, origin: int, at: int, kind: int, gua
 def _move_stack(pair: Pair, state: Indices, origin: int, guard: int) -> None:
     source, depth = pair.source, state[values.DEPTH]
     form = source[origin, FORM]
-    is_step = pair.forms[form, ROLE] == pairs.ADD and pair.forms[form, DETAIL] and guard == values.UNGUARDED
-    is_step = is_step and source[origin, A] == STACK_POINTER and pair.operands[form, B, KIND] == pairs.NUMBER
+    is_step = pair.forms[form].role == pairs.ADD and pair.forms[form].is_plain and guard == values.UNGUARDED
+    is_step = is_step and source[origin, A] == STACK_POINTER and pair.operands[form, B].kind == pairs.NUMBER
     is_known = is_step and pairs.is_zero(pair.operands, source, origin, C) and depth & KINDS == NUMBER
     state[values.DEPTH] = NUMBER + (depth - source[origin, B] & WORD) if is_known else UNKNOWN
 
 
 @inner
-def _transfer(pair: Pair, function: Indices, plan: Map, work: Work, origin: int, at: int) -> None:
+def _transfer(pair: Pair, function: Function, plan: Map, work: Work, origin: int, at: int) -> None:
     """Calls and returns."""
     kind, state = plan.nodes[at, graph.KIND], work.states[-2]
     if not kind & graph.LEAVES:
@@ -274,19 +272,19 @@ def _transfer(pair: Pair, function: Indices, plan: Map, work: Work, origin: int,
             continue
         is_free = FIRST_UNIFORM <= register < _KEPT_BY_CALLEES  # ptxas's own callees overwrite these
         is_free &= work.uses[register] & (_IS_FILLED_LATE | _HOLDS_OTHER) == _IS_FILLED_LATE
-        if work.uses[register] & _IS_NAMED or not (function[pairs.IS_KERNEL] or is_free):
+        if work.uses[register] & _IS_NAMED or not (function.is_kernel or is_free):
             note(work.found, Fault.CLOBBERED, at, origin, register, 0, 0)
         elif not _KEPT_BY_CALLEES <= register < _END_OF_KEPT:
             state[register] = UNKNOWN
 
 
 @inner
-def _mark_named(pair: Pair, function: Indices, uses: Indices) -> None:
+def _mark_named(pair: Pair, function: Function, uses: Indices) -> None:
     """Which registers may be a callee's arguments."""
     uses[STACK_POINTER] |= _IS_NAMED
-    for origin in range(function[pairs.SOURCE_START], function[pairs.SOURCE_END]):
+    for origin in range(function.source_start, function.source_end):
         operand = pair.operands[pair.source[origin, FORM], D]
-        for word in range(operand[WORDS] if operand[pairs.FILE] == 0 else 0):
+        for word in range(operand.words if operand.file == 0 else 0):
             register = pairs.register_of(pair.operands, pair.source, origin, D, word)
             if register != NONE:
                 uses[register] |= _IS_NAMED

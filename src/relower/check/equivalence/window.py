@@ -4,8 +4,10 @@ import numpy as np
 
 from relower.check.equivalence import pairs
 from relower.check.equivalence import window_loops as loops
+from relower.check.equivalence.pairs import Function
 from relower.check.equivalence.window_loops import IN_GLOBAL, IN_LOCAL, IN_SHARED, Step
 from relower.check.program import Program
+from relower.compiled import table_of
 from relower.containers.cubin import Patch
 from relower.sass.columns import BANK, FIRST_PREDICATE, INSTRUCTION_BYTES, OFFSET, RZ, A, B, C, Indices, Ints, Mask
 from relower.sass.forms import Form, flags, records
@@ -49,7 +51,9 @@ _IS_INDEXED = flags(lambda form: not form.layout.constant and A in form.operands
 _CALLS_ANY = flags(lambda form: form.has(Trait.CALLS) and form.has(Trait.ABSOLUTE) and form.has(Trait.INDIRECT))
 
 
-def find_rebasing(source: Program, pair: pairs.Pair, functions: Indices, numbers: Indices, plan: pairs.Map) -> None:
+def find_rebasing(
+    source: Program, pair: pairs.Pair, functions: list[Function], numbers: Indices, plan: pairs.Map
+) -> None:
     """`functions` describes those of the source that have these numbers."""
     rows = source.rows
     at = np.flatnonzero(rows[:, OFFSET] == pairs.WINDOW)
@@ -63,13 +67,14 @@ def find_rebasing(source: Program, pair: pairs.Pair, functions: Indices, numbers
     groups = [*np.flatnonzero(is_reader & ~is_linked)[:, None]]
     groups += [np.flatnonzero(is_linked)] * bool((is_reader & is_linked).any())
     callees = _callees(source, numbers[is_linked])
-    for group in (functions[each] for each in groups):
-        places = group[-1, pairs.FIRST_JOIN] + group[-1, pairs.JOINS] - group[0, pairs.FIRST_JOIN] + 2 * len(group)
+    for group in ([functions[at] for at in each.tolist()] for each in groups):
+        places = group[-1].first_join + group[-1].joins - group[0].first_join + 2 * len(group)
         states = np.empty((places + 1, 2 * FIRST_PREDICATE), np.int32)
         states[:] = np.array(loops.EMPTY, np.int8).view(np.int32)
         cells = states.view(np.int8).reshape(*states.shape, -1)
         progress, memory = np.zeros(places, np.int64), np.zeros((loops.PLACES, len(loops.EMPTY)), np.int8)
-        loops.count_bases(pair, group, plan, loops.Walk(_STEPS(), reads_window, callees, cells, progress, memory))
+        walk = loops.Walk(_STEPS(), reads_window, callees, cells, progress, memory)
+        loops.count_bases(pair, table_of(Function, group), plan, walk)
 
 
 def _are_linked(source: Program) -> Mask:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from relower.check import graph
 from relower.check.equivalence import pairs, values
-from relower.check.equivalence.pairs import COUNTERPART, KIND, ROLE, Map, Pair
+from relower.check.equivalence.pairs import COUNTERPART, Function, Map, Pair
 from relower.check.faults import NONE
 from relower.compiled import Table, compiled, inner, wide
 from relower.sass.columns import (
@@ -93,14 +93,14 @@ class Walk(NamedTuple):
 
 
 @compiled
-def count_bases(pair: Pair, functions: Indices, plan: Map, walk: Walk) -> None:
+def count_bases(pair: Pair, functions: Table[Function], plan: Map, walk: Walk) -> None:
     """The functions share their memory. Sets REBASING in the map for each shared access."""
     first_entry = len(walk.progress) - 2 * len(functions)
     for register in range(FIRST_PREDICATE):
         walk.states[-1, register, _LEAST] = walk.states[-1, register, _MOST] = 0
         walk.states[-1, register, _IS_LOADED] = 1
     for number in range(len(functions)):
-        if functions[number, pairs.IS_KERNEL] or not _is_called(walk.callees, functions, number):
+        if functions[number].is_kernel or not _is_called(walk.callees, functions, number):
             _arrive(walk, first_entry + 2 * number, 0, FIRST_PREDICATE, False)
     again = True
     while again:
@@ -110,21 +110,21 @@ def count_bases(pair: Pair, functions: Indices, plan: Map, walk: Walk) -> None:
 
 
 @inner
-def _is_called(callees: Ints, functions: Indices, number: int) -> bool:
+def _is_called(callees: Ints, functions: Table[Function], number: int) -> bool:
     for caller in range(len(functions)):
-        for origin in range(functions[caller, pairs.SOURCE_START], functions[caller, pairs.SOURCE_END]):
+        for origin in range(functions[caller].source_start, functions[caller].source_end):
             if callees[origin] in (number, ANY_CALLEE):
                 return True
     return False
 
 
 @inner
-def _pass(pair: Pair, functions: Indices, number: int, plan: Map, walk: Walk, first_entry: int) -> bool:
+def _pass(pair: Pair, functions: Table[Function], number: int, plan: Map, walk: Walk, first_entry: int) -> bool:
     """Returns whether another pass is needed."""
     function, entry = functions[number], first_entry + 2 * number
-    frame_start = _frame_start(pair, function) if len(functions) == 1 else function[pairs.SOURCE_END]
+    frame_start = _frame_start(pair, function) if len(functions) == 1 else function.source_end
     is_running, again, is_stale = _resume(walk, entry), False, False
-    for at in range(function[pairs.START], function[pairs.END]):
+    for at in range(function.start, function.end):
         kind, origin = plan.nodes[at, graph.KIND], wide(plan.origins[at])
         if kind & graph.JOIN:
             if is_running:
@@ -151,7 +151,7 @@ def _pass(pair: Pair, functions: Indices, number: int, plan: Map, walk: Walk, fi
         if kind & graph.LEAVES and kind & graph.RETURNS:
             is_stale |= _arrive(walk, entry + 1, _RESULT_REGISTERS[0], _RESULT_REGISTERS[1], False)
         for callee in range(len(functions) if kind & graph.LEAVES and walk.callees[origin] != NO_CALLEE else 0):
-            if walk.callees[origin] in (callee, ANY_CALLEE) and not functions[callee, pairs.IS_KERNEL]:
+            if walk.callees[origin] in (callee, ANY_CALLEE) and not functions[callee].is_kernel:
                 again |= _arrive(walk, first_entry + 2 * callee, 0, FIRST_PREDICATE, False)
                 for register in range(_RESULT_REGISTERS[0], _RESULT_REGISTERS[1]):
                     result = _get(walk.states[first_entry + 2 * callee + 1], register)
@@ -162,27 +162,27 @@ def _pass(pair: Pair, functions: Indices, number: int, plan: Map, walk: Walk, fi
 
 
 @inner
-def _join(plan: Map, functions: Indices, at: int) -> int:
-    return wide(plan.nodes[at, graph.SLOT] - functions[0, pairs.FIRST_JOIN])
+def _join(plan: Map, functions: Table[Function], at: int) -> int:
+    return wide(plan.nodes[at, graph.SLOT] - functions[0].first_join)
 
 
 @inner
-def _frame_start(pair: Pair, function: Indices) -> int:
+def _frame_start(pair: Pair, function: Function) -> int:
     """From where on the stack pointer has one value: past its last write, if nothing jumps before that."""
-    start, has_jumped = function[pairs.SOURCE_START], False
-    for origin in range(function[pairs.SOURCE_START], function[pairs.SOURCE_END]):
-        offset = pair.operands[pair.source[origin, FORM], OFFSET, KIND]
+    start, has_jumped = function.source_start, False
+    for origin in range(function.source_start, function.source_end):
+        offset = pair.operands[pair.source[origin, FORM], OFFSET].kind
         has_jumped |= offset == pairs.TARGET
         if pairs.register_of(pair.operands, pair.source, origin, D, 0) == STACK_POINTER:
-            start = function[pairs.SOURCE_END] if has_jumped else origin + 1
+            start = function.source_end if has_jumped else origin + 1
     return wide(start)
 
 
 @inner
-def _takes_base_off(pair: Pair, function: Indices, at: int) -> bool:
+def _takes_base_off(pair: Pair, function: Function, at: int) -> bool:
     row = pair.rows[at]
-    is_step = pair.forms[row[FORM], ROLE] == pairs.ADD and pair.operands[row[FORM], B, KIND] == pairs.NUMBER
-    return bool(is_step and row[A] == row[D] != STACK_POINTER and row[B] == -function[pairs.SHARED_BASE])
+    is_step = pair.forms[row[FORM]].role == pairs.ADD and pair.operands[row[FORM], B].kind == pairs.NUMBER
+    return bool(is_step and row[A] == row[D] != STACK_POINTER and row[B] == -function.shared_base)
 
 
 @inner
@@ -233,12 +233,12 @@ def _run(pair: Pair, plan: Map, walk: Walk, origin: int, is_in_frame: bool) -> b
     step, has_news = walk.steps[form], False
     if source[origin, GUARD] == PT and source[origin, GUARD_NEGATED]:
         return False
-    if pair.forms[form, ROLE] == pairs.SHARED_ACCESS:
+    if pair.forms[form].role == pairs.SHARED_ACCESS:
         plan.mapped[origin, pairs.REBASING] = _rebasing(pair, walk, origin)
     is_slot = is_in_frame and step.reads | step.writes == IN_LOCAL and source[origin, A] == STACK_POINTER
     slot = 3 + (source[origin, OFFSET] >> 2) % _FRAME_WORDS
-    is_slot = is_slot and pair.operands[form, U, KIND] == pairs.ABSENT
-    for word in range(max(pair.operands[form, B, pairs.WORDS], 1) if step.writes else 0):
+    is_slot = is_slot and pair.operands[form, U].kind == pairs.ABSENT
+    for word in range(max(pair.operands[form, B].words, 1) if step.writes else 0):
         count = _widest(_source(pair, walk, origin, wide(B), word), _source(pair, walk, origin, wide(C), word))
         if step.reads and step.how != LOADS:  # a copy from one space to another
             count = _loaded(walk.memory, wide(step.reads), NONE)
@@ -251,11 +251,11 @@ def _run(pair: Pair, plan: Map, walk: Walk, origin: int, is_in_frame: bool) -> b
                 has_news |= count[0] < before[0] or count[1] > before[1]
 
     low, rest = _results(pair, walk, origin)
-    for place in range(pairs.FIRST_COLUMN, pair.forms.shape[1]):
-        column = wide(pair.forms[form, place])
+    for place in range(pair.columns.shape[1]):
+        column = wide(pair.columns[form, place])
         if column == NONE:
             break
-        for word in range(pair.operands[form, column, pairs.WORDS] * pair.operands[form, column, pairs.WRITES]):
+        for word in range(pair.operands[form, column].words * pair.operands[form, column].writes):
             register, count = pairs.register_of(pair.operands, source, origin, column, word), rest if word else low
             if step.how == LOADS:
                 count = _loaded(
@@ -292,9 +292,9 @@ def _write(state: Cells, register: int, count: Count, guard: int) -> None:
 @inner
 def _rebasing(pair: Pair, walk: Walk, origin: int) -> int:
     form = pair.source[origin, FORM]
-    first, second = pair.operands[form, OFFSET, pairs.FILE], pair.operands[form, OFFSET, pairs.ZERO]
+    first, second = pair.forms[form].address, pair.forms[form].other_address
     count = _source(pair, walk, origin, wide(first), 0)
-    count = _tangled(count) if pair.forms[form, pairs.DETAIL] else count
+    count = _tangled(count) if pair.forms[form].shift else count
     least, most, is_loaded = count if first == second else _plus(count, _source(pair, walk, origin, wide(second), 0))
     if least == most == 1:
         return pairs.HAS_BASE
@@ -317,7 +317,7 @@ def _results(pair: Pair, walk: Walk, origin: int) -> tuple[Count, Count]:
     how = walk.steps[form].how
     a, b = _source(pair, walk, origin, wide(A), 0), _source(pair, walk, origin, wide(B), 0)
     c, rest = _source(pair, walk, origin, wide(C), 0), _LOADED
-    if pair.forms[form, ROLE] == pairs.LOAD_CONSTANT:
+    if pair.forms[form].role == pairs.LOAD_CONSTANT:
         return (1, 1, 0) if walk.reads_window[origin] else rest, rest
     if how == ROUNDS:
         return _DATA, rest
@@ -335,16 +335,16 @@ def _results(pair: Pair, walk: Walk, origin: int) -> tuple[Count, Count]:
     if how == EXCHANGES:
         return _plus(a, _tangled(_widest(b, c))), rest
     if how in (TANGLES, LOADS):
-        for place in range(pairs.FIRST_COLUMN, pair.forms.shape[1] if how == TANGLES else 0):
-            column = wide(pair.forms[form, place])
-            if column == NONE or pair.operands[form, column, pairs.WRITES]:
+        for place in range(pair.columns.shape[1] if how == TANGLES else 0):
+            column = wide(pair.columns[form, place])
+            if column == NONE or pair.operands[form, column].writes:
                 break
-            for word in range(pair.operands[form, column, pairs.WORDS]):
+            for word in range(pair.operands[form, column].words):
                 a = _widest(a, _source(pair, walk, origin, column, word))
         return _tangled(a), _plus(_tangled(a), rest)
     if how == MULTIPLIES:
         rest = _plus(_tangled(_widest(_widest(a, b), _source(pair, walk, origin, wide(C), 1))), rest)
-        factor = source[origin, B] if pair.operands[form, B, KIND] == pairs.NUMBER else 0
+        factor = source[origin, B] if pair.operands[form, B].kind == pairs.NUMBER else 0
         a, b = a if factor == 1 else (-a[1], -a[0], 0) if factor == -1 else _tangled(_widest(a, b)), _DATA
     elif how == ADDS_HIGH_PART:
         a, c = _tangled(_widest(a, c)), _DATA
@@ -382,7 +382,7 @@ def _combined(pair: Pair, origin: int, a: Count, b: Count, c: Count) -> Count:
 
 @inner
 def _known_bit(pair: Pair, origin: int, column: int, bit: int) -> int:
-    if pair.operands[pair.source[origin, FORM], column, KIND] == pairs.NUMBER:
+    if pair.operands[pair.source[origin, FORM], column].kind == pairs.NUMBER:
         return wide(pair.source[origin, column] >> bit & 1)
     return 0 if pairs.is_zero(pair.operands, pair.source, origin, column) else NONE
 
@@ -391,7 +391,7 @@ def _known_bit(pair: Pair, origin: int, column: int, bit: int) -> int:
 def _source(pair: Pair, walk: Walk, origin: int, column: int, word: int) -> Count:
     form, register = pair.source[origin, FORM], pairs.register_of(pair.operands, pair.source, origin, column, word)
     count: Count = _DATA
-    if pair.operands[form, column, KIND] == pairs.CONSTANT:
+    if pair.operands[form, column].kind == pairs.CONSTANT:
         count = (1, 1, 0) if walk.reads_window[origin] and not word else _LOADED
     elif 0 <= register < FIRST_PREDICATE:
         count = _read(walk.states[-1], register, _guard(pair, origin))

@@ -1,7 +1,6 @@
 """Read cubins, and write their twins for another architecture."""
 
 from relower.containers.cubin.forms import compat_record as compat_record
-from relower.containers.cubin.forms import parameter_base as parameter_base
 from relower.containers.cubin.forms import written_by as written_by
 from relower.containers.cubin.fresh import NewKernel as NewKernel
 from relower.containers.cubin.fresh import write_kernels as write_kernels

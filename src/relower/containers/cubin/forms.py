@@ -1,66 +1,33 @@
 """What ptxas writes around the code of each target, and the mark that tells our cubins from its own."""
 
 import struct
-from dataclasses import dataclass, replace
 
 from relower import __version__
+from relower.arch import Target
 from relower.containers import elf
 from relower.containers.cubin import attributes as at
 from relower.containers.cubin import layout as ly
 
-RESERVED_SHARED = 0x400  # at the start of a block's shared memory, on every target
 _MARK = b".relower.version="
 SIGNATURE = _MARK + __version__.encode() + b"\0"  # ends the symbols' string table; nothing refers to it
 
 
-@dataclass(frozen=True)
-class Toolkit:
-    number: int
-    release: str
-    build: str
-
-
-@dataclass(frozen=True)
-class Form:
-    sm: int
-    abi: int  # 7 has no notes and keeps the barrier count in section flags
-    toolkit: Toolkit  # the oldest in which this form was seen, so that the oldest drivers know it
-    parameter_base: int
-    reserved_shared_in_use: int
-    workarounds: int
-
-
-_CUDA_12_8 = Toolkit(128, "release 12.8, V12.8.93", "cuda_12.8.r12.8/compiler.35583870_0")
-_CUDA_12_9 = Toolkit(129, "release 12.9, V12.9.86", "cuda_12.9.r12.9/compiler.36037853_0")
-_SM120 = Form(sm=120, abi=8, toolkit=_CUDA_12_8, parameter_base=0x380, reserved_shared_in_use=0x40, workarounds=0)
-FORMS = {
-    90: Form(sm=90, abi=7, toolkit=_CUDA_12_8, parameter_base=0x210, reserved_shared_in_use=0, workarounds=8),
-    120: _SM120,
-    121: replace(_SM120, sm=121, toolkit=_CUDA_12_9),
-}
-
-
-def parameter_base(sm: int) -> int:
-    """Where a target's constant bank 0 holds the first parameter."""
-    return FORMS[sm].parameter_base
-
-
-def header_fields(form: Form, virtual_sm: int, capsule_flag: bool) -> dict[str, int]:
-    if form.abi == 7:
-        flags = virtual_sm << 16 | ly.ABI_7_MODE << 8 | form.sm
-        return {"os_abi": 0x33, "abi_version": 7, "version": form.toolkit.number, "flags": flags}
-    flags = 0x06000000 | form.sm << 8 | (0x02 if capsule_flag else 0x04)
+def header_fields(target: Target, virtual_sm: int, capsule_flag: bool) -> dict[str, int]:
+    if target.cubin.abi == 7:
+        flags = virtual_sm << 16 | ly.ABI_7_MODE << 8 | target.sm
+        return {"os_abi": 0x33, "abi_version": 7, "version": target.cubin.toolkit.number, "flags": flags}
+    flags = 0x06000000 | target.sm << 8 | (0x02 if capsule_flag else 0x04)
     return {"os_abi": 0x41, "abi_version": 8, "version": 1, "flags": flags}
 
 
-def toolkit_note(form: Form) -> bytes:
-    toolkit = form.toolkit
+def toolkit_note(target: Target) -> bytes:
+    toolkit = target.cubin.toolkit
     texts = (
         "",
         "ptxas",
         f"Cuda compilation tools, {toolkit.release}",
         f"Build {toolkit.build}",
-        f"-arch sm_{form.sm} ",
+        f"-arch sm_{target.sm} ",
     )
     table, offsets = elf.string_table(texts)
     return _note(2000, struct.pack("<6I", toolkit.number, *offsets) + table)

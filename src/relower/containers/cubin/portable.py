@@ -1,5 +1,6 @@
 """What the writer can carry to a target. Everything else is refused by name."""
 
+from relower.arch import SOURCES
 from relower.containers import elf
 from relower.containers.cubin import attributes as at
 from relower.containers.cubin import layout as ly
@@ -7,7 +8,7 @@ from relower.containers.cubin.layout import Layout, Parts, Section, Symbol
 from relower.containers.cubin.model import Cubin
 from relower.errors import Reason, Refused
 
-_SOURCES = (80, 86, 87, 89)
+_SOURCES = sorted(each.sm for each in SOURCES)
 _EXTERNS = {"vprintf", "__assertfail", "malloc", "free"}
 
 # A function's attributes, with the format that each must have.

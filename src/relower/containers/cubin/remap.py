@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from relower.arch import Target
 from relower.containers.cubin import attributes as at
 from relower.containers.cubin import layout as ly
-from relower.containers.cubin.forms import Form
 from relower.containers.cubin.layout import INSTRUCTION_SIZE, Parts
 from relower.containers.cubin.model import Body, Function, Patch, Trap, Use
 from relower.containers.cubin.portable import COPIED, FORMATS, OFFSET_LISTS
@@ -24,10 +24,10 @@ _NO_REGISTER = 0xFFFFFFFF
 
 
 def function_attributes(
-    form: Form, function: Function, parts: Parts, body: Body | Trap, registers: int, numbers: Sequence[int]
+    target: Target, function: Function, parts: Parts, body: Body | Trap, registers: int, numbers: Sequence[int]
 ) -> bytes:
     """The function's .nv.info section. `numbers` gives the new index of each source symbol."""
-    records = [at.pack_words(at.CUDA_API_VERSION, [form.toolkit.number])]
+    records = [at.pack_words(at.CUDA_API_VERSION, [target.cubin.toolkit.number])]
     for name, kind, value in parts.attributes:
         if FORMATS.get(name) != kind:
             continue  # only a trap gets here with such an attribute
@@ -35,7 +35,7 @@ def function_attributes(
             records.append(at.pack(name, kind, value))
         elif name == at.PARAM_CBANK:
             symbol, _, size = at.BANK.unpack(value)
-            records.append(at.pack(name, kind, at.BANK.pack(numbers[symbol], form.parameter_base, size)))
+            records.append(at.pack(name, kind, at.BANK.pack(numbers[symbol], target.bank0.parameters, size)))
         elif name == at.MAXREG_COUNT:
             records.append(at.pack_number(name, kind, max(int.from_bytes(value, "little"), registers)))
         elif name == at.EXTERNS:
@@ -44,11 +44,11 @@ def function_attributes(
             records.append(_about_instructions(name, value, parts, body))
 
     records.append(at.pack_number(at.SPARSE_MMA_MASK, at.HALF, _sparse_mask(body)))
-    if form.abi == 8:
+    if target.cubin.abi == 8:
         if function.barriers:
             records.append(at.pack_number(at.NUM_BARRIERS, at.BYTE, function.barriers))
         records.append(at.pack_number(at.VRC_CTA_INIT_COUNT, at.BYTE, 0))
-    records.append(at.pack_words(at.SW_WAR, [form.workarounds]))
+    records.append(at.pack_words(at.SW_WAR, [target.cubin.workarounds]))
     return b"".join(records)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from relower.arch import Target
 from relower.containers import elf
 from relower.containers.cubin import forms, remap
 from relower.containers.cubin.layout import Symbol
@@ -25,15 +26,15 @@ def renumber(source: Cubin, bodies: Sequence[Body | Trap]) -> list[int]:
     return ((np.cumsum(kept) - 1) * kept).tolist()  # type: ignore[no-any-return]
 
 
-def reserved_symbols(form: forms.Form, section: int, any_shared: bool) -> list[Symbol]:
-    in_use = form.reserved_shared_in_use
+def reserved_symbols(target: Target, section: int, any_shared: bool) -> list[Symbol]:
+    in_use = target.cubin.reserved_shared_in_use
     symbols = [
         Symbol(".nv.reservedSmem.offset0", _WEAK | elf.STT_OBJECT, 0, elf.SHN_UNDEF, in_use, 4),
         Symbol("__nv_reservedSMEM_offset_0_alias", _WEAK, _STO_RESERVED_SHARED, section, in_use, 0),
     ]
-    if form.abi == 8 and any_shared:
+    if target.cubin.abi == 8 and any_shared:
         symbols.append(
-            Symbol(".nv.reservedSmem.cap", _WEAK | elf.STT_OBJECT, 0, elf.SHN_UNDEF, forms.RESERVED_SHARED, 4)
+            Symbol(".nv.reservedSmem.cap", _WEAK | elf.STT_OBJECT, 0, elf.SHN_UNDEF, target.limits.shared_base, 4)
         )
     return symbols
 

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 
+from relower.arch import TARGET_OF, Target
 from relower.containers import elf
 from relower.containers.cubin import attributes as at
 from relower.containers.cubin import calls, forms, remap, symbols
@@ -29,7 +30,7 @@ _FIGURE = struct.Struct("<BBHII")
 def write_cubin(source: Cubin, sm: int, bodies: Sequence[Body | Trap], *, capsule_flag: bool = True) -> bytes:
     """`bodies` runs parallel to `source.functions`. On sm_12x, `capsule_flag` sets bit 1 of e_flags, else bit 2."""
     require_portable(source)
-    if sm not in forms.FORMS:
+    if sm not in TARGET_OF:
         raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, f"sm_{sm} is not a target")
     for function, body in zip(source.functions, bodies, strict=True):
         if function.obstacle and isinstance(body, Body):
@@ -38,15 +39,15 @@ def write_cubin(source: Cubin, sm: int, bodies: Sequence[Body | Trap], *, capsul
 
 
 def write_twin(source: Cubin, sm: int, bodies: Sequence[Body | Trap], *, capsule_flag: bool = True) -> bytes:
-    twin = _Twin(source, forms.FORMS[sm], bodies)
-    return assemble(forms.header_fields(twin.form, source.virtual_sm, capsule_flag), twin.groups())
+    twin = _Twin(source, TARGET_OF[sm], bodies)
+    return assemble(forms.header_fields(twin.target, source.virtual_sm, capsule_flag), twin.groups())
 
 
 class _Twin:
     """Gathers the target's sections, each kind in the run of the file where ptxas puts it."""
 
-    def __init__(self, source: Cubin, form: forms.Form, bodies: Sequence[Body | Trap]) -> None:
-        self.source, self.form, self.bodies = source, form, bodies
+    def __init__(self, source: Cubin, target: Target, bodies: Sequence[Body | Trap]) -> None:
+        self.source, self.target, self.bodies = source, target, bodies
         self.numbers = symbols.renumber(source, bodies)
         self.figures: list[bytes] = []
         self.infos: Group = []
@@ -65,7 +66,7 @@ class _Twin:
             self._add_memory(function, parts, body)
 
     def groups(self) -> list[tuple[int, list[Section]]]:
-        in_use = self.form.reserved_shared_in_use
+        in_use = self.target.cubin.reserved_shared_in_use
         reserved = (_RESERVED, Section(".nv.shared.reserved.0", elf.SHT_NOBITS, _WRITABLE, in_use, 0, 0, 1, 0, b""))
         groups = [
             (0, self._tables() + self._descriptions() + self.infos + self._call_tables() + self.relocations),
@@ -105,7 +106,7 @@ class _Twin:
 
     def _add_code(self, function: Function, parts: Parts, body: Body | Trap) -> None:
         name, symbol = f".text.{self._suffix(parts)}", self.numbers[parts.symbol]
-        flags = _CODE | (function.barriers << ly.BARRIERS_SHIFT if self.form.abi == 7 else 0)
+        flags = _CODE | (function.barriers << ly.BARRIERS_SHIFT if self.target.cubin.abi == 7 else 0)
         self.code.append(
             (parts.text, _section(name, elf.SHT_PROGBITS, body.code, flags, ly.SYMBOLS_INDEX, symbol, 128))
         )
@@ -113,7 +114,7 @@ class _Twin:
             self._add_relocations(name, parts.text, remap.code_relocations(function, body, self.numbers))
 
     def _add_attributes(self, function: Function, parts: Parts, body: Body | Trap, registers: int) -> None:
-        content = remap.function_attributes(self.form, function, parts, body, registers, self.numbers)
+        content = remap.function_attributes(self.target, function, parts, body, registers, self.numbers)
         section = _section(
             f".nv.info.{self._suffix(parts)}", ly.SHT_INFO, content, _OWNED, ly.SYMBOLS_INDEX, parts.text
         )
@@ -140,13 +141,13 @@ class _Twin:
             section = _section(name, elf.SHT_PROGBITS, literals, _CONSTANT | _OWNED, 0, parts.text, alignment)
             self.constants.append((parts.literals or _NEW, section))
         if parts.parameters:
-            content = bytes(self.form.parameter_base + function.parameter_size)
+            content = bytes(self.target.bank0.parameters + function.parameter_size)
             section = _section(
                 f".nv.constant0.{self._suffix(parts)}", elf.SHT_PROGBITS, content, _CONSTANT | _OWNED, 0, parts.text
             )
             self.parameters.append((parts.parameters, section))
         if parts.shared or (function.is_kernel and isinstance(body, Body) and Use.SHARED_MEMORY in body.uses):
-            size, alignment = function.shared_size + forms.RESERVED_SHARED, old[parts.shared].alignment or 16
+            size, alignment = function.shared_size + self.target.limits.shared_base, old[parts.shared].alignment or 16
             name = f".nv.shared.{self._suffix(parts)}"
             section = Section(name, elf.SHT_NOBITS, _WRITABLE | _OWNED, size, 0, parts.text, alignment, 0, b"")
             self.shared.append((parts.shared or _NEW, section))
@@ -166,9 +167,9 @@ class _Twin:
     def _descriptions(self) -> Group:
         figures = _section(".nv.info", ly.SHT_INFO, b"".join(self.figures), link=ly.SYMBOLS_INDEX)
         module = [(_NEW, figures)] if self.figures else []
-        if self.form.abi == 7:
+        if self.target.cubin.abi == 7:
             return module
-        toolkit, version = forms.toolkit_note(self.form), forms.version_note(self.source.virtual_sm)
+        toolkit, version = forms.toolkit_note(self.target), forms.version_note(self.source.virtual_sm)
         compat = forms.compatibility(any(isinstance(body, Body) and Use.TEXTURES in body.uses for body in self.bodies))
         return [
             (_NEW, _section(".note.nv.tkinfo", elf.SHT_NOTE, toolkit, 0x2000000)),
@@ -193,7 +194,7 @@ class _Twin:
         return tables
 
     def _symbols(self, places: dict[int, int]) -> list[Section]:
-        added = symbols.reserved_symbols(self.form, places[_RESERVED], bool(self.shared))
+        added = symbols.reserved_symbols(self.target, places[_RESERVED], bool(self.shared))
         if _CALL_GRAPH in places:
             added.append(Symbol(".nv.callgraph", elf.STT_SECTION, 0, places[_CALL_GRAPH], 0, 0))
         table, strings, local_count = symbols.symbol_table(self.source, self.bodies, self.numbers, places, added)

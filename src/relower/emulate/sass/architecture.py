@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from relower.arch.isa import ISA_8X, ISA_12X, ISA_90, Isa
 from relower.device import Resources
 from relower.errors import Reason, Refused
-from relower.sass.targets import Family
 
 RESERVED_SHARED = 0x400
 WINDOW = 1 << 24  # bytes of generic addresses that stand for shared memory, and for local memory
@@ -39,7 +39,7 @@ class Item(Enum):
 
 @dataclass(frozen=True, kw_only=True)  # no defaults, so that a missing fact fails at import
 class Architecture:
-    family: Family  # for the decoder
+    isa: Isa  # for the decoder
     also_loads: tuple[int, ...]  # other architectures' cubins, best first
     bank_0: Mapping[int, Item]
     shared_base: int  # a kernel's first byte; what lies below is reserved
@@ -55,7 +55,7 @@ def _resources(*, threads: int, blocks: int, shared_kib: int) -> Resources:
 
 
 _AMPERE = Architecture(
-    family=Family.SM8X,
+    isa=ISA_8X,
     also_loads=(),
     bank_0={
         0x0: Item.BLOCK,
@@ -82,7 +82,7 @@ _AMPERE = Architecture(
 )
 
 _HOPPER = Architecture(
-    family=Family.SM90,
+    isa=ISA_90,
     also_loads=(),
     bank_0={
         0x0: Item.BLOCK,
@@ -109,7 +109,7 @@ _HOPPER = Architecture(
 
 _BY_CLUSTER = -0xA0 * CLUSTER_SIZE  # ptxas indexes some items by SR_CgaSize
 _BLACKWELL = Architecture(
-    family=Family.SM12X,
+    isa=ISA_12X,
     also_loads=(),
     bank_0={
         0xD0: Item.LAST_ENVIRONMENT,
@@ -153,6 +153,6 @@ def architecture_of(sm: int) -> Architecture:
     return ARCHITECTURES[sm]
 
 
-def most_shared(family: Family) -> int:
-    """What a block can have on the roomiest card of the family."""
-    return max(each.resources.shared_per_block for each in ARCHITECTURES.values() if each.family is family)
+def most_shared(isa: Isa) -> int:
+    """What a block can have on the roomiest card of the isa."""
+    return max(each.resources.shared_per_block for each in ARCHITECTURES.values() if each.isa is isa)

@@ -117,7 +117,7 @@ class Emulator(Device):
     ) -> float:
         kernel = module.kernel(name)
         launch = Launch(module, self._memory, kernel, grid, block, arguments, shared, cooperative, self.printed)
-        launch.check(self.resources().shared_per_block if self._loads else most_shared(module.architecture.family))
+        launch.check(self.resources().shared_per_block if self._loads else most_shared(module.architecture.isa))
         if self._latest:  # kept until now, so that the host can follow a pointer to its parameters
             self._latest.close()
         self._latest = launch

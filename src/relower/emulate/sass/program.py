@@ -88,7 +88,7 @@ class Program:
 
     def _link(self, number: int) -> list[list[int]]:
         function = self.cubin.functions[number]
-        rows: list[list[int]] = decode(function.code, self.architecture.family).tolist()
+        rows: list[list[int]] = decode(function.code, self.architecture.isa).tolist()
         for relocation in function.relocations:
             row = rows[relocation.offset // INSTRUCTION_BYTES]
             address = self._address_of(relocation.symbol_index) + relocation.addend

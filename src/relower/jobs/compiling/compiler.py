@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from relower.arch import Target, parse_target
 from relower.backends.connex.compiler import compile_kernel
 from relower.backends.connex.kernel import FRAME, Kernel
 from relower.backends.connex.listing import Listing, static_listing
@@ -17,7 +18,6 @@ from relower.jobs.compiling.nvidia import Printing, compile_cubin
 from relower.jobs.compiling.run_arguments import check_output
 from relower.jobs.names import naming
 from relower.jobs.outputs import whole_file
-from relower.sass.targets import Machine, parse_target
 
 Source = str | os.PathLike[str] | Function
 
@@ -92,7 +92,7 @@ def _from_ir(source: Source, suffix: str, lanes: int | None, name: str | None) -
     return Compiled(_listing_content(listing, suffix), listing.layout, idle)
 
 
-def nvidia_machine(to: str) -> Machine | None:
+def nvidia_machine(to: str) -> Target | None:
     """None for Connex-S."""
     try:
         return None if to.lower() == "connex" else parse_target(to)

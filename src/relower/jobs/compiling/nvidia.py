@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
+from relower.arch import Target
 from relower.backends.nvidia.compiler import PASSES, compile_kernel
 from relower.backends.nvidia.storage import Module
 from relower.check import Fault, check_cubin
 from relower.containers.cubin import NewKernel, read_cubin, write_kernels
 from relower.errors import BadInput, Reason, Refused
 from relower.ir import Function, Program, read_llvm
-from relower.sass.targets import Machine
 
 
 class Printing(NamedTuple):
@@ -20,7 +20,7 @@ class Printing(NamedTuple):
 
 def compile_cubin(
     source: str | os.PathLike[str] | Function,
-    machine: Machine,
+    machine: Target,
     kernel: str | None = None,
     printing: Printing | None = None,
 ) -> bytes:

@@ -15,7 +15,7 @@ from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
 from relower.errors import BadInput, Refused
-from relower.jobs.cards import PROCESSOR, cards_here, choose_targets, driver_here, targets_among
+from relower.jobs.cards import cards_here, choose_targets, driver_here, targets_among
 from relower.jobs.diagnosis.remedies import Remedy
 from relower.jobs.diagnosis.verdicts import Finding, Setting, Subject, Verdict, judge, judge_other_card
 from relower.jobs.environment.finders import Package
@@ -76,7 +76,7 @@ def examine(paths: list[Path], to: str | int | None, python: str | None, limits:
     settings = [
         Setting(
             target,
-            environment.processor if environment else PROCESSOR.get(target.sm) or processor_name(platform.machine()),
+            environment.processor if environment else target.card.processor or processor_name(platform.machine()),
             environment.version if environment else None,
             python,
             driver,

@@ -7,6 +7,7 @@ from functools import partial
 
 from packaging.utils import canonicalize_name
 
+from relower.arch import Target
 from relower.containers.activity import Activity
 from relower.containers.fatbin import CUBIN, PTX, Image
 from relower.jobs.cards import Driver
@@ -17,13 +18,9 @@ from relower.jobs.survey.gpu_files import GpuFile
 from relower.jobs.survey.plan import FileStatus, Plan, plan
 from relower.jobs.survey.python_source import Sources
 from relower.jobs.survey.support import architectures, runs_on, supports_of
-from relower.sass.targets import Machine
 
 __all__ = ["Finding", "Verdict"]
 
-# The first CUDA toolkit with each target, and the first torch whose builds for it have the target, with its Python.
-_FIRST_CUDA = {90: "11.8", 120: "12.8", 121: "12.9"}
-_FIRST_TORCH = {90: ("2.1", (3, 8)), 120: ("2.7", (3, 9)), 121: ("2.9", (3, 10))}
 _TORCH_FAMILY = ("torch", "torchaudio", "torchvision")
 
 
@@ -61,7 +58,7 @@ class Subject:
 
 @dataclass(frozen=True)
 class Setting:
-    target: Machine
+    target: Target
     processor: str
     python: tuple[int, int] | None
     named_python: str | None = None  # as the user gave it
@@ -92,7 +89,7 @@ def judge(subject: Subject, setting: Setting) -> Judgement | None:
         return Judgement(found(*foreign))
     if not plans:
         products = {file.product for file in nvidias if file.product}.union(*(each.products for each in own))
-        upgrade = UpgradeLibrary(tuple(sorted(products)), _FIRST_CUDA[target.sm])
+        upgrade = UpgradeLibrary(tuple(sorted(products)), target.card.first_cuda)
         verdict, detail = _of_nvidia(upgrade, closed, target)
         return Judgement(found(verdict, detail), [] if verdict == Verdict.NATIVE else [upgrade])
     finding = _counting_traps(found(*_of_own(plans)), plans)
@@ -148,7 +145,7 @@ def _of_processor(subject: Subject, setting: Setting) -> tuple[Verdict, str] | N
     return None
 
 
-def _of_nvidia(upgrade: UpgradeLibrary, closed: dict[str, Verdict], target: Machine) -> tuple[Verdict, str]:
+def _of_nvidia(upgrade: UpgradeLibrary, closed: dict[str, Verdict], target: Target) -> tuple[Verdict, str]:
     products = " and ".join(upgrade.products)
     if Verdict.NATIVE in closed.values():
         return Verdict.NATIVE, f"NVIDIA's {products} has code for {target.name}"
@@ -236,6 +233,6 @@ def _upgrades(subject: Subject, setting: Setting, plans: list[Plan]) -> Iterator
     if setting.driver and any(map(_waits_for_driver, plans)):
         yield UpgradeDriver(setting.driver.version)
     if canonicalize_name(subject.project) in _TORCH_FAMILY:
-        release, python = _FIRST_TORCH[setting.target.sm]
+        release, python = setting.target.card.first_torch, setting.target.card.first_torch_python
         is_too_old = setting.python is not None and setting.python < python
-        yield Upgrade("torch", release, _FIRST_CUDA[setting.target.sm], python if is_too_old else None)
+        yield Upgrade("torch", release, setting.target.card.first_cuda, python if is_too_old else None)

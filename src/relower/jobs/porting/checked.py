@@ -1,15 +1,15 @@
 """Port one cubin, and keep only what passes the checks."""
 
+from relower.arch import Target
 from relower.check import Finding, check_cubin
 from relower.containers.cubin import read_cubin
 from relower.errors import Reason, Refused
 from relower.retarget import Ported, retarget
-from relower.sass.targets import Machine
 
 _REASONS = {"hazards": Reason.HAZARD, "known forms": Reason.UNPROVEN_FORM, "equivalence": Reason.NOT_EQUIVALENT}
 
 
-def checked_port(blob: bytes, target: Machine, *, safe: bool) -> Ported:
+def checked_port(blob: bytes, target: Target, *, safe: bool) -> Ported:
     """Port a cubin, and refuse each function whose port fails a check."""
     source, refusals = read_cubin(blob), dict[str, Refused]()
     while True:  # what is handed back is what was checked, so a cubin with new traps is checked again

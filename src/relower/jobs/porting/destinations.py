@@ -4,6 +4,7 @@ import os
 from contextlib import closing
 from pathlib import Path
 
+from relower.arch import Target
 from relower.containers.kinds import Kind
 from relower.containers.span import Spool, chunks, length
 from relower.containers.wheel import Wheel
@@ -16,7 +17,6 @@ from relower.jobs.progress import Progress
 from relower.jobs.survey.gpu_files import GpuFile, in_wheel
 from relower.jobs.survey.inputs import Input, expand
 from relower.jobs.survey.plan import FileStatus, Plan
-from relower.sass.targets import Machine
 
 
 def port_paths(paths: list[Path], out: Path, options: Options, progress: Progress, report: Path | None) -> Report:
@@ -59,7 +59,7 @@ class _Job:
             self._porter.record_nothing(str(given))
 
     def _port_file(self, source: Input, file: GpuFile) -> None:
-        def place(target: Machine) -> Path:
+        def place(target: Target) -> Path:
             if file.binary and file.binary.kind == Kind.CUBIN:
                 stem = source.place.name.removesuffix(".cubin")
                 return self._out / source.place.with_name(f"{stem}.{target.name}.cubin")
@@ -110,7 +110,7 @@ class _Job:
                     link.symlink_to(os.path.relpath(file, link.parent))
 
 
-def _due(plans: list[Plan]) -> set[Machine]:
+def _due(plans: list[Plan]) -> set[Target]:
     return {plan.target for plan in plans if plan.status == FileStatus.PORTED}
 
 

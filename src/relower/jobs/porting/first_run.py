@@ -4,22 +4,24 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
+from relower.arch import TARGETS, Target
 from relower.check import check_cubin
 from relower.check.equivalence import value_loops
 from relower.check.equivalence.differences import find_differences
+from relower.check.machines import MACHINES
 from relower.check.program import Program
 from relower.compiled import is_cached
 from relower.containers.cubin import read_cubin
 from relower.containers.fatbin import Packed
 from relower.errors import RelowerError
 from relower.retarget import retarget
-from relower.sass.targets import Machine
 
 
-def compile_loops(sample: Packed, target: Machine) -> None:
+def compile_loops(sample: Packed, target: Target) -> None:
     """Leave them in the cache. What is wrong with the sample is said when it is ported."""
     if is_cached(value_loops.__name__):
         return
@@ -35,5 +37,5 @@ def compile_loops(sample: Packed, target: Machine) -> None:
 
 
 if __name__ == "__main__":
-    program = Program.of(read_cubin(sys.stdin.buffer.read()))
+    program = replace(Program.of(read_cubin(sys.stdin.buffer.read())), machine=MACHINES[TARGETS[0].sm])
     find_differences(program, program, np.empty(0, np.int64))  # of no function, which is enough for Numba

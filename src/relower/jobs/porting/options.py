@@ -4,13 +4,13 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from relower.arch import Target
 from relower.containers.limits import Limits
-from relower.sass.targets import Machine
 
 
 @dataclass(frozen=True)
 class Options:
-    targets: tuple[Machine, ...]
+    targets: tuple[Target, ...]
     partial: bool = False
     force: bool = False
     safe: bool = False

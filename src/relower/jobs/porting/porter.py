@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
+from relower.arch import Target
 from relower.containers.fatbin import Image
 from relower.containers.span import Spool
 from relower.errors import BadInput, Reason, Refused
@@ -20,7 +21,6 @@ from relower.jobs.survey.advice import nvidia_needs
 from relower.jobs.survey.choice import Choice
 from relower.jobs.survey.gpu_files import GpuFile
 from relower.jobs.survey.plan import FileStatus, Plan, plan
-from relower.sass.targets import Machine
 
 
 @contextmanager
@@ -79,7 +79,7 @@ class Porter:
             self.report.nvidia_libraries = sorted(products, key=str.lower)
         return rewrites
 
-    def _plan(self, file: GpuFile, target: Machine) -> Plan:
+    def _plan(self, file: GpuFile, target: Target) -> Plan:
         if file.product:
             return Plan(file, target, FileStatus.CLOSED, f"NVIDIA's {file.product}, which must support the card itself")
         draft = plan(file, target, force=self.options.force)
@@ -112,7 +112,7 @@ class Porter:
         self._translator.prepare(orders)
         return FilePort.of(plan, choice, {order.image: self._translator.result(order) for order in orders})
 
-    def _is_clean(self, images: list[Image], target: Machine) -> bool:
+    def _is_clean(self, images: list[Image], target: Target) -> bool:
         return all(self._translator.result(Order(image, target)).is_clean for image in images)
 
     def _refuse_if_incomplete(self, input_name: str, results: list[FilePort]) -> None:

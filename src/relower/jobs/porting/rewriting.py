@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
+from relower.arch import Target
 from relower.containers.fatbin import CUBIN, PTX, Entry, Image, assemble
 from relower.containers.kinds import Kind
 from relower.containers.span import Piece
 from relower.jobs.porting.options import Options
 from relower.jobs.porting.results import FilePort
 from relower.jobs.survey.support import runs_on
-from relower.sass.targets import Machine
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Rewrite:
     """A file's new content. A lone cubin has one for each target."""
 
     name: str
-    targets: list[Machine]
+    targets: list[Target]
     content: list[Piece]
 
 
@@ -40,11 +40,11 @@ def rewrite(results: list[FilePort], options: Options) -> list[Rewrite]:
     return [Rewrite(file.name, list(new_images), file.binary.with_fatbins(grown))]
 
 
-def _only_for(targets: tuple[Machine, ...], entries: list[Entry], added: set[int]) -> list[Entry]:
+def _only_for(targets: tuple[Target, ...], entries: list[Entry], added: set[int]) -> list[Entry]:
     """Those that a target would load, and those that cannot be read. A fatbin is never left empty."""
     images = [image for entry in entries for image in entry.images]
 
-    def is_wanted(image: Image, target: Machine) -> bool:
+    def is_wanted(image: Image, target: Target) -> bool:
         has_cubin = target.sm in added or any(other.kind == CUBIN and runs_on(other, target.sm) for other in images)
         return runs_on(image, target.sm) and not (image.kind == PTX and has_cubin)
 

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 from numba.core import event
 
+from relower.arch import Target
 from relower.containers.fatbin import Image
 from relower.containers.span import Spool, chunks
 from relower.errors import BadInput
@@ -20,7 +21,6 @@ from relower.jobs.names import counted
 from relower.jobs.porting.options import Options
 from relower.jobs.porting.worker import Load, Translation, run_task
 from relower.jobs.progress import Progress
-from relower.sass.targets import Machine
 
 _WORTH_A_POOL = 2 << 20  # bytes of cubins; fewer are done before the workers would have started
 _MOST_DEFAULT_JOBS = 16  # each needs some hundred MiB
@@ -32,10 +32,10 @@ _LARGEST_SHARED_TASK = 1 << 20
 
 class Order(NamedTuple):
     image: Image
-    target: Machine
+    target: Target
 
 
-_Task: TypeAlias = dict[Image, list[Machine]]  # what one call of a worker does
+_Task: TypeAlias = dict[Image, list[Target]]  # what one call of a worker does
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
@@ -61,7 +61,7 @@ class Translator(ExitStack):
         self._jobs = options.jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS)
         self._executor = options.executor
         self._digests: dict[Image, bytes] = {}
-        self._results: dict[tuple[bytes, Machine], Translation | BadInput] = {}
+        self._results: dict[tuple[bytes, Target], Translation | BadInput] = {}
         self.enter_context(event.install_listener("numba:compile", _CompileNotice(progress)))
 
     def prepare(self, orders: Iterable[Order]) -> None:
@@ -92,7 +92,7 @@ class Translator(ExitStack):
             raise result
         return result
 
-    def _key(self, image: Image, target: Machine) -> tuple[bytes, Machine]:
+    def _key(self, image: Image, target: Target) -> tuple[bytes, Target]:
         if image not in self._digests:
             digest = hashlib.sha256(repr((image.sm, image.flags, image.stored_size, image.part)).encode())
             for chunk in chunks([image.stored]):

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from relower.arch import Target
 from relower.containers.cubin import architecture, compat_record, read_cubin
 from relower.containers.fatbin import NewImage, Packed
 from relower.errors import BadInput, Refused
 from relower.retarget.outcome import Outcome
-from relower.sass.targets import Machine
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Load:
 
     packed: Packed
     sm: int
-    targets: tuple[Machine, ...]
+    targets: tuple[Target, ...]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def translate(load: Load, safe: bool) -> list[Translation]:
     return [_for_target(blob, target, safe) for target in load.targets]
 
 
-def _for_target(blob: bytes, target: Machine, safe: bool) -> Translation:
+def _for_target(blob: bytes, target: Target, safe: bool) -> Translation:
     from relower.jobs.porting.checked import checked_port  # loads Numba, which a job with nothing to port never needs
 
     try:

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from relower.arch import ARCHITECTURES
 from relower.containers.activity import Activity
 from relower.containers.binary import Binary
-from relower.jobs.cards import PROCESSOR, SHARED_KIB
 from relower.jobs.names import counted, demangled, shortened
 from relower.jobs.survey.choice import Choice
 from relower.jobs.survey.gpu_files import GpuFile, nvidia_product
@@ -95,14 +95,16 @@ def _about_ptx(plan: Plan) -> Iterator[str]:
 def _about_host_code(plan: Plan, binary: Binary) -> Iterator[str]:
     if binary.host is None:
         return
-    target, source = plan.target, max((image.sm for image in plan.choices[0].images), key=SHARED_KIB.__getitem__)
-    if PROCESSOR.get(target.sm, binary.host.processor) != binary.host.processor:
-        yield f"it is built for {binary.host.processor}, and {target.name} comes only with {PROCESSOR[target.sm]}"
+    target, sources = plan.target, (ARCHITECTURES[image.sm] for image in plan.choices[0].images)
+    source = max(sources, key=lambda each: each.limits.shared_kib)
+    had, has = source.limits.shared_kib, target.limits.shared_kib
+    if target.card.processor not in (None, binary.host.processor):
+        yield f"it is built for {binary.host.processor}, and {target.name} comes only with {target.card.processor}"
     found = binary.mentions(_GENERATION_CHECKS + _ASKS_FOR_SHARED)
     if checks := sorted(found.intersection(_GENERATION_CHECKS)):
         yield f"heuristic: it may check the card's generation ({checks[0].decode()!r}), which a port cannot cure"
-    if found.intersection(_ASKS_FOR_SHARED) and SHARED_KIB[source] > SHARED_KIB[target.sm]:
+    if found.intersection(_ASKS_FOR_SHARED) and had > has:
         yield (
-            f"heuristic: its kernels may ask for the {SHARED_KIB[source]} KiB of shared memory that sm_{source} has; "
-            f"on {target.name} a launch with more than {SHARED_KIB[target.sm]} KiB fails"
+            f"heuristic: its kernels may ask for the {had} KiB of shared memory that {source.name} has; "
+            f"on {target.name} a launch with more than {has} KiB fails"
         )

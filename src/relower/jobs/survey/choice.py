@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from relower.arch import SOURCES
 from relower.containers.activity import Activity
 from relower.containers.fatbin import Image
 from relower.errors import Reason, Refused
 from relower.jobs.names import counted, demangled, shortened
 from relower.jobs.survey.probes import groups, held_back
 from relower.jobs.survey.support import Support
-from relower.sass.targets import SOURCES
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from enum import StrEnum
 from packaging.version import InvalidVersion, Version
 
 from relower import __version__
+from relower.arch import SOURCES, Target
 from relower.containers.fatbin import Image
 from relower.errors import Reason, Refused
 from relower.jobs.cards import Driver
 from relower.jobs.survey.choice import Choice, choices
 from relower.jobs.survey.gpu_files import GpuFile
 from relower.jobs.survey.support import Support, architectures, serves, supports_of
-from relower.sass.targets import SOURCES, Machine
 
 _SOURCE_NAMES = ", ".join(source.name for source in SOURCES)
 
@@ -32,7 +32,7 @@ class FileStatus(StrEnum):
 @dataclass(frozen=True)
 class Plan:
     file: GpuFile
-    target: Machine
+    target: Target
     status: FileStatus  # PORTED if there is work to do
     detail: str = ""
     reason: Reason | None = None
@@ -64,7 +64,7 @@ class Plan:
 
 
 def plan(
-    file: GpuFile, target: Machine, *, force: bool = False, driver: Driver | None = None, quick: bool = False
+    file: GpuFile, target: Target, *, force: bool = False, driver: Driver | None = None, quick: bool = False
 ) -> Plan:
     """A `quick` plan tells whether there is work, but its sources may not be the best."""
     if file.binary is None:

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from relower.arch import SOURCES
 from relower.containers.activity import Activity
 from relower.containers.fatbin import CUBIN, LZ4, PTX, Fatbin, Image
 from relower.containers.kinds import Kind
 from relower.jobs.cards import Driver
 from relower.jobs.survey.gpu_files import GpuFile
 from relower.jobs.survey.prebuilt import product_of
-from relower.sass.targets import SOURCES
 
 _INTEGRATED = 87  # its code is for that card alone
 

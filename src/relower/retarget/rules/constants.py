@@ -13,7 +13,6 @@ from relower.sass.forms import Form, flags, numbers
 from relower.sass.schedule.flow import is_unguarded
 from relower.sass.schedule.origins import loads_constant
 from relower.sass.syntax import Kind
-from relower.sass.targets import Family
 
 # These decode with a uniform third source, but ptxas does not emit that for every target.
 _NO_UNIFORM_THIRD = ("PRMT", "IMAD.HI", "VABSDIFF", "VABSDIFF4")
@@ -23,7 +22,7 @@ def _with_operand(form: Form, kind: Kind) -> Form | None:
     constant = form.layout.constant
     if constant and (kind, constant.column) == (Kind.UNIFORM, C) and form.mnemonic in _NO_UNIFORM_THIRD:
         return None
-    return form.counterpart(Family.SM8X, kinds={BANK: None, OFFSET: None, constant.column: kind}) if constant else None
+    return form.counterpart(form.isa, kinds={BANK: None, OFFSET: None, constant.column: kind}) if constant else None
 
 
 def _constant_words(form: Form) -> int:
@@ -66,12 +65,12 @@ def constant_move(sites: Sites) -> None:
     sites = sites.where(loads_constant(sites.lowering.rows, sites.at))
     constants = _constants(sites)
     moves = constants.sites.where(constants.is_one_load)
-    moves[A], moves[OFFSET] = RZ, as_encoded(constants.low.offsets[constants.is_one_load])
-    moves.become_text("LDC R0, c[0x0][RZ]")
+    offsets = as_encoded(constants.low.offsets[constants.is_one_load])
+    moves.replace("LDC %into, c[#bank][RZ+#offset]", into=moves[D], bank=moves[BANK], offset=offsets)
     if len((computed := constants.where(~constants.is_one_load & (constants.sites[D] != RZ))).sites):
         computed.refuse_unknown()
         _load_instead(computed, uniform=False)
-        computed.sites.become_text("NOP")
+        computed.sites.replace("NOP")
 
 
 @rule(_has_constant_operand)
@@ -93,7 +92,7 @@ def constant_load(sites: Sites) -> None:
     rest = _move_offsets(sites, signed=True)
     if len(rest.sites):
         _load_instead(rest.where(rest.sites[D] != RZ), uniform=False)
-        rest.sites.become_text("NOP")
+        rest.sites.replace("NOP")
 
 
 @rule("ULDC")
@@ -110,7 +109,7 @@ def uniform_constant_load(sites: Sites) -> None:
     load_uniform_bank_address(computed.where(is_address), carries[is_address])
     _load_through_registers(computed.where(~is_address))
     rest.sites[GUARD] = PT
-    rest.sites.become_text("NOP")
+    rest.sites.replace("NOP")
 
 
 def _move_offsets(sites: Sites, *, signed: bool) -> Constants:
@@ -157,4 +156,4 @@ def _load_through_registers(constants: Constants) -> None:
         load(
             Constants(each.sites, each.banks, each.offsets + word * WORD, np.ones_like(each.widths)), scratch[has_word]
         )
-        each.sites.insert_before("R2UR UR0, R0", {D: each.sites[D] + word, A: scratch[has_word]})
+        each.sites.before("R2UR U%into, %copy", into=each.sites[D] + word, copy=scratch[has_word])

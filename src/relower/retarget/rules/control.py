@@ -6,11 +6,10 @@ from relower.retarget.uniforms import NOT_KEPT, reserve_temporaries
 from relower.sass.columns import RZ, B, D, U
 from relower.sass.forms import Form
 from relower.sass.syntax import Kind
-from relower.sass.targets import Family
 
 _ALL_LANES = -1
-_MASK_IN_REGISTER = changing(lambda form: form.counterpart(Family.SM8X, kinds={B: Kind.REGISTER}))
-_NOT_INVERTED = changing(lambda form: form.counterpart(Family.SM8X, spellings={"~u": ""}))
+_MASK_IN_REGISTER = changing(lambda form: form.counterpart(form.isa, kinds={B: Kind.REGISTER}))
+_NOT_INVERTED = changing(lambda form: form.counterpart(form.isa, spellings={"~u": ""}))
 
 
 def _has_immediate_mask(form: Form) -> bool:
@@ -23,7 +22,7 @@ def warp_synchronisation(sites: Sites) -> None:
     partial = sites.where(sites[B] != _ALL_LANES)
     if len(partial):
         masks = partial.scratch()
-        partial.insert_before("MOV R0, 0x0", {D: masks, B: partial[B]})
+        partial.before("MOV %mask, #lanes", mask=masks, lanes=partial[B])
         partial[B] = masks
         partial.become(_MASK_IN_REGISTER)
 
@@ -31,7 +30,7 @@ def warp_synchronisation(sites: Sites) -> None:
 @rule("LEPC")
 def program_counter(sites: Sites) -> None:
     # The targets' form adds a displacement, which relocation points at the instruction itself.
-    sites.become_text("LEPC R0, 0x10")
+    sites.replace("LEPC %into, 0x10", into=sites[D])
 
 
 @rule(lambda form: form.mnemonic == "BRA" and form["~u"])
@@ -41,16 +40,16 @@ def branch_on_all_lanes(sites: Sites) -> None:
     masks = reserve_temporaries(sites)
     sites.refuse(Reason.NO_FREE_REGISTER, "no uniform register is free for its lanes", where=masks == NOT_KEPT)
     sites[U] = masks = masks.clip(0)
-    sites.insert_before("UMOV UR0, 0xffffffff", {D: masks}, guarded=False)
+    sites.before("@UPT UMOV U%mask, 0xffffffff", mask=masks)
     sites.become(_NOT_INVERTED)
 
 
 @rule(
     lambda form: form["register"] == "SR_VIRTID",
-    when=lambda lowering: lowering.source.resident_warps != lowering.target.resident_warps,
+    when=lambda lowering: lowering.route.source.limits.resident_warps != lowering.target.limits.resident_warps,
 )
 def number_of_warp(sites: Sites) -> None:
     # ptxas makes %nwarpid a plain number for sm_8x, which cannot be told from any other.
-    old, new = sites.lowering.source.resident_warps, sites.target.resident_warps
+    old, new = (each.limits.resident_warps for each in sites.lowering.route)
     why = f"it reads %warpid, and may have the source's {old} warps compiled in as %nwarpid, where the target has {new}"
     sites.refuse(Reason.FACT_OF_SOURCE_CARD, why)

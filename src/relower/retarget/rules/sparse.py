@@ -4,18 +4,18 @@ Each thread orders its own word of metadata. The threads of a quad then fetch, f
 selects, which pairs were swapped, and swap the same pairs of their own part of A.
 """
 
+from relower.arch.isa import Feature
 from relower.errors import Reason
-from relower.retarget.sequences import by_form, prepend, with_results, words
-from relower.retarget.sites import Sites, rule
+from relower.retarget.sites import Sites, has, rule, words
 from relower.sass.columns import IMM, A, E, Ints
 
 _QUAD = 4
 
 
-@rule(lambda form: form["sp"] and form["input"] != "TF32", when=lambda lowering: lowering.target.needs_ordered_metadata)
+@rule(lambda form: form["sp"] and form["input"] != "TF32", when=has(Feature.ORDERED_METADATA))
 def ordered_metadata(sites: Sites) -> None:
     # A nibble of TF32 metadata picks one number, so it has no order.
-    for form, each in by_form(with_results(sites)):
+    for form, each in sites.with_results().by_form():
         count, is_bytes = form.count(form.operands[A]), form.mnemonic == "IMMA"
         owners = count if is_bytes else count // 2  # threads of a quad whose metadata is read
         each.refuse(Reason.GONE_ON_TARGET, "its selector is out of range", where=each[IMM] * owners >= _QUAD)
@@ -32,7 +32,7 @@ def ordered_metadata(sites: Sites) -> None:
                 SHFL.IDX PT, %flags, %swaps, #owner, 0x1c03
                 SHF.R.U32.HI %flags, RZ, %shift, %flags
             """
-            prepend(each, lines, flags=flags, swaps=swaps, owner=each[IMM] * owners + owner, shift=shift)
+            each.before(lines, flags=flags, swaps=swaps, owner=each[IMM] * owners + owner, shift=shift)
             (_swap_bytes if is_bytes else _swap_halves)(each, flags, described)
         each[A], each[E] = copy, ordered
 
@@ -50,7 +50,7 @@ def _order(sites: Sites, ordered: Ints, swaps: Ints, first: Ints, second: Ints) 
         LOP3.LUT %first, %first, %second, RZ, 0xc0, !PT
         IMAD %ordered, %first, 0x3, %metadata
     """
-    prepend(sites, lines, metadata=sites[E], ordered=ordered, swaps=swaps, first=first, second=second)
+    sites.before(lines, metadata=sites[E], ordered=ordered, swaps=swaps, first=first, second=second)
 
 
 def _find_share(sites: Sites, shift: Ints, bits: int) -> None:
@@ -60,7 +60,7 @@ def _find_share(sites: Sites, shift: Ints, bits: int) -> None:
         LOP3.LUT %shift, %shift, 0x3, RZ, 0xc0, !PT
         IMAD %shift, %shift, {bits:#x}, RZ
     """
-    prepend(sites, lines, shift=shift)
+    sites.before(lines, shift=shift)
 
 
 def _swap_halves(sites: Sites, flags: Ints, registers: list[tuple[Ints, Ints]]) -> None:
@@ -74,7 +74,7 @@ def _swap_halves(sites: Sites, flags: Ints, registers: list[tuple[Ints, Ints]]) 
         SHF.R.U32.HI %flags, RZ, 0x10, %flags
         PRMT %lower, %old_lower, %flags, RZ
     """
-    prepend(sites, lines, flags=flags, upper=upper, old_upper=old_upper, lower=lower, old_lower=old_lower)
+    sites.before(lines, flags=flags, upper=upper, old_upper=old_upper, lower=lower, old_lower=old_lower)
 
 
 def _swap_bytes(sites: Sites, flags: Ints, registers: list[tuple[Ints, Ints]]) -> None:
@@ -88,4 +88,4 @@ def _swap_bytes(sites: Sites, flags: Ints, registers: list[tuple[Ints, Ints]]) -
         LOP3.LUT %flags, %flags, 0x3210, RZ, 0x3c, !PT
         PRMT %new, %old, %flags, RZ
     """
-    prepend(sites, lines, flags=flags, new=new, old=old)
+    sites.before(lines, flags=flags, new=new, old=old)

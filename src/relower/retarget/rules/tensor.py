@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relower.retarget.sequences import append, by_form, prepend, replace, with_results, words
-from relower.retarget.sites import Sites, rule
+from relower.arch.isa import Feature
+from relower.retarget.sites import Sites, has, lacks, rule, words
 from relower.sass.columns import IMM, RZ, A, B, C, D, E, Ints
 from relower.sass.forms import Form
 
@@ -29,46 +29,44 @@ def _count(form: Form, column: int) -> int:
     return form.count(form.operands[column])
 
 
-@rule(lambda form: form["shape"] == "8816", when=lambda lowering: not lowering.target.has_eight_row_mma)
+@rule(lambda form: form["shape"] == "8816", when=lacks(Feature.EIGHT_ROW_MMA))
 def eight_row_product(sites: Sites) -> None:
     # A lies where the accumulators of the other eight rows are, whose results are dropped.
-    for form, each in by_form(with_results(sites)):
+    for form, each in sites.with_results().by_form():
         sums = each.scratch(4, may_use_result=False)
         _copy_in(each, sums, [*words(each[C], 2), each[A], RZ])
         _copy_out(each, sums)
         name = f"IMMA.16816.{form['a type']}.{form['b type']}{'.SAT' * bool(form['sat'])}"
-        replace(each, f"{name} %sums, %a.ROW, %b.COL, %sums", sums=sums, a=sums + 2, b=each[B])
+        each.replace(f"{name} %sums, %a.ROW, %b.COL, %sums", sums=sums, a=sums + 2, b=each[B])
 
 
-@rule(lambda form: form.mnemonic == "IMMA" and form["a type"].endswith("4"))
+@rule(lambda form: form.mnemonic == "IMMA" and form["a type"].endswith("4"), when=lacks(Feature.NIBBLE_MMA))
 def product_of_nibbles(sites: Sites) -> None:
-    for form, each in by_form(with_results(sites)):
+    for form, each in sites.with_results().by_form():
         _sum_planes(each, form, form["a type"], form["b type"])
 
 
-@rule("BMMA", when=lambda lowering: not lowering.target.has_bit_mma)
+@rule("BMMA", when=lacks(Feature.BIT_MMA))
 def product_of_bits(sites: Sites) -> None:
-    for form, each in by_form(with_results(sites)):
+    for form, each in sites.with_results().by_form():
         _sum_planes(each, form, "U1", "U1")
 
 
-@rule(
-    lambda form: form.mnemonic == "BMMA" and form["logic"] == "XOR", when=lambda lowering: lowering.target.has_bit_mma
-)
+@rule(lambda form: form.mnemonic == "BMMA" and form["logic"] == "XOR", when=has(Feature.BIT_MMA))
 def exclusive_product(sites: Sites) -> None:
     # A xor B is A and not B, plus not A and B.
-    for form, each in by_form(with_results(sites)):
+    for form, each in sites.with_results().by_form():
         not_a, not_b = _complement(each, form, A), _complement(each, form, B)
         sums, line = _partial_sums(each, form), f"BMMA.{form['shape']}.AND.POPC %d, %a.ROW, %b.COL, %c"
-        prepend(each, line, d=sums, a=each[A], b=not_b, c=each[C])
-        replace(each, line, d=each[D], a=not_a, b=each[B], c=sums)
+        each.before(line, d=sums, a=each[A], b=not_b, c=each[C])
+        each.replace(line, d=each[D], a=not_a, b=each[B], c=sums)
 
 
 def _complement(sites: Sites, form: Form, column: int) -> Ints:
     count = _count(form, column)
     copy = sites.scratch(count, may_use_result=False)
     for new, old in zip(words(copy, count), words(sites[column], count), strict=True):
-        prepend(sites, "LOP3.LUT %new, RZ, %old, RZ, 0x33, !PT", new=new, old=old)
+        sites.before("LOP3.LUT %new, RZ, %old, RZ, 0x33, !PT", new=new, old=old)
     return copy
 
 
@@ -95,12 +93,12 @@ def _sum_planes(sites: Sites, form: Form, a_type: str, b_type: str) -> None:
                 if plane:
                     _cut(sites, first + word, sources[plane.word], kind, plane)
                 elif step == 1:
-                    prepend(sites, "MOV %row, RZ", row=first + word)
+                    sites.before("MOV %row, RZ", row=first + word)
         operands = {"a": a, "b": b, "c": addends, "e": sites[E], "selector": sites[IMM]}
         if step < len(steps):
-            prepend(sites, line, d=sums, **operands)
+            sites.before(line, d=sums, **operands)
         else:
-            replace(sites, line, d=sums if saturates_last or is_short else sites[D], **operands)
+            sites.replace(line, d=sums if saturates_last or is_short else sites[D], **operands)
         addends = sums
 
 
@@ -124,16 +122,16 @@ def _steps(form: Form, width: int) -> list[_Step]:
 def _cut(sites: Sites, into: Ints, source: Ints, kind: str, plane: _Plane) -> None:
     """One number from each byte of the source, widened to that byte."""
     if plane.shift:
-        prepend(sites, f"SHF.R.U32.HI %into, RZ, {plane.shift:#x}, %source", into=into, source=source)
+        sites.before(f"SHF.R.U32.HI %into, RZ, {plane.shift:#x}, %source", into=into, source=source)
         source = into
     mask, table = 0x01010101 * ((1 << int(kind[1:])) - 1), 0x0C if plane.inverted else 0xC0
-    prepend(sites, f"LOP3.LUT %into, %source, {mask:#x}, RZ, {table:#x}, !PT", into=into, source=source)
+    sites.before(f"LOP3.LUT %into, %source, {mask:#x}, RZ, {table:#x}, !PT", into=into, source=source)
     if kind == "S4":  # from 8 on, adding 0x78 carries into the sign
         lines = """
             IADD3 %into, PT, PT, %into, 0x78787878, RZ
             LOP3.LUT %into, %into, 0x78787878, RZ, 0x3c, !PT
         """
-        prepend(sites, lines, into=into)
+        sites.before(lines, into=into)
 
 
 def _partial_sums(sites: Sites, form: Form) -> Ints:
@@ -149,12 +147,12 @@ def _partial_sums(sites: Sites, form: Form) -> Ints:
 
 def _copy_in(sites: Sites, sums: Ints, sources: list[Ints | int]) -> None:
     for word, source in enumerate(sources):
-        prepend(sites, "MOV %sum, %source", sum=sums + word, source=source)
+        sites.before("MOV %sum, %source", sum=sums + word, source=source)
 
 
 def _copy_out(sites: Sites, sums: Ints) -> None:
     for word, result in enumerate(words(sites[D], 2)):
-        append(sites, "MOV %result, %sum", result=result, sum=sums + word)
+        sites.after("MOV %result, %sum", result=result, sum=sums + word)
 
 
 def _add_saturating(sites: Sites, products: Ints, spare: Ints) -> None:
@@ -168,4 +166,4 @@ def _add_saturating(sites: Sites, products: Ints, spare: Ints) -> None:
         LOP3.LUT %d, %overflow, %limit, %sum, 0xca, !PT
     """
     for word, (d, c) in enumerate(zip(words(sites[D], 4), words(sites[C], 4), strict=True)):
-        append(sites, lines, d=d, c=c, product=products + word, limit=products + word, sum=spare, overflow=spare + 1)
+        sites.after(lines, d=d, c=c, product=products + word, limit=products + word, sum=spare, overflow=spare + 1)

@@ -4,8 +4,7 @@ import numpy as np
 
 from relower.errors import Reason
 from relower.retarget.loading import Constants, load
-from relower.retarget.sequences import append, by_form, prepend, words
-from relower.retarget.sites import Sites, rule
+from relower.retarget.sites import Sites, rule, words
 from relower.retarget.uniforms import NOT_KEPT, reserve_pairs
 from relower.sass.columns import BANK, FORM, GUARD, GUARD_NEGATED, OFFSET, RZ, E, Ints, U
 from relower.sass.forms import Form
@@ -23,7 +22,7 @@ def uses_object(form: Form) -> bool:
 @rule(uses_object)
 def texture_or_surface(sites: Sites) -> None:
     sites[U] = _handle_registers(sites)
-    for form, each in by_form(sites):
+    for form, each in sites.by_form():
         ported = _counterpart(form, each)
         if not ported:
             continue
@@ -42,7 +41,7 @@ def texture_or_surface(sites: Sites) -> None:
 
 def _counterpart(form: Form, sites: Sites) -> Form | None:
     kinds = {BANK: None, OFFSET: None, E: None, U: Kind.UNIFORM}
-    ported = form.counterpart(sites.target.family, kinds=kinds, spellings={"scr": "", "b": "", "nodep": ""})
+    ported = form.counterpart(sites.target.isa, kinds=kinds, spellings={"scr": "", "b": "", "nodep": ""})
     if not ported:
         sites.refuse(Reason.GONE_ON_TARGET, "the target's compiler never asks a texture for halves")
     elif form.mnemonic == "TEX" and not form["lod"]:
@@ -55,7 +54,7 @@ def _counterpart(form: Form, sites: Sites) -> Form | None:
 def _handle_registers(sites: Sites) -> Ints:
     """A kernel gets a pair for each constant handle, and one for all others. Their high words are zero."""
     is_constant = np.zeros(len(sites), np.bool_)
-    for form, each in by_form(sites):
+    for form, each in sites.by_form():
         is_constant[np.searchsorted(sites.at, each.at)] = form.layout.constant is not None
     places = [sites.functions, np.where(is_constant, sites[BANK], _OWN_HANDLES), sites[OFFSET] * is_constant]
     (functions, banks, offsets), firsts, which = np.unique(places, axis=1, return_index=True, return_inverse=True)
@@ -72,7 +71,7 @@ def _handle_registers(sites: Sites) -> Ints:
     users.refuse(Reason.UNKNOWN_CONSTANT, "the target's place for its handle is not known", where=is_unknown)
     is_loaded &= ~is_unknown
     load(Constants(entries, *handles).where(is_loaded), pairs[is_loaded], uniform=True, guarded=False)
-    prepend(entries, "@UPT UMOV U%high, URZ", high=pairs + 1)
+    entries.before("@UPT UMOV U%high, URZ", high=pairs + 1)
     return pairs[which.ravel()]
 
 
@@ -85,7 +84,7 @@ def _vector(sites: Sites, registers: list[Ints]) -> Ints:
     if len(scattered := sites.where(is_scattered)):
         firsts[is_scattered] = copies = scattered.scratch(width, may_use_result=False)
         for word, register in enumerate(registers):
-            prepend(scattered, "MOV %copy, %argument", copy=copies + word, argument=register[is_scattered])
+            scattered.before("MOV %copy, %argument", copy=copies + word, argument=register[is_scattered])
     return firsts
 
 
@@ -105,8 +104,6 @@ def _repeat_for_each_handle(sites: Sites, handles: Ints) -> None:
         @PT PLOP3.LUT ?waiting, PT, ?waiting, !?served, PT, 0x80, 0x0
         @?waiting BRA.U.ANY 0x0
     """
-    prepend(
-        sites, before, waiting=waiting, served=served, guard=sites[GUARD], table=table, shared=sites[U], own=handles
-    )
-    append(sites, after, waiting=waiting, served=served)
+    sites.before(before, waiting=waiting, served=served, guard=sites[GUARD], table=table, shared=sites[U], own=handles)
+    sites.after(after, waiting=waiting, served=served)
     sites[GUARD], sites[GUARD_NEGATED] = served, 0

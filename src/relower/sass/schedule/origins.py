@@ -6,9 +6,9 @@ import numpy as np
 
 from relower.sass.access import Accesses
 from relower.sass.columns import FORM, RZ, A, B, C, D, Indices, Ints, Mask, Rows, U
-from relower.sass.forms import Form, flags, numbers
+from relower.sass.forms import Form, flags, numbers, records
 from relower.sass.schedule.flow import Flow
-from relower.sass.schedule.origins_loops import COPY, RESTORE, SAVE, trace
+from relower.sass.schedule.origins_loops import COPY, RESTORE, SAVE, Role, trace
 from relower.sass.syntax import Kind
 
 ENTRY = -1  # the value was there when the function began
@@ -33,15 +33,16 @@ _MOVES_IMMEDIATE = flags(lambda form: form.kind(_moved_column(form)) in (Kind.SI
 _MOVES_CONSTANT = flags(lambda form: form.layout.constant and form.layout.constant.column == _moved_column(form))
 
 
-def _role(form: Form) -> tuple[int, int]:
+def _role(form: Form) -> Role:
     if form.kind(_moved_column(form)) is Kind.REGISTER:
-        return COPY, _moved_column(form)
+        return Role(COPY, copied=_moved_column(form))
     if form.mnemonic not in ("LDL", "STL") or U in form.operands or form["size"] not in ("32", "64", "128"):
-        return 0, 0
-    return (RESTORE, form.count(form.operands[D])) if form.mnemonic == "LDL" else (SAVE, form.count(form.operands[B]))
+        return Role()
+    kind, data = (RESTORE, D) if form.mnemonic == "LDL" else (SAVE, B)
+    return Role(kind, words=form.count(form.operands[data]))
 
 
-_ROLES = numbers(_role)
+_ROLES = records(Role, _role)
 
 
 def moved_columns(rows: Rows, at: Indices) -> Ints:

@@ -1,10 +1,10 @@
 """The per-instruction loop behind `origins`. A place is a register, or a word of the stack frame past REGISTERS."""
 
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 
-from relower.compiled import compiled, inner
+from relower.compiled import Table, compiled, inner
 from relower.sass.columns import (
     FORM,
     GUARD,
@@ -24,7 +24,7 @@ from relower.sass.columns import (
     Rows,
 )
 
-# A form's role, beside which stands the column that it copies or the words that it moves.
+# Kinds of role
 COPY: Final = 1
 SAVE: Final = 2
 RESTORE: Final = 3
@@ -33,20 +33,29 @@ _UNTOUCHED: Final = -1
 _MADE_HERE: Final = -2
 
 
+class Role(NamedTuple):
+    kind: int = 0
+    copied: int = 0  # the column
+    words: int = 0  # that it saves or restores
+
+
 @inner
-def _place_before(rows: Rows, roles: Ints, starts: Ints, registers: Ints, writes: Mask, at: int, place: int) -> int:
+def _place_before(
+    rows: Rows, roles: Table[Role], starts: Ints, registers: Ints, writes: Mask, at: int, place: int
+) -> int:
     """Where the value that this instruction leaves in `place` was before it."""
-    role, detail, slot = roles[rows[at, FORM], 0], roles[rows[at, FORM], 1], REGISTERS + (rows[at, OFFSET] >> 2)
-    if role == COPY and (rows[at, detail] == RZ or (detail == C and rows[at, A] != RZ)):
+    role, column, words = roles[rows[at, FORM]].kind, roles[rows[at, FORM]].copied, roles[rows[at, FORM]].words
+    slot = REGISTERS + (rows[at, OFFSET] >> 2)
+    if role == COPY and (rows[at, column] == RZ or (column == C and rows[at, A] != RZ)):
         role = 0
     if role != COPY and rows[at, A] != STACK_POINTER:
         role = 0
-    if place >= REGISTERS and role == SAVE and slot <= place < slot + detail:
+    if place >= REGISTERS and role == SAVE and slot <= place < slot + words:
         return int(rows[at, B] + place - slot)
     for k in range(starts[at], starts[at + 1]):
         if writes[k] and registers[k] == (place if place < REGISTERS else STACK_POINTER):
             if place < REGISTERS and role == COPY:
-                return int(rows[at, detail])
+                return int(rows[at, column])
             if place < REGISTERS <= slot and role == RESTORE:
                 return int(slot + place - rows[at, D])
             return _MADE_HERE
@@ -56,7 +65,7 @@ def _place_before(rows: Rows, roles: Ints, starts: Ints, registers: Ints, writes
 @compiled
 def trace(
     rows: Rows,
-    roles: Ints,
+    roles: Table[Role],
     starts: Ints,
     registers: Ints,
     writes: Mask,

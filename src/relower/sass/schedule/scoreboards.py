@@ -3,11 +3,13 @@
 Signals and waits that the code already has are kept, because some order memory and not registers. The rest is added.
 """
 
-from functools import reduce
-from operator import or_
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
+from relower.arch.timing import Timing
+from relower.compiled import Table
 from relower.sass.access import Accesses
 from relower.sass.columns import (
     FORM,
@@ -22,8 +24,7 @@ from relower.sass.columns import (
     Mask,
     Rows,
 )
-from relower.sass.forms import Form, flags, numbers
-from relower.sass.latencies import is_variable
+from relower.sass.forms import Form, flags, records
 from relower.sass.schedule import scoreboards_loops as loops
 from relower.sass.schedule.flow import Flow
 from relower.sass.selection_loops import select
@@ -32,10 +33,11 @@ from relower.sass.syntax import Kind, Trait, Unit
 _ALL = (1 << SCOREBOARDS) - 1
 
 
-def _describe(form: Form) -> tuple[int, int]:
+def _describe(timing: Timing, form: Form) -> loops.Behaviour:
+    is_variable = form.unit in timing.variable
     properties = {
-        loops.VARIABLE: is_variable(form) or (form.mnemonic == "BAR" and form.kind(B) is Kind.REGISTER),
-        loops.MAY_SIGNAL: is_variable(form) or form.unit is Unit.SYNC,
+        loops.VARIABLE: is_variable or (form.mnemonic == "BAR" and form.kind(B) is Kind.REGISTER),
+        loops.MAY_SIGNAL: is_variable or form.unit is Unit.SYNC,
         loops.DRAINS: form.kind(B) is Kind.SCOREBOARD_SET,
         loops.COUNTS: form.kind(E) is Kind.SCOREBOARD,
         loops.SLOW: form.unit is Unit.MEMORY,
@@ -46,10 +48,14 @@ def _describe(form: Form) -> tuple[int, int]:
         # BRA.U.ANY closes a loop that a rule has made, which the flow graph does not show.
         loops.LEAVES: form.has(Trait.ABSOLUTE) or bool(form["any"]),
     }
-    return form.unit.value, reduce(or_, (bit for bit, holds in properties.items() if holds), 0)
+    return loops.Behaviour(queue=form.unit.value, properties=sum(bit for bit, holds in properties.items() if holds))
 
 
-_BEHAVIOUR = numbers(_describe)
+@cache
+def _behaviours(timing: Timing) -> Callable[[], Table[loops.Behaviour]]:
+    return records(loops.Behaviour, partial(_describe, timing))
+
+
 _NAMES_BOARDS = flags(lambda form: form.kind(B) is Kind.SCOREBOARD_SET)
 _JUMPS = flags(lambda form: form.has(Trait.JUMPS))
 _COUNTS = flags(lambda form: form.kind(E) is Kind.SCOREBOARD)
@@ -63,10 +69,12 @@ def awaited(rows: Rows) -> Ints:
     return boards
 
 
-def assign_scoreboards(rows: Rows, accesses: Accesses, bounds: Indices, flow: Flow, *, safe: bool) -> Mask:
+def assign_scoreboards(
+    rows: Rows, accesses: Accesses, bounds: Indices, flow: Flow, timing: Timing, *, safe: bool
+) -> Mask:
     """Complete the signals and waits in place. Return which functions have no scoreboard that may be shared."""
     counted = np.zeros(len(bounds) - 1, np.int64)
-    code = (rows, _BEHAVIOUR(), accesses.starts, accesses.registers, accesses.writes)
+    code = (rows, _behaviours(timing)(), accesses.starts, accesses.registers, accesses.writes)
     loops.choose_signals(*code, bounds, counted, safe)
     if safe:
         _wait_at_joins(rows, accesses, bounds, flow)

@@ -1,10 +1,10 @@
-"""The per-instruction loops behind `scoreboards`. A form's behaviour is its queue and these properties."""
+"""The per-instruction loops behind `scoreboards`."""
 
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 
-from relower.compiled import compiled, inner
+from relower.compiled import Table, compiled, inner
 from relower.sass.columns import (
     FIRST_PREDICATE,
     FIRST_UNIFORM,
@@ -46,6 +46,11 @@ _WRITTEN: Final = 0
 _READ: Final = 1
 
 
+class Behaviour(NamedTuple):
+    queue: int
+    properties: int  # of those above
+
+
 @inner
 def _lowest(boards: int, otherwise: int) -> int:
     for board in range(SCOREBOARDS):
@@ -61,11 +66,11 @@ def _is_read_late(register: int, properties: int) -> bool:
 
 
 @inner
-def _survey(rows: Rows, behaviour: Ints, first: int, end: int) -> tuple[int, int]:
+def _survey(rows: Rows, behaviour: Table[Behaviour], first: int, end: int) -> tuple[int, int]:
     """Return the scoreboards that are used and those that are counted, once fixed latencies have lost their signals."""
     used = counted = 0
     for at in range(first, end):
-        properties = behaviour[rows[at, FORM], 1]
+        properties = behaviour[rows[at, FORM]].properties
         if not properties & MAY_SIGNAL:  # whether silicon would ever release its counter is not known
             rows[at, WRITE_SIGNAL] = rows[at, READ_SIGNAL] = NO_SIGNAL
         used |= 1 << rows[at, WRITE_SIGNAL] | 1 << rows[at, READ_SIGNAL] | rows[at, WAITS]
@@ -76,7 +81,7 @@ def _survey(rows: Rows, behaviour: Ints, first: int, end: int) -> tuple[int, int
 @compiled
 def choose_signals(
     rows: Rows,
-    behaviour: Ints,
+    behaviour: Table[Behaviour],
     starts: Ints,
     registers: Ints,
     writes: Mask,
@@ -93,8 +98,8 @@ def choose_signals(
         later = np.full((_MOST_QUEUES, 2), end + _NEARBY, np.int64)
         next_wait = np.full(NO_SIGNAL + 1, end, np.int64)
         for at in range(end - 1, first - 1, -1):
-            queue = behaviour[rows[at, FORM], 0]
-            for side in range(2 if behaviour[rows[at, FORM], 1] & VARIABLE else 0):
+            queue = behaviour[rows[at, FORM]].queue
+            for side in range(2 if behaviour[rows[at, FORM]].properties & VARIABLE else 0):
                 is_near = later[queue, side] < min(at + _NEARBY, next_wait[rows[at, WRITE_SIGNAL]])
                 covers[at, side] = (1 << rows[later[queue, side], WRITE_SIGNAL + side] & allowed) if is_near else 0
                 if rows[at, WRITE_SIGNAL + side] != NO_SIGNAL:
@@ -111,7 +116,7 @@ def choose_signals(
         busy = slow = loading = 0  # the scoreboards with anything, with device memory and with our constants in flight
         for at in range(first, end):
             busy, slow, loading = busy & ~rows[at, WAITS], slow & ~rows[at, WAITS], loading & ~rows[at, WAITS]
-            properties = behaviour[rows[at, FORM], 1]
+            properties = behaviour[rows[at, FORM]].properties
             if not properties & VARIABLE:
                 continue
             free = spare if safe else _lowest(unused, _lowest(allowed & ~busy, _lowest(allowed & ~slow, spare)))
@@ -145,7 +150,7 @@ def choose_signals(
 @compiled
 def add_waits(
     rows: Rows,
-    behaviour: Ints,
+    behaviour: Table[Behaviour],
     starts: Ints,
     registers: Ints,
     writes: Mask,
@@ -165,7 +170,7 @@ def add_waits(
             is_stale[block] = False
             _merge(pending[block], flying, True)
             for at in range(blocks[block], blocks[block + 1]):
-                _step(rows, behaviour[rows[at, FORM], 1], starts, registers, writes, at, flying)
+                _step(rows, behaviour[rows[at, FORM]].properties, starts, registers, writes, at, flying)
             for k in range(successor_starts[block], successor_starts[block + 1]):
                 if _merge(flying, pending[successors[k]], False):
                     is_stale[successors[k]] = True

@@ -2,16 +2,17 @@
 
 import numpy as np
 
+from relower.arch import Target
+from relower.arch.isa import Isa
 from relower.sass.access import Accesses
 from relower.sass.columns import FORM, KEEP_ISSUING, ORIGIN, STALL, Indices, Ints, Rows
 from relower.sass.forms import flags
-from relower.sass.latencies import ISSUE_TIMING, PORT_TIMING, SIGNAL_TO_WAIT, distances
+from relower.sass.latencies import SIGNAL_TO_WAIT, distances, tables
 from relower.sass.schedule.reuse import keep_valid_reuse
 from relower.sass.schedule.scoreboards import awaited
 from relower.sass.schedule.stalls_loops import measure_gaps
 from relower.sass.splicing import splice
 from relower.sass.syntax import Unit
-from relower.sass.targets import Family
 from relower.sass.text import template
 
 LONGEST_STALL = 15
@@ -24,13 +25,14 @@ _KEEPS_ITS_STALL = flags(lambda form: form.unit in (Unit.CONTROL, Unit.SYNC) or 
 _ALWAYS_ISSUES = flags(lambda form: form.mnemonic in ("BAR", "BSYNC"))
 
 
-def assign_stalls(rows: Rows, accesses: Accesses, family: Family, *, safe: bool) -> tuple[Rows, Indices]:
+def assign_stalls(rows: Rows, accesses: Accesses, target: Target, *, safe: bool) -> tuple[Rows, Indices]:
     """The code with its stalls and with NOPs for longer gaps, and the new place of each instruction and of the end."""
     forms, stalls = rows[:, FORM].astype(np.intp), rows[:, STALL].copy()
-    gaps: Ints = np.maximum(ISSUE_TIMING()[:, 2].take(forms), _KEEPS_ITS_STALL().take(forms) * stalls)
-    reads, writes = distances(family, safe=safe)
-    tables = (PORT_TIMING(), ISSUE_TIMING(), reads, writes, np.maximum(reads.max(axis=1), writes.max(axis=2)))
-    measure_gaps(rows, awaited(rows), *accesses, *tables, SIGNAL_TO_WAIT, gaps)
+    ports, issues = tables(target.timing).ports(), tables(target.timing).issues()
+    gaps: Ints = np.maximum(np.asarray(issues)["stall"].take(forms), _KEEPS_ITS_STALL().take(forms) * stalls)
+    reads, writes = distances(target.timing, safe=safe)
+    longest = np.maximum(reads.max(axis=1), writes.max(axis=2))
+    measure_gaps(rows, awaited(rows), *accesses, ports, issues, reads, writes, longest, SIGNAL_TO_WAIT, gaps)
 
     always_issues = _ALWAYS_ISSUES().take(forms)
     is_drain = (stalls == DRAIN) & ~always_issues
@@ -38,19 +40,19 @@ def assign_stalls(rows: Rows, accesses: Accesses, family: Family, *, safe: bool)
     rows[:, STALL] = np.where(is_drain, DRAIN, own)
     rows[:, KEEP_ISSUING] &= (own <= LONGEST_STALL_WHILE_ISSUING) & (not safe)
     rows[always_issues, KEEP_ISSUING] = 1
-    rows, places = _pad(rows, gaps - own, family)
+    rows, places = _pad(rows, gaps - own, target.isa)
     keep_valid_reuse(rows, safe=safe)
     return rows, places
 
 
-def _pad(rows: Rows, cycles: Ints, family: Family) -> tuple[Rows, Indices]:
+def _pad(rows: Rows, cycles: Ints, isa: Isa) -> tuple[Rows, Indices]:
     padded = np.flatnonzero(cycles > 0)
     if not len(padded):
         return rows, np.arange(len(rows) + 1)
     nops = -(-cycles // LONGEST_STALL)
     places = np.concatenate([[0], np.cumsum(nops + 1)])
     after = np.repeat(padded, nops[padded])
-    padding = np.tile(template("[------ -- -- 15] NOP", family), (len(after), 1))
+    padding = np.tile(template("[------ -- -- 15] NOP", isa), (len(after), 1))
     padding[:, ORIGIN] = rows[after, ORIGIN]
     padding[np.cumsum(nops[padded]) - 1, STALL] = (cycles[padded] - 1) % LONGEST_STALL + 1
     return splice(rows, after + 1, padding), places

@@ -1,10 +1,10 @@
 """The per-instruction loop behind `stalls`."""
 
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 
-from relower.compiled import compiled
+from relower.compiled import Table, compiled
 from relower.sass.columns import (
     FORM,
     GUARD,
@@ -23,6 +23,18 @@ _LONG_AGO: Final = -1 << 20
 _MOST_PIPES: Final = 32
 
 
+class PortTiming(NamedTuple):
+    kind: int  # its class of writer or of reader
+    gap: int  # a writer's least after any read of its register; how long a reader's register must stay
+
+
+class IssueTiming(NamedTuple):
+    pipe: int
+    pipe_gap: int
+    stall: int  # the least
+    transfers: int
+
+
 @compiled
 def measure_gaps(
     rows: Rows,
@@ -31,8 +43,8 @@ def measure_gaps(
     registers: Ints,
     writes: Mask,
     places: Ints,
-    ports: Ints,
-    issue: Ints,
+    ports: Table[PortTiming],
+    issues: Table[IssueTiming],
     read_after_write: Ints,
     write_after_write: Ints,
     longest: Ints,
@@ -47,22 +59,22 @@ def measure_gaps(
 
     now = quiet = 0  # nothing issued so far holds anything up from the cycle `quiet` on
     for at in range(len(rows)):
-        form = rows[at, FORM]
-        earliest = max(now, pipe_free[issue[form, 0]])
+        form, issue = rows[at, FORM], issues[rows[at, FORM]]
+        earliest = max(now, pipe_free[issue.pipe])
         for k in range(starts[at], starts[at + 1]):
-            register, kind = registers[k], ports[form, places[k], 0]
+            register, kind = registers[k], ports[form, places[k]].kind
             if writes[k]:
                 earliest = max(
                     earliest, written[register] + write_after_write[guarded[register], writer[register], kind]
                 )
-                earliest = max(earliest, max(held[register], read[register] + ports[form, places[k], 1]))
+                earliest = max(earliest, max(held[register], read[register] + ports[form, places[k]].gap))
             else:
                 earliest = max(earliest, written[register] + read_after_write[writer[register], kind])
         if awaited[at]:
             for board in range(SCOREBOARDS):
                 if awaited[at] >> board & 1:
                     earliest = max(earliest, signalled[board] + signal_to_wait)
-        if issue[form, 3]:
+        if issue.transfers:
             earliest = max(earliest, quiet - gaps[at])
         if earliest > now:
             gaps[at - 1] += earliest - now
@@ -71,13 +83,13 @@ def measure_gaps(
         for k in range(starts[at], starts[at + 1]):
             register = registers[k]
             if writes[k]:
-                written[register], writer[register] = now, ports[form, places[k], 0]
+                written[register], writer[register] = now, ports[form, places[k]].kind
                 guarded[register] = rows[at, GUARD] != PT
                 quiet = max(quiet, now + longest[guarded[register], writer[register]])
             else:
-                read[register], held[register] = now, max(held[register], now + ports[form, places[k], 1])
+                read[register], held[register] = now, max(held[register], now + ports[form, places[k]].gap)
                 quiet = max(quiet, held[register])
         signalled[rows[at, WRITE_SIGNAL]] = signalled[rows[at, READ_SIGNAL]] = now
-        pipe_free[issue[form, 0]] = now + issue[form, 1]
-        quiet = max(quiet, now + issue[form, 1])
+        pipe_free[issue.pipe] = now + issue.pipe_gap
+        quiet = max(quiet, now + issue.pipe_gap)
         now += gaps[at]

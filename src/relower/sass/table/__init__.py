@@ -2,18 +2,18 @@
 
 from functools import cache
 
+from relower.arch.isa import Isa
 from relower.sass.syntax import Layout
 from relower.sass.table import control, conversion, floating, integer, memory, native, tensor, texture
 from relower.sass.table.rows import Table
-from relower.sass.targets import Family
 
 # sm_8x opcodes that have no rows, and are only named in refusals.
 LEFT_OUT = {"a save of the active threads, as for a 3D or cube texture with gradients": (0xF55,)}
 
 
 @cache
-def layouts(family: Family) -> tuple[Layout, ...]:
-    table = Table(family)
+def layouts(isa: Isa) -> tuple[Layout, ...]:
+    table = Table(isa)
     for group in (integer, floating, conversion, tensor, memory, texture, control, native):
         group.describe(table)
     return tuple(table.layouts)

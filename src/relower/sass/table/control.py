@@ -1,5 +1,6 @@
 """Branches, barriers, warp-wide operations and special registers."""
 
+from relower.arch.isa import Feature
 from relower.sass.columns import IMM, OFFSET, A, B, C, E, U
 from relower.sass.fields import Field, bits
 from relower.sass.syntax import Kind, Modifier, Omissible, Operand, Parts, Trait, Unit
@@ -95,11 +96,15 @@ def _calls(t: Table) -> None:
 
 def _convergence(t: Table) -> None:
     when, barrier = t.may_test(), (Operand(E, bits(16, 4), Kind.BARRIER),)
-    manner: Parts = (choice("manner", bits(72, 2), "- RELIABLE RECONVERGENT"),) if t.since_blackwell else ()
+    manner: Parts = (
+        (choice("manner", bits(72, 2), "- RELIABLE RECONVERGENT"),) if t.has(Feature.RELIABLE_BARRIERS) else ()
+    )
     join = (Operand(OFFSET, bits(34, 30, signed=True, shift=2), Kind.TARGET),)
     t.row("BSSY", 0x945, Unit.CONTROL, manner, when, barrier, join)
     t.row("BSYNC", 0x941, Unit.CONTROL, manner, when, barrier)
-    t.row("BREAK", 0x942, Unit.CONTROL, (flag("RELIABLE", 72),) if t.since_blackwell else (), when, barrier)
+    t.row(
+        "BREAK", 0x942, Unit.CONTROL, (flag("RELIABLE", 72),) if t.has(Feature.RELIABLE_BARRIERS) else (), when, barrier
+    )
     saved = (Operand(E, bits(24, 4), Kind.BARRIER),)
     t.row("BMOV", 0x355, Unit.SPECIAL, (".32", flag("CLEAR", 84)), t.result(), saved)
     t.row("BMOV", 0x356, Unit.SPECIAL, (".32",), saved, (t.register(B, 32),))

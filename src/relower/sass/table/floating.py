@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from relower.arch.isa import Feature
 from relower.sass.columns import PV, A, B, C
 from relower.sass.fields import Field, bits
 from relower.sass.syntax import Kind, Modifier, Parts, Trait, Unit
@@ -100,7 +101,7 @@ def _half(t: Table, kind: Kind) -> None:
 
     t.arithmetic("HADD2", 0x030, Unit.HALF, (*number, FTZ, SATURATE), d, a, _addend(b), shapes=B_AS_ADDEND)
     t.arithmetic("HMUL2", 0x032, Unit.HALF, (*number, FLUSH, SATURATE), d, a, b)
-    if not t.since_blackwell:
+    if t.has(Feature.HALVES_ON_DOUBLE_PIPE):
         whole = [replace(each, selector="") for each in (a, b, c)]
         for ending, condition in ((plain, ()), (relu, (t.may_test(),))):
             suffixes, operands = (*number, FLUSH, ending), (*whole, *condition)

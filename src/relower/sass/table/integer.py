@@ -1,5 +1,6 @@
 """Integer, logic and move instructions, on the vector and the uniform datapath."""
 
+from relower.arch.isa import Feature
 from relower.sass.columns import IMM, PQ, PR, PV, A, B, C, E
 from relower.sass.fields import Field, bits
 from relower.sass.syntax import Kind, Operand, Parts, Trait, Unit
@@ -149,9 +150,9 @@ def _moves(t: Table) -> None:
 def _vector_only(t: Table) -> None:
     d, a, b, c = t.result(), Source(A), Source(B, Kind.SIGNED), Source(C)
     t.arithmetic("IABS", 0x013, Unit.ALU, (), d, b)
-    if t.since_hopper:
-        kinds = "U32 S32 U16x2 S16x2" + " U8x4 S8x4" * t.since_blackwell
-        kind = choice("type", bits(72, 3), kinds, silent="" if t.since_blackwell else "S32")
+    if t.isa.extremum == "VIMNMX":
+        kinds = "U32 S32 U16x2 S16x2" + " U8x4 S8x4" * t.has(Feature.BYTE_EXTREMA)
+        kind = choice("type", bits(72, 3), kinds, silent="" if t.has(Feature.BYTE_EXTREMA) else "S32")
         t.arithmetic("VIMNMX", 0x048 | ones(81, 6), Unit.DUAL, (kind,), d, a, b, t.tests())
     else:
         t.arithmetic("IMNMX", 0x017, Unit.DUAL, (SIGNEDNESS,), d, a, b, t.tests())
@@ -162,7 +163,7 @@ def _vector_only(t: Table) -> None:
         suffixes = (choice("mode", bits(76, 2), mode), choice("a type", bits(73), first), second)
         t.arithmetic("IDP", 0x026, Unit.FMA, suffixes, d, a, b, addend, shapes=shapes)
 
-    if not t.since_blackwell:
+    if t.has(Feature.ABSOLUTE_DIFFERENCE):
         operands = (d, t.may_set(), a, Source(B), c)
         t.arithmetic("VABSDIFF", 0x014, Unit.ALU, (SIGNEDNESS,), *operands, shapes=EITHER_VARIES)
         suffixes4 = (choice("type", bits(73), "U8 S8", silent="S8"), flag("ACC", 75))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from relower.arch.isa import Feature
 from relower.sass.columns import BANK, IMM, OFFSET, A, B, C, U
 from relower.sass.fields import Field, bits
 from relower.sass.syntax import Hidden, Kind, Modifier, Operand, Parts, Spellings, Sum, Trait, Unit
@@ -95,7 +96,7 @@ def _constant(t: Table) -> None:
         traits=traits,
     )
     d, index = u.result(data_words), (u.register(A, 24),)
-    if t.since_blackwell:
+    if t.isa.uniform_load == "LDCU":
         address = constant(index, _offset(bits(37, 17, signed=True)))
         u.row(
             "LDCU",
@@ -223,9 +224,9 @@ def _shared_atomics(t: Table) -> None:
     t.row("ATOMS", 0x98C | UNIFORM_FORM, Unit.SHARED, suffixes, d, with_uniform, data, traits=traits)
 
     swap = (plain, data, (t.register(C, 64, atomic_words),))
-    operation = choice("operation", bits(87, 2), "CAS" if t.since_blackwell else "CAS ? ? CAST.SPIN")
+    operation = choice("operation", bits(87, 2), "CAS" if t.has(Feature.SPIN_INTO_PREDICATE) else "CAS ? ? CAST.SPIN")
     t.row("ATOMS", 0x38D, Unit.SHARED, (operation, kind), d, *swap, traits=traits)
-    if t.since_blackwell:
+    if t.has(Feature.SPIN_INTO_PREDICATE):
         spin = choice("operation", bits(87, 2), "? ? ? CAST.SPIN")
         t.row("ATOMS", 0x58D, Unit.SHARED, (spin, kind), t.sets(), *swap, traits=traits)
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import TypeAlias
 
+from relower.arch.isa import Encoding, Feature, Isa
 from relower.sass.columns import BANK, GUARD, GUARD_NEGATED, OFFSET, PP, PU, PV, A, B, C, D
 from relower.sass.fields import Field, bits
 from relower.sass.syntax import Kind, Layout, Modifier, Omissible, Operand, Parts, Spellings, Trait, Unit
-from relower.sass.targets import Family
 
 Count: TypeAlias = int | Callable[[Spellings], int]
 
@@ -93,9 +93,9 @@ def only(shapes: Shapes, *numbers: int) -> Shapes:
 
 @dataclass
 class Table:
-    """Collects one family's rows. `table.uniform` describes the uniform datapath in the same words."""
+    """Collects one instruction set's rows. `table.uniform` describes the uniform datapath in the same words."""
 
-    family: Family
+    isa: Isa
     layouts: list[Layout] = field(default_factory=list)
     is_uniform: bool = False
 
@@ -105,11 +105,14 @@ class Table:
 
     @property
     def since_hopper(self) -> bool:
-        return self.family is not Family.SM8X
+        return self.isa.encoding >= Encoding.HOPPER
 
     @property
     def since_blackwell(self) -> bool:
-        return self.family is Family.SM12X
+        return self.isa.encoding >= Encoding.BLACKWELL
+
+    def has(self, feature: Feature) -> bool:
+        return self.isa.has(feature)
 
     def register(self, column: int, low: int, count: Count = 1, *, writes: bool = False, reuse: int = 0) -> Operand:
         if self.is_uniform:
@@ -164,7 +167,7 @@ class Table:
         if self.is_uniform:
             mnemonic, code, unit = "U" + mnemonic, code | 0x80 | UNIFORM_FORM, Unit.UNIFORM
         for number, (b, c) in shapes.items():
-            if Place.CONSTANT in (b, c) and (self.since_hopper or self.is_uniform):
+            if Place.CONSTANT in (b, c) and (self.is_uniform or not self.has(Feature.CONSTANT_OPERANDS)):
                 continue
             if Place.UNIFORM in (b, c) and self.is_uniform:
                 continue

@@ -1,5 +1,6 @@
 """Matrix multiply-adds. Each row is one shape, since the shape sets the operands' widths."""
 
+from relower.arch.isa import Feature
 from relower.sass.columns import IMM, A, B, C, E
 from relower.sass.fields import Field, bits
 from relower.sass.syntax import Kind, Modifier, Operand, Parts, Spellings, Trait, Unit
@@ -12,7 +13,7 @@ def describe(table: Table) -> None:
     _half(table)
     _integer(table)
     _double(table)
-    if table.since_blackwell or not table.since_hopper:
+    if table.has(Feature.FP8_MMA):
         _quarter(table)
 
 
@@ -63,9 +64,9 @@ def _integer(t: Table) -> None:
     shape_bits = Field(((75, 1), (85, 2)))
     shapes = [(False, 4, "16816", 8, 2, 1, 4), (False, 5, "16832", 8, 4, 2, 4)]
     shapes += [(True, 5, "16832", 8, 2, 2, 4), (True, 6, "16864", 8, 4, 4, 4)]
-    if not t.since_blackwell:
+    if t.has(Feature.EIGHT_ROW_MMA):
         shapes += [(False, 0, "8816", 8, 1, 1, 2)]
-    if not t.since_hopper:
+    if t.has(Feature.NIBBLE_MMA):
         shapes += [(False, 2, "8832", 4, 1, 1, 2), (False, 5, "16832", 4, 2, 1, 4), (False, 6, "16864", 4, 4, 2, 4)]
         shapes += [(True, 6, "16864", 4, 2, 2, 4), (True, 7, "168128", 4, 4, 4, 4)]
     for sparse, value, shape, width, a, b, c in shapes:
@@ -80,7 +81,7 @@ def _integer(t: Table) -> None:
         code = 0x237 | COLUMN_MAJOR_B | (3 << 83 if width == 4 else 0)
         t.row("IMMA", code, Unit.INTEGER_MMA, suffixes, *_operands(t, a, b, c, ordered=True, sparse=sparse))
 
-    if not t.since_blackwell:
+    if t.has(Feature.BIT_MMA):
         logic = choice("logic", bits(77, 2), "? ? AND" if t.since_hopper else "XOR ? AND")
         for value, (shape, a, b, c) in enumerate((("88128", 1, 1, 2), ("168128", 2, 1, 4), ("168256", 4, 2, 4))):
             suffixes = (_named("shape", bits(75, 2), value, shape), logic, always("POPC", 80))

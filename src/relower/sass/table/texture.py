@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from relower.arch.isa import Feature
 from relower.sass.columns import BANK, OFFSET, A, B, C, D, E, U
 from relower.sass.fields import Field, bits
 from relower.sass.syntax import Kind, Modifier, Omissible, Operand, Parts, Spellings, Unit
@@ -85,7 +86,7 @@ def _bound(t: Table, words: int, *, has_offset: bool = False) -> tuple[int, Part
         )
         return 0, place, Operand(U, bits(0, 0), Kind.UNSIGNED)
     register = replace(t.uniform.register(U, 40, words), may_be_zero=False)
-    if t.since_blackwell and not has_offset:
+    if not (has_offset or t.has(Feature.HANDLE_OFFSET)):
         return UNIFORM_FORM | ones(48, 8), (register,), None
     return UNIFORM_FORM, (register, ", 0x0"), None
 

@@ -1,0 +1,42 @@
+"""Why functions of a program are not ported."""
+
+import numpy as np
+
+from relower.errors import Reason, Refused
+from relower.retarget.program import Program
+from relower.sass.columns import INSTRUCTION_BYTES, Indices
+from relower.sass.forms import UNKNOWN, undescribed
+from relower.sass.text import show
+
+
+class Refusals(dict[int, Refused]):
+    """By function. Each keeps the first reason that it is given."""
+
+    def __init__(self, program: Program, earlier: dict[int, Refused]) -> None:
+        super().__init__(earlier)
+        self._program = program
+
+    def add(self, at: Indices, reason: Reason, why: str) -> None:
+        """Refuse the functions that hold these instructions."""
+        for function, instruction, offset in _first_in_each_function(self._program, at):
+            text = show(self._program.rows[instruction], offset)
+            self.setdefault(function, Refused(reason, f"{text} at {offset:#x}: {why}"))
+
+
+def unreadable(program: Program) -> Refusals:
+    """For what the cubin says of a function, and for words that the form table lacks."""
+    found = Refusals(program, {at: each.obstacle for at, each in enumerate(program.functions) if each.obstacle})
+    for function, _, offset in _first_in_each_function(program, np.flatnonzero(program.forms == UNKNOWN.number)):
+        word = int.from_bytes(program.functions[function].code[offset : offset + INSTRUCTION_BYTES], "little")
+        detail = f"{word:#034x} at {offset:#x}: {undescribed(word)}"
+        found.setdefault(function, Refused(Reason.UNKNOWN_INSTRUCTION, detail))
+    return found
+
+
+def _first_in_each_function(program: Program, at: Indices) -> list[tuple[int, int, int]]:
+    """Each as its function, its place and its offset."""
+    if not len(at):
+        return []
+    at = np.sort(at)
+    functions, firsts = np.unique(program.function_of[at], return_index=True)
+    return list(zip(functions.tolist(), at[firsts].tolist(), program.offsets(at[firsts]).tolist(), strict=True))

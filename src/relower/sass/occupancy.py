@@ -1,0 +1,10 @@
+"""How a kernel's registers limit its blocks. It is the same on every architecture."""
+
+MOST_REGISTERS = 255
+RESERVED_REGISTERS = 2  # the hardware takes the top of every thread's allocation
+
+
+def largest_block(registers: int) -> int:
+    """Threads. Registers are given out eight at a time, from four files of 16,384 that each hold whole warps."""
+    allocated = -(-max(registers, 1) // 8) * 8
+    return min(1024, 16384 // (32 * allocated) * 4 * 32)
