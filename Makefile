@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: test agreement bench lint demo fuzz half-sweep connex-fuzz compiler-fuzz connex-bench emulator-bench random-kernels \
 	gpu-kit gpu-kit-rehearsal \
-	selftest-kernels test-gpu corpus twins sweep nvidia-fuzz nvidia-bench native checks mutations install-check \
+	selftest-kernels test-gpu corpus digests twins sweep nvidia-fuzz nvidia-bench native checks mutations install-check \
 	mine
 
 .venv/installed: pyproject.toml
@@ -78,6 +78,10 @@ gpu-kit: .venv/installed
 # The kit on the stand-in driver. PYTHON must be 3.12.
 gpu-kit-rehearsal: gpu-kit
 	$(BIN)/python -m tests.gpu_kit.rehearse $(PYTHON) $(or $(SM),90)
+
+# To compare before and after a change that should keep every ported byte.
+digests: .venv/installed
+	$(BIN)/python -m tools.digests
 
 corpus: .venv/installed
 	$(BIN)/python -m tools.coverage

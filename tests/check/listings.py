@@ -31,7 +31,10 @@ def cubin_of(text, sm, literals=(), **fields):
         "shared_size": 0x100 + ARCHITECTURES[sm].limits.shared_base,
         "literals": struct.pack(f"<{len(literals)}I", *literals),
     }
-    function = replace(_empty().functions[0], **plain | fields)
+    return holding(replace(_empty().functions[0], **plain | fields), sm)
+
+
+def holding(function, sm):
     return replace(_empty(), sm=sm, functions=(function,), parts=[replace(_empty().parts[0], attributes=[])])
 
 

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from relower.arch import SM90, SM120
+from relower import arch
 from relower.check import check_cubin
 from relower.containers.cubin import read_cubin
 from relower.emulate.sass import Emulator
@@ -11,7 +11,7 @@ from tests.emulate.sass.bench import Bench
 from tools.toolchain import assemble
 
 HEADER = ".version 8.7\n.target sm_86\n.address_size 64\n"
-TARGETS = (SM90, SM120)
+TARGETS = tuple({(each.isa, each.timing): each for each in reversed(arch.TARGETS)}.values())  # that get their own words
 
 
 def findings(original, ported):

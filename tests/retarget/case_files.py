@@ -2,7 +2,7 @@
 
 import struct
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from relower.arch import SM86, parse_target
@@ -13,6 +13,7 @@ from relower.retarget.pipeline import lower_functions
 from relower.retarget.relocation import relocated_literals
 from relower.sass.codec import decode, encode
 from relower.sass.text import assemble, listing
+from tests.check.listings import holding
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*.sass"))
 
@@ -66,6 +67,34 @@ class Case:
         if literals := relocated_literals(code, lowering.analysis.addresses, 0):
             lines.append("literals: " + " ".join(hex(word) for (word,) in struct.iter_unpack("<I", literals)))
         return "".join(f"{line}\n" for line in lines)
+
+    def cubins(self):
+        """The source and its port, as the checks take them."""
+        lowering, code, words = self.port()
+        (old,), growth = lowering.program.functions, int(lowering.frames.growth()[0])
+
+        def landing(offset):
+            return 16 * int(code.landings[offset // 16])
+
+        def counterpart(offset):
+            return 16 * int(code.counterparts[offset // 16])
+
+        new = replace(
+            old,
+            code=words.tobytes(),
+            registers=int(lowering.scratch.counts[0]),
+            parameter_base=old.parameter_base and self.target.bank0.parameters,
+            shared_size=self.target.limits.shared_base,
+            frame_size=growth,
+            stack_size=growth,
+            callees=tuple((landing(start), size) for start, size in old.callees),
+            literals=relocated_literals(code, lowering.analysis.addresses, 0),
+            jump_targets={counterpart(at): tuple(map(landing, to)) for at, to in old.jump_targets.items()},
+            relocations=tuple(
+                replace(each, offset=counterpart(each.offset), addend=landing(each.addend)) for each in old.relocations
+            ),
+        )
+        return holding(old, 86), holding(new, self.target.sm)
 
     def save(self, expected):
         self.path.write_text("---\n".join([self.head, self.source, expected]))

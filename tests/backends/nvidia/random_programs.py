@@ -178,7 +178,7 @@ def check(seed):
     if seed % 4 == 0:
         kernel = kernel.replace("(ptr %rows)", '(ptr %rows) "nvvm.maxnreg"="24"')
     rows = inputs(program.variables, seed)
-    cubin = build(kernel, TARGETS[seed % 3])
+    cubin = build(kernel, TARGETS[seed % len(TARGETS)])
     assert_barriers_pair_up(cubin)
     np.testing.assert_array_equal(on_gpu(cubin, rows, seed), on_cpu(loop, rows))
 

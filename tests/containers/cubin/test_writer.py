@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import relower
+from relower.arch import TARGET_OF
 from relower.containers.cubin import Use, architecture, compat_record, read_cubin, write_cubin, written_by
 from tests.containers.cubin.support import (
     LINKED,
@@ -20,7 +21,7 @@ from tests.containers.cubin.support import (
 )
 from tools import toolchain
 
-TARGETS = [90, 120, 121]
+TARGETS = sorted(TARGET_OF)
 HALF_ATOMIC = r"""
 extern "C" __global__ void k(unsigned short* p) {
   asm volatile("atom.add.noftz.f16 %0, [%1], %0;" : "+h"(p[64]) : "l"(p + threadIdx.x));
