@@ -278,7 +278,7 @@ def test_a_loop_with_two_entries_is_refused():
 REFUSED = {
     "%r = call i32 @elsewhere(i32 %x)": "cannot be inlined",
     "%h = load bfloat, ptr %own\n%r = add i32 %x, 1": "bfloat are not supported",
-    "%v = frem float 1.0, 2.0\n%r = add i32 %x, 1": "frem is not supported",
+    "%v = frem half 1.0, 2.0\n%r = add i32 %x, 1": "frem is not supported",
     "call void @llvm.masked.store(<2 x i32> splat (i32 1), ptr %own, <2 x i1> <i1 0, i1 1>)\n%r = add i32 %x, 1": "not",
     "%r = call i32 %own()": "only direct calls",
     "%r = call i32 @vprintf(ptr %own)": "the driver's vprintf has other types",

@@ -74,6 +74,7 @@ def test_driver_calls_are_declared_as_ptxas_declares_them(machine):
 
     ours, theirs = both(SOURCE, machine)
     assert ("heap", "malloc") in declared(ours) == declared(theirs)
+    assert min(map(int, re.findall(r"BSSY\S* B(\d+)", listed_code(ours, "printing")))) == 6
     assert nvdisasm.run(ours).returncode == 0
 
 

@@ -43,13 +43,13 @@ def plan_convergence(function: Function, machine: Target) -> list[Join]:
     mark_meetings(graph, parting)
     drop_needless_gathering(graph.flow, parting)
     yield_while_polling(graph.flow)
+    calls = any("driver_function" in each.attributes for each in function.instructions())
     joins: list[Join] = []
     held: list[tuple[int, set[Block]]] = []
     for region in sorted(_regions(graph, parting), key=lambda each: len(each.blocks)):
         inside = reached(region.head.successors, {region.end, *region.outside}) | {region.head}
         inside = {block for block in inside if not only_exits(block)}
         taken = {barrier for barrier, blocks in held if blocks & inside}
-        calls = any("driver_function" in each.attributes for block in inside for each in block.instructions)
         if (
             barrier := next((each for each in range(FIRST_KEPT_BARRIER * calls, _BARRIERS) if each not in taken), None)
         ) is not None:

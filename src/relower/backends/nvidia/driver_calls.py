@@ -11,7 +11,7 @@ from relower.ir.values import Value
 
 # The bytes of each one's result, and of its arguments
 DRIVER_FUNCTIONS = {"vprintf": (4, 8, 8), "__assertfail": (0, 8, 8, 4, 8, 8), "malloc": (8, 8), "free": (0, 8)}
-FIRST_KEPT_BARRIER = 6
+FIRST_KEPT_BARRIER = 6  # ptxas holds no lower convergence barrier across a call
 _FIRST_ARGUMENT, _CALLEE, _RETURN_ADDRESS = 4, 14, 20
 _OVERWRITTEN = frozenset({0, *range(3, 16), _RETURN_ADDRESS, _RETURN_ADDRESS + 1})
 

@@ -15,7 +15,7 @@ from relower.ir.function import Program
 from relower.ir.llvm import reprint
 from relower.ir.llvm.data import Data
 from relower.ir.llvm.functions import FunctionReader
-from relower.ir.llvm.libdevice import link_libdevice
+from relower.ir.llvm.libdevice import call_libdevice, link_libdevice
 from relower.ir.llvm.sizes import check_inlining, check_text
 from relower.ir.llvm.sources import quoter
 from relower.ir.llvm.tokens import NAME, unquote
@@ -105,6 +105,7 @@ def _choose(path: Path, module: str, kernel: str | None) -> list[str]:
 def _prepare(printed: str, *, cuda: bool) -> str:
     """Inline calls, turn local variables into values and switches into branches, and put loops' tests at their ends."""
     text = re.sub(r"(?m)^attributes .*", lambda line: _OBSTACLES.sub(" nounwind", line[0]), printed)
+    text = call_libdevice(text) if cuda else text
     module = binding.parse_assembly(text, context := binding.create_context())
     binding.initialize_native_target()
     machine = binding.Target.from_default_triple().create_target_machine()

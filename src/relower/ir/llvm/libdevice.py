@@ -10,6 +10,27 @@ from llvmlite import binding
 _PACKAGES = ("nvidia-nvvm", "nvidia-cuda-nvcc-cu12")
 # What libdevice asks its compiler. These are libNVVM's defaults: subnormals are kept, and roots and quotients exact.
 _ANSWERS = {"__CUDA_ARCH": 800, "__CUDA_PREC_SQRT": 1, "__CUDA_PREC_DIV": 1}
+_FUNCTIONS = "exp|exp2|exp10|log|log2|log10|pow|sin|cos|tan|asin|acos|atan|atan2|sinh|cosh|tanh"
+_INTRINSIC = re.compile(
+    rf"(?m)^(  %\S+ = )(?:tail )?call [\w ]*?(float|double) @llvm\.({_FUNCTIONS})\.f\d\d\((.*?)\)(?: #\d+)?(,.*)?$"
+)
+_REMAINDER = re.compile(r"(?m)^(  %\S+ = )frem [a-z ]*?(float|double) ([^,]+), ([^,\n]+).*")
+
+
+def call_libdevice(text: str) -> str:
+    """Let it do what LLVM has names for and the machine has no instruction for."""
+    declarations = {}
+
+    def call(result: str, type: str, function: str, arguments: list[str]) -> str:
+        name = f"@__nv_{function}{'f' * (type == 'float')}"
+        declarations[name] = f"declare {type} {name}({', '.join([type] * len(arguments))})\n"
+        return f"{result}call {type} {name}({', '.join(arguments)})"
+
+    text = _INTRINSIC.sub(lambda found: call(found[1], found[2], found[3], found[4].split(", ")), text)
+    text = _REMAINDER.sub(
+        lambda found: call(found[1], found[2], "fmod", [f"{found[2]} {found[n]}" for n in (3, 4)]), text
+    )
+    return text + "".join(line for name, line in declarations.items() if not re.search(rf"(?m)^de.* {name}\(", text))
 
 
 def link_libdevice(
