@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from relower.arch import SM90, SM120
 from relower.device import Call
 from relower.emulate.sass import Emulator
 from relower.errors import BadInput, Refused
 from relower.ir.llvm import libdevice
-from relower.sass.targets import SM90, SM120
 from tests.backends.nvidia.judges import HEADER, THREAD, build, run
 
 MACHINES = pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
