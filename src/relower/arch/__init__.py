@@ -1,5 +1,7 @@
 """What the port, the compiler and the doctor know about each architecture, as plain data."""
 
+import re
+
 from relower.arch.records import SM80 as SM80
 from relower.arch.records import SM86 as SM86
 from relower.arch.records import SM90 as SM90
@@ -16,9 +18,14 @@ ARCHITECTURES: dict[int, Architecture] = {each.sm: each for each in SOURCES + TA
 TARGET_OF = {each.sm: each for each in TARGETS}
 
 
+def _model(text: str) -> str:
+    return re.sub(r"nvidia|geforce|rtx|dgx|jetson|[ _-]", "", text.lower())
+
+
 def parse_target(text: str) -> Target:
-    """Read `sm_120`, `SM_120`, `120` or `12.0`."""
+    """Read `sm_120`, `SM_120`, `120`, `12.0`, or a card such as `5090` or `RTX 5090`."""
     for target in TARGETS:
-        if text.lower() in (target.name, str(target.sm), f"{target.sm // 10}.{target.sm % 10}"):
+        numbers = (target.name, str(target.sm), f"{target.sm // 10}.{target.sm % 10}")
+        if text.lower() in numbers or _model(text) in (_model(target.card.name), *target.card.models):
             return target
     raise BadInput(f"unknown target {text!r}: choose from {', '.join(target.name for target in TARGETS)}")

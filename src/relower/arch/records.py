@@ -40,6 +40,7 @@ class Card:
     first_torch: str
     first_torch_python: tuple[int, int]  # the oldest that this release of torch runs on
     has_run_on_hardware: bool  # code that relower wrote for it
+    models: tuple[str, ...] = ()  # what users call it, beside its name
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -105,6 +106,7 @@ SM90 = Target(
         first_torch="2.1",
         first_torch_python=(3, 8),
         has_run_on_hardware=False,
+        models=("h200", "h800", "h20", "gh200", "hopper"),
     ),
 )
 SM120 = Target(
@@ -121,6 +123,7 @@ SM120 = Target(
         first_torch="2.7",
         first_torch_python=(3, 9),
         has_run_on_hardware=False,
+        models=("5050", "5060", "5060ti", "5070", "5070ti", "5080", "5090", "5090d", "pro6000"),
     ),
 )
 SM121 = replace(
@@ -134,6 +137,7 @@ SM121 = replace(
         first_torch="2.9",
         first_torch_python=(3, 10),
         has_run_on_hardware=False,
+        models=("gb10",),
     ),
 )
 
