@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
+os.environ["RELOWER_TRACEBACK"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import resource
+import shlex
 import shutil
 import signal
 import sys
@@ -194,11 +195,11 @@ def test_a_disk_that_fills_up_at_any_write(demo, monkeypatch):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(os, "fsync", failing)
-    for count in range(5):  # the journal, two files, RECORD, and the journal again
+    for count in range(6):  # the journal, two files, RECORD, the journal again, and its folder
         allowed = [True] * count
         assert "No space left" in run(*demo.port, code=3).stderr
         assert demo.tree() == demo.original
-    allowed = [True] * 5
+    allowed = [True] * 6
     run(*demo.port)
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))
@@ -248,3 +249,88 @@ def test_an_environment_of_python_3_8():
     assert "runs natively" in run("doctor", "--python", "old", "--to", "120").stdout
     run("undo", "torch", "--python", "old")
     assert judges.tree(Path("old")) == before
+
+
+@pytest.mark.parametrize("left", [None, b'{"format": 1, "files": {}}'])
+def test_backups_that_no_record_names_are_never_deleted(demo, left):
+    run(*demo.port)
+    journal = demo.site / "demo-1.0.relower/undo.json"
+    kept = journal.read_bytes()
+    save(journal, left) if left else journal.unlink()
+    before = demo.tree()
+    for words in (demo.undo, demo.port, [*demo.port, "--to", "sm_90"]):
+        assert f"remove {journal.parent} " in run(*words, code=1).stderr
+        assert demo.tree() == before
+    save(journal, kept)
+    run(*demo.undo)
+    assert demo.tree() == demo.original
+
+
+@pytest.mark.parametrize("can_link", [True, False])
+def test_a_port_by_root_keeps_the_owner_and_the_group(demo, monkeypatch, can_link):
+    def owners():
+        return {(path.lstat().st_uid, path.lstat().st_gid) for path in demo.site.rglob("*")}
+
+    if os.geteuid():
+        pytest.skip("only root can give a file away")
+    if not can_link:
+        monkeypatch.setattr(os, "link", lambda *_: os.stat("no links here"))
+    for path in (demo.site, *demo.site.rglob("*")):
+        os.chown(path, 1234, 5678)
+    (demo.site / "demo/k.so").chmod(0o4750)
+    for words in (demo.port, demo.undo):
+        run(*words)
+        assert owners() == {(1234, 5678)}
+        assert demo.tree()["demo/k.so"][0] == 0o104750
+
+
+def test_a_reinstall_that_leaves_the_backups_behind(demo):
+    run(*demo.port)
+    backups = judges.tree(demo.site / "demo-1.0.relower")
+    for name in ("demo", "demo-1.0.dist-info"):
+        shutil.rmtree(demo.site / name)
+    install(demo.site, {"demo/sub/k.fatbin": fatbin(86)})
+    assert "demo-1.0.relower if it is still there" in run(*demo.undo, code=1).stderr
+    assert "demo-1.0.relower.old1" in run(*demo.port).stderr
+    assert judges.architectures((demo.site / "demo/sub/k.fatbin").read_bytes()) == [86, 120]
+    run(*demo.undo)
+    assert (demo.site / "demo/sub/k.fatbin").read_bytes() == fatbin(86)
+    assert judges.tree(demo.site / "demo-1.0.relower.old1") == backups
+
+
+def test_after_only_target_every_message_leads_to_undo(demo):
+    run(*demo.port, "--only-target")
+    command = shlex.join(map(str, ["relower", *demo.undo]))
+    assert command in run(*demo.port, "--force", "--safe", code=1).stderr
+    assert command in run(*demo.port[:-1], "sm_90", code=1).stderr
+    assert command in run("doctor", "--python", demo.python, "--to", "sm_90").stdout
+    run(*demo.undo)
+    run(*demo.port[:-1], "sm_90")
+
+
+@pytest.mark.parametrize(
+    ("error", "code"), [(PermissionError(13, "Permission denied"), 3), (MemoryError(), 3), (KeyboardInterrupt(), 130)]
+)
+def test_a_failure_on_one_package_hides_no_other(demo, monkeypatch, error, code):
+    def failing(source, target, real=os.replace):
+        if "second" in str(target):
+            raise error
+        real(source, target)
+
+    for name in ("second", "third"):
+        install(demo.site, {f"{name}/k.fatbin": fatbin(80)}, name)
+    monkeypatch.setattr(os, "replace", failing)
+    told = run(*demo.port, "--installed", "second", "--installed", "third", "--report", "r.json", code=code).stdout
+    assert ["undo demo" in told, "undo second" in told, "undo third" in told] == [True, False, code == 3]
+    if code == 3:
+        report = json.loads(Path("r.json").read_text())
+        assert [(each["input"], each["reason"]) for each in report["errors"]] == [("second", "System")]
+        assert len(report["outputs"]) == 3
+
+
+@pytest.mark.parametrize("name", ["demo/k.so", "demo-1.0.dist-info/RECORD", "demo-1.0.relower/undo.json"])
+def test_the_report_replaces_no_file_of_the_environment(demo, name):
+    run(*demo.port)
+    before = demo.tree()
+    assert "is an input" in run(*demo.port, "--report", demo.site / name, code=2).stderr
+    assert demo.tree() == before

@@ -138,7 +138,7 @@ def test_an_output_that_exists_or_is_the_input():
     assert "--overwrite" in writes_nothing(fatbin(), 2)
     os.symlink(".", "here")
     assert "is an input" in writes_nothing("k.bin", 2, "-o", "here", "--overwrite")
-    assert "replace an input" in writes_nothing("k.bin", 2, "--report", "k.bin")
+    assert "is an input" in writes_nothing("k.bin", 2, "--report", "k.bin")
     assert "must be a folder" in writes_nothing("k.bin", 2, "-o", "k.bin")
     assert (
         "another input's" in run("port", "k.bin", save("b/k.bin", fatbin(80)), "--to", "120", "-o", "o", code=2).stderr

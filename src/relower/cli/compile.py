@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from relower.cli.arguments import TARGET_NAMES
-from relower.cli.terminal import say, warn
+from relower.cli.terminal import keep_stdout_for, say, warn
 
 Lanes = Annotated[
     int | None,
@@ -45,6 +45,7 @@ def command(
     from relower.jobs.compiling.compiler import compile_to
     from relower.jobs.compiling.nvidia import Printing
 
+    keep_stdout_for(out)
     compiled = compile_to(file, to, out, lanes, kernel, None if print_after is None else Printing(print_after, say))
     for name in compiled.without_vectors:
         warn(f"{name} has no vector code, so it runs on the host alone: try clang's -mllvm -force-vector-width=128")

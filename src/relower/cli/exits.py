@@ -1,14 +1,13 @@
 """How every command ends: one line on standard error and an exit code, never a traceback."""
 
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor
 from enum import IntEnum
 from functools import wraps
 from typing import NoReturn, ParamSpec
 
 import typer
 
-from relower.cli.terminal import warn
+from relower.cli.terminal import keep_stdout_for, warn
 from relower.errors import BadInput, RelowerError, Unavailable
 
 Arguments = ParamSpec("Arguments")
@@ -22,27 +21,28 @@ class ExitCode(IntEnum):
     INTERRUPTED = 130
 
 
+def exit_code(error: Exception) -> ExitCode:
+    if isinstance(error, BadInput):
+        return ExitCode.BAD_INPUT
+    is_refusal = isinstance(error, RelowerError) and not isinstance(error, Unavailable)
+    return ExitCode.REFUSED if is_refusal else ExitCode.SYSTEM
+
+
 def with_exit_codes(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
     @wraps(command)
     def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
         try:
             command(*args, **kwargs)
-        except BadInput as error:
-            fail(ExitCode.BAD_INPUT, str(error))
-        except Unavailable as error:
-            fail(ExitCode.SYSTEM, str(error))
-        except RelowerError as error:
-            fail(ExitCode.REFUSED, str(error))
-        except BrokenPipeError:
-            raise  # the reader has gone, and Typer leaves quietly
-        except OSError as error:
-            fail(ExitCode.SYSTEM, f"{error.filename}: {error.strerror}" if error.filename else str(error))
-        except MemoryError:
-            fail(ExitCode.SYSTEM, "out of memory")
-        except BrokenExecutor:
-            fail(ExitCode.SYSTEM, "a worker process was killed, perhaps for lack of memory: try --jobs 1")
+        except (BrokenPipeError, typer.Exit, typer.Abort, typer.BadParameter):
+            raise  # Typer's own; if the reader has gone, it leaves quietly
+        except Exception as error:
+            from relower.jobs.failures import one_line
+
+            fail(exit_code(error), one_line(error))
         except KeyboardInterrupt:
             fail(ExitCode.INTERRUPTED, "interrupted")
+        finally:
+            keep_stdout_for()
 
     return guarded
 

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from relower.cli.arguments import Limits, Python, Safe, Targets, parse_limits
-from relower.cli.exits import ExitCode
+from relower.cli.exits import exit_code
+from relower.cli.terminal import keep_stdout_for
 from relower.errors import BadInput
 
 
@@ -63,6 +64,7 @@ def command(
     from relower.jobs.porting.destinations import port_paths
     from relower.jobs.porting.installed import port_installed
     from relower.jobs.porting.options import Options
+    from relower.jobs.porting.porter import Interrupted
 
     if bool(inputs) == bool(installed):
         raise BadInput("give either files to port or --installed NAME; see `relower port --help`")
@@ -71,12 +73,16 @@ def command(
     flags = (partial, force, safe, only_target, overwrite, remove_signature)
     ceilings = limit.Limits().changed(parse_limits(limits))
     options = Options(choose_targets(to), *flags, tuple(include or ()), ceilings, jobs)
-    with shown_progress() as progress:
-        if installed:
-            result = port_installed(installed, python, options, progress, report)
-        else:
-            result = port_paths(inputs or [], out or Path("relowered"), options, progress, report)
+    keep_stdout_for(report)
+    try:
+        with shown_progress() as progress:
+            if installed:
+                result = port_installed(installed, python, options, progress, report)
+            else:
+                result = port_paths(inputs or [], out or Path("relowered"), options, progress, report)
+    except Interrupted as interruption:
+        summarize(interruption.report, in_place=bool(installed), python=python)
+        raise
     summarize(result, in_place=bool(installed), python=python)
     if result.errors:
-        is_bad = any(isinstance(error, BadInput) for _, error in result.errors)
-        raise typer.Exit(ExitCode.BAD_INPUT if is_bad else ExitCode.REFUSED)
+        raise typer.Exit(max(exit_code(error) for _, error in result.errors))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from relower.cli.compile import KernelName, Lanes
-from relower.cli.terminal import say
+from relower.cli.terminal import keep_stdout_for, say
 from relower.errors import BadInput
 
 
@@ -45,15 +45,15 @@ def command(
     `relower run dot.ll --to connex -o out.npz a.npy b.npy 1000`
     """
     from relower.jobs.compiling.run_arguments import (
-        check_output,
         describe_results,
         is_gpu_code,
         read_argument,
         save_results,
     )
+    from relower.jobs.outputs import claim_outputs
 
-    for output in (out, words):
-        check_output(output, [file, *map(Path, arguments or ())])
+    claim_outputs(out, words, inputs=[file, *map(Path, arguments or ())])
+    keep_stdout_for(out, words)
     given = [read_argument(text) for text in arguments or ()]
 
     if (is_cubin := is_gpu_code(file)) or (to or "connex").lower() != "connex":

@@ -7,8 +7,7 @@ import typer
 
 from relower.cli.arguments import TARGET_NAMES
 from relower.cli.exits import ExitCode, fail
-from relower.cli.terminal import say, warn
-from relower.errors import BadInput
+from relower.cli.terminal import keep_stdout_for, say, warn
 
 
 def command(
@@ -22,15 +21,14 @@ def command(
     case: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Run only this case. May be repeated.")] = None,
 ) -> None:
     """Port kernels that ship with relower, and run them on your card beside the driver's own build."""
-    from relower.jobs.outputs import require_room
+    from relower.jobs.outputs import claim_outputs
     from relower.selftest.runner import Bench
 
     bench = Bench.choose(emulate)
     cases, card = bench.cases(case or ()), bench.card
-    if report := report or (Path("relower-selftest.json") if card else None):
-        if report.is_dir():
-            raise BadInput(f"{report} is a directory: name a file")
-        require_room(report.absolute().parent, 0)
+    report = report or (Path("relower-selftest.json") if card else None)
+    claim_outputs(report)
+    keep_stdout_for(report)
     say(
         f"{card.name}, {bench.target.name}, CUDA {card.driver}" if card else f"{bench.target.name}, emulated on the CPU"
     )

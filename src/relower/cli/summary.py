@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from relower.arch import parse_target
 from relower.cli.terminal import say, warn
-from relower.jobs.names import command_line, counted, shortened
+from relower.jobs.failures import one_line
+from relower.jobs.names import command_line, counted, shortened, undo_command
 from relower.jobs.porting.report import FileResult, KernelResult, Report
 from relower.jobs.survey.plan import FileStatus
 
@@ -35,7 +36,7 @@ def summarize(report: Report, *, in_place: bool, python: str | None) -> None:
             _how_to_install(report.outputs)
         _cautions(report, list(dict.fromkeys(file.target for file in changed)))
     for _, error in report.errors:
-        warn(f"relower: {error}", style="red")
+        warn(f"relower: {one_line(error)}", style="red")
 
 
 def _grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -105,7 +106,7 @@ def _how_to_undo(report: Report, changed: list[FileResult], python: str | None) 
     say(f"Replaced {counted(len(report.outputs), 'file')} in place. Restart the programs that have them loaded.")
     say("Reinstalling or syncing the package brings the old files back.")
     for name in dict.fromkeys(file.input for file in changed):
-        say("Undo with: " + command_line("relower", "undo", name, *(["--python", python] if python else [])))
+        say("Undo with: " + undo_command(name, python))
 
 
 def _cautions(report: Report, targets: list[str]) -> None:

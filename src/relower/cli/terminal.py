@@ -1,10 +1,21 @@
 """Results go to standard output, progress and errors to standard error. What is printed is never markup."""
 
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+_is_stdout_taken = False
+
+
+def keep_stdout_for(*outputs: Path | None) -> None:
+    """If one of them is standard output, all that is said goes to standard error."""
+    from relower.jobs.outputs import descriptor_of
+
+    global _is_stdout_taken
+    _is_stdout_taken = any(output and descriptor_of(output) == 1 for output in outputs)
 
 
 def printable(text: str) -> str:
@@ -24,6 +35,7 @@ def say_parts(*parts: tuple[str, str], stderr: bool = False) -> None:
     """One line, from texts and their styles."""
     from rich.text import Text
 
+    stderr = stderr or _is_stdout_taken
     encoding = console(stderr).encoding
     encodable = (
         (printable(text).encode(encoding, "backslashreplace").decode(encoding), style) for text, style in parts

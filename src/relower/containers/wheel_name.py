@@ -35,13 +35,15 @@ class WheelName:
             raise BadInput("its METADATA and WHEEL do not give a valid name and tags")
         return WheelName(name, version, match["build"] or "", match["tags"])
 
-    def ported(self, architectures: set[int]) -> "WheelName":
+    def ported(self, architectures: set[int], *, alone: bool = False) -> "WheelName":
         """A pin such as `==1.0+cu118` matches no other local version, so such a wheel gets a build tag instead."""
         local = self.version.local or ""
         if local and not local.startswith("relower."):
             number = int(re.split(r"\D", self.build)[0] or 0) + 1
-            return replace(self, build=f"{number}{_label(self.build, architectures)}".replace(".", "_"))
-        return replace(self, version=Version(f"{self.version.public}+{_label(local, architectures)}"))
+            return replace(
+                self, build=f"{number}{_label('' if alone else self.build, architectures)}".replace(".", "_")
+            )
+        return replace(self, version=Version(f"{self.version.public}+{_label('' if alone else local, architectures)}"))
 
     @property
     def stem(self) -> str:

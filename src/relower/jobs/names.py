@@ -32,6 +32,10 @@ def command_line(*words: str) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
+def undo_command(package: str, python: str | None) -> str:
+    return command_line("relower", "undo", package, *(["--python", python] if python else []))
+
+
 @contextmanager
 def naming(file: str) -> Iterator[None]:
     """Put a file's name in front of the errors that concern it."""

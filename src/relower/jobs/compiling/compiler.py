@@ -15,9 +15,8 @@ from relower.connex import assemble, disassemble
 from relower.errors import BadInput
 from relower.ir import Function, limits, read_llvm
 from relower.jobs.compiling.nvidia import Printing, compile_cubin
-from relower.jobs.compiling.run_arguments import check_output
 from relower.jobs.names import naming
-from relower.jobs.outputs import whole_file
+from relower.jobs.outputs import claim_outputs, is_stream, whole_file
 
 Source = str | os.PathLike[str] | Function
 
@@ -52,7 +51,7 @@ def compile(
 def compile_to(
     source: Source, to: str, out: Path | None, lanes: int | None, kernel: str | None, printing: Printing | None = None
 ) -> Compiled:
-    check_output(out, [] if isinstance(source, Function) else [Path(source)])
+    claim_outputs(out, inputs=[] if isinstance(source, Function) else [Path(source)])
     with limits.bounded_depth(source.name if isinstance(source, Function) else str(source)):
         if machine := nvidia_machine(to):
             if lanes is not None:
@@ -69,7 +68,7 @@ def compile_to(
 
 
 def _for_connex(source: Source, out: Path | None, lanes: int | None, kernel: str | None) -> Compiled:
-    suffix = out.suffix.lower() if out else _CXX[0]
+    suffix = out.suffix.lower() if out and (out.suffix or not is_stream(out)) else _CXX[0]
     if suffix not in (*_CXX, WORDS, ASSEMBLY):
         raise BadInput(f"{out}: name the output .cpp for OPINCAA C++, .bin for words or .s for assembly")
     if not isinstance(source, Function) and holds_words(Path(source)):

@@ -77,13 +77,6 @@ def check_count(kernel: str, expected: int, given: int) -> None:
         raise BadInput(f"{kernel} takes {expected} arguments, but {given} were given")
 
 
-def check_output(output: Path | None, inputs: list[Path]) -> None:
-    if output and output.is_dir():
-        raise BadInput(f"{output} is a directory: name a file")
-    if output and output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
-        raise BadInput(f"{output} is an input, and would be overwritten")
-
-
 def save_results(path: Path, results: Mapping[str, Array]) -> None:
     arrays: dict[str, Any] = dict(results)
     with whole_file(path) as file:

@@ -14,12 +14,13 @@ from relower import __version__
 from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
-from relower.errors import BadInput, Refused
+from relower.errors import Refused
 from relower.jobs.cards import cards_here, choose_targets, driver_here, targets_among
 from relower.jobs.diagnosis.remedies import Remedy
 from relower.jobs.diagnosis.verdicts import Finding, Setting, Subject, Verdict, judge, judge_other_card
 from relower.jobs.environment.finders import Package
 from relower.jobs.environment.packages import Environment, in_package, processor_name
+from relower.jobs.failures import one_line
 from relower.jobs.names import naming
 from relower.jobs.survey.advice import needed_libraries
 from relower.jobs.survey.gpu_files import GpuFile, in_wheel
@@ -158,8 +159,8 @@ class Examination:
         try:
             with naming(name):
                 yield
-        except (BadInput, Refused) as error:
-            self.diagnosis.errors.append(str(error))
+        except Exception as error:
+            self.diagnosis.errors.append(one_line(error))
 
 
 def _python_files(files: Iterable[tuple[str, Path]]) -> Iterator[tuple[str, bytes]]:

@@ -12,10 +12,10 @@ from relower.containers.activity import Activity
 from relower.containers.fatbin import CUBIN, PTX, Image
 from relower.jobs.cards import Driver
 from relower.jobs.diagnosis.remedies import PortFile, PortInPlace, Remedy, Upgrade, UpgradeDriver, UpgradeLibrary
-from relower.jobs.names import counted
+from relower.jobs.names import counted, undo_command
 from relower.jobs.survey.advice import nvidia_needs, warnings
 from relower.jobs.survey.gpu_files import GpuFile
-from relower.jobs.survey.plan import FileStatus, Plan, plan
+from relower.jobs.survey.plan import LOST_SOURCES, FileStatus, Plan, plan
 from relower.jobs.survey.python_source import Sources
 from relower.jobs.survey.support import architectures, runs_on, supports_of
 
@@ -95,6 +95,8 @@ def judge(subject: Subject, setting: Setting) -> Judgement | None:
     finding = _counting_traps(found(*_of_own(plans)), plans)
     notes = [*_file_notes(subject, plans, finding), *_source_notes(subject, embedded, finding.verdict)]
     notes += [f"{name} has no code for {target.name}" for name in closed if closed[name] == Verdict.CANNOT_HELP]
+    if subject.is_installed and any(each.detail == LOST_SOURCES for each in plans):
+        notes.append(f"if it was ported in place, this restores it: {undo_command(subject.name, setting.named_python)}")
     upgrades: list[Remedy] = []
     if finding.verdict in (Verdict.PORTABLE, Verdict.CANNOT_HELP):
         upgrades += _upgrades(subject, setting, plans)
@@ -171,6 +173,8 @@ def _of_own(plans: list[Plan]) -> tuple[Verdict, str]:
         return Verdict.PTX, first[FileStatus.PTX].detail
     if FileStatus.NATIVE in first:
         return Verdict.NATIVE, first[FileStatus.NATIVE].detail
+    if any(each.detail == LOST_SOURCES for each in plans):
+        return Verdict.CANNOT_HELP, LOST_SOURCES
     return Verdict.CANNOT_HELP, f"{plans[0].detail}; a port does not help"
 
 

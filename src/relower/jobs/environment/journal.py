@@ -5,11 +5,13 @@ from the files alone how far this one got.
 """
 
 import json
+import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from relower.errors import BadInput
 from relower.jobs.outputs import whole_file
+from relower.jobs.ownership import make_folders, take_owner
 
 FORMAT = 1
 MISSING = "missing"  # stands for the hash of a file that is not there
@@ -37,16 +39,35 @@ class Journal:
             if stored["format"] != FORMAT:
                 raise BadInput(f"{path} has format {stored['format']}, from another relower; upgrade this one")
             files = {
-                name: History(str(entry["original"]), list(entry["ported"]), entry["link"] and str(entry["link"]))
+                _file_name(name): History(
+                    str(entry["original"]),
+                    list(entry["ported"]),
+                    None if entry["link"] is None else _path(entry["link"]),
+                )
                 for name, entry in stored["files"].items()
             }
-            return Journal(path, files, list(map(str, stored.get("folders", []))))
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise BadInput(f"{path} is damaged; reinstall the package") from error
+            return Journal(path, files, list(map(_path, stored.get("folders", []))))
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            way_out = f"reinstall the package, and then remove {path.parent} if it is still there"
+            raise BadInput(f"{path} is damaged; {way_out}") from error
 
     def save(self) -> None:
         stored = {"format": FORMAT, "files": {name: asdict(history) for name, history in self.files.items()}}
         content = json.dumps(stored | ({"folders": self.folders} if self.folders else {}), indent=1).encode()
         if not self.path.exists() or self.path.read_bytes() != content:
+            make_folders(self.path.parent)
             with whole_file(self.path) as file:
                 file.write(content)
+            take_owner(self.path, self.path.parent)
+
+
+def _path(stored: object) -> str:
+    if not isinstance(stored, str) or b"\0" in os.fsencode(stored) or not stored:
+        raise ValueError(stored)
+    return stored
+
+
+def _file_name(stored: object) -> str:
+    if Path(name := _path(stored)).name in ("", ".."):
+        raise ValueError(stored)
+    return name

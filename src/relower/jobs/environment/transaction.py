@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Protocol
 
@@ -15,7 +16,8 @@ from relower.containers.record import Fingerprint
 from relower.containers.span import Piece, Span, chunks
 from relower.errors import Reason, Refused
 from relower.jobs.environment.journal import MISSING, History, Journal
-from relower.jobs.outputs import blaming, require_room, synced, whole_file
+from relower.jobs.outputs import blaming, require_room, sync_folder, synced, whole_file
+from relower.jobs.ownership import make_folders, take_owner, take_place
 from relower.jobs.progress import Progress
 
 
@@ -57,16 +59,36 @@ class Transaction:
 
     def require_unchanged(self) -> dict[str, str]:
         """The hash of each file in the journal, all of which must be ours or the original."""
+        self._require_journal()
         hashes = {name: _hash(self._file(name)) for name in self._histories}
         for name, history in self._histories.items():
             if hashes[name] not in (history.original, *history.ported):
-                detail = f"{name} has changed since it was ported, so nothing was touched; reinstall the package"
-                raise Refused(Reason.CHANGED_SINCE, detail)
+                raise self._refusal(f"{name} has changed since it was ported")
         return hashes
+
+    def set_aside_if_outdated(self) -> Path | None:
+        """A reinstall that knew nothing of the backups leaves them behind. Returns where they went."""
+        is_foreign = False
+        for name, history in self._histories.items():
+            if (now := _hash(self._file(name))) != history.original:
+                if now in history.ported:
+                    return None
+                is_foreign = True
+        if not is_foreign:
+            return None
+        places = (self._folder.with_name(f"{self._folder.name}.old{number}") for number in count(1))
+        aside = next(place for place in places if not os.path.lexists(place))
+        self._discard_staged()
+        with blaming(self._folder):
+            self._folder.rename(aside)
+        self._histories.clear()
+        self._journal.folders.clear()
+        return aside
 
     def commit(self) -> None:
         """Make the changes and bring the ledgers up to date. With no changes, finish what a killed run left."""
         pending, self._pending = self._pending, {}
+        self._require_journal()
         self._discard_staged()
         try:
             self._stage(pending)
@@ -85,8 +107,7 @@ class Transaction:
         changed.sort(key=self._ledgers.__contains__)  # so that they list the backups while those matter
         for name in changed:
             if not self._can_restore(name):
-                detail = f"the original of {name} is missing or has changed, so nothing was touched; reinstall it"
-                raise Refused(Reason.CHANGED_SINCE, detail)
+                raise self._refusal(f"the original of {name} is missing or has changed")
         for folder in {self._file(name).parent for name in changed}:
             require_room(folder, 0)
         self._discard_staged()
@@ -95,6 +116,15 @@ class Transaction:
                 self._restore(name)
         self._tidy()
         return [self._file(name) for name in changed if name not in self._ledgers]
+
+    def _require_journal(self) -> None:
+        """Backups that it does not name may be the only originals."""
+        if set(self._folder.glob("*.original")) - set(map(self._backup, self._histories)):
+            raise self._refusal(f"the undo record {self._journal.path.name} is missing or incomplete")
+
+    def _refusal(self, cause: str) -> Refused:
+        way_out = f"reinstall the package, and then remove {self._folder} if it is still there"
+        return Refused(Reason.CHANGED_SINCE, f"{cause}, so nothing was touched; {way_out}")
 
     def _stage(self, pending: Mapping[str, list[Piece] | None]) -> None:
         """All that can run out of room happens here, before the first file changes."""
@@ -113,6 +143,7 @@ class Transaction:
                 if (content := ledger.content(changed, kept)) != self._file(name).read_bytes():
                     self._write_staged(name, [content])
         self._journal.save()
+        sync_folder(self._folder)
 
     def _enter(self, name: str, *, is_removed: bool) -> None:
         file = self._file(name)
@@ -133,15 +164,18 @@ class Transaction:
             except OSError:
                 with whole_file(backup, like=file) as copy:
                     copy.writelines(chunks([Span.of(file)]))
+                take_place(backup, file)
 
     def _write_staged(self, name: str, content: Iterable[bytes]) -> Fingerprint:
         staged, fingerprint = self._staged(name), Fingerprint()
         with blaming(self._file(name)):
-            staged.parent.mkdir(parents=True, exist_ok=True)
+            make_folders(staged.parent)
             with synced(staged) as file:
                 file.writelines(fingerprint.passing(content))
-            if self._file(name).exists():
-                shutil.copymode(self._file(name), staged)
+            if os.path.lexists(self._file(name)):
+                take_place(staged, self._file(name))
+            else:
+                take_owner(staged, staged.parent.resolve())
         if fingerprint.hash not in self._histories[name].ported:
             self._histories[name].ported.append(fingerprint.hash)
         return fingerprint
@@ -161,6 +195,7 @@ class Transaction:
         file, history, staged = self._file(name), self._histories[name], self._staged(name)
         if history.link is not None:
             staged.symlink_to(history.link)
+            take_owner(staged, file if os.path.lexists(file) else file.parent.resolve())
             staged.replace(file)
         elif history.original == MISSING:
             file.unlink()
@@ -168,6 +203,7 @@ class Transaction:
             self._backup(name).replace(file)  # works on a full disk
         else:
             shutil.copy2(self._backup(name), staged)
+            take_place(staged, self._backup(name))
             staged.replace(file)
 
     def _tidy(self) -> None:
@@ -177,6 +213,8 @@ class Transaction:
             for folder in sorted(self._journal.folders, key=len, reverse=True):
                 with suppress(OSError):  # others have put files there since
                     self._file(folder).rmdir()
+            for backup in map(self._backup, self._histories):  # before the journal, which tells that they are spare
+                backup.unlink(missing_ok=True)
             shutil.rmtree(self._folder)
 
     def _discard_staged(self) -> None:

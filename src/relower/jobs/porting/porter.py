@@ -9,7 +9,7 @@ from pathlib import Path
 from relower.arch import Target
 from relower.containers.fatbin import Image
 from relower.containers.span import Spool
-from relower.errors import BadInput, Reason, Refused
+from relower.errors import Reason, Refused
 from relower.jobs.names import counted, naming
 from relower.jobs.porting.options import Options
 from relower.jobs.porting.report import FileResult, Report
@@ -20,7 +20,14 @@ from relower.jobs.progress import Progress
 from relower.jobs.survey.advice import nvidia_needs
 from relower.jobs.survey.choice import Choice
 from relower.jobs.survey.gpu_files import GpuFile
-from relower.jobs.survey.plan import FileStatus, Plan, plan
+from relower.jobs.survey.plan import LOST_SOURCES, FileStatus, Plan, plan
+
+
+class Interrupted(KeyboardInterrupt):
+    """It carries what was finished before."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
 
 
 @contextmanager
@@ -41,8 +48,11 @@ class Porter:
         try:
             with naming(input_name):
                 yield
-        except (BadInput, Refused) as error:
+        except Exception as error:
             self.report.errors.append((input_name, error))
+        except KeyboardInterrupt as interruption:
+            finished = [file for file in self.report.files if file.input != input_name]
+            raise Interrupted(replace(self.report, files=finished)) from interruption
 
     def record_nothing(self, input_name: str) -> None:
         among = " in the files that --include names" if self.options.include else ""
@@ -86,6 +96,8 @@ class Porter:
         if draft.work and file.is_signed and not self.options.remove_signature:
             detail = "it is signed, and a port breaks the signature; --remove-signature allows that"
             return Plan(file, target, FileStatus.REFUSED, detail, Reason.SIGNED)
+        if self.options.force and draft.lost_sources and any(each.ours for each in draft.supports):
+            return draft.ending(FileStatus.REFUSED, LOST_SOURCES, Reason.UNSUPPORTED_ARCHITECTURE)
         may_be_forced = draft.status == FileStatus.PTX or any(each.ours for each in draft.supports)
         if may_be_forced and not (draft.work or self.options.force) and any(each.sources for each in draft.supports):
             return replace(draft, detail=f"{draft.detail}; --force ports it all the same")

@@ -1,13 +1,13 @@
 """What a port did. Its JSON form is a stored format."""
 
 import json
-import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from relower import __version__
-from relower.errors import BadInput, Refused, RelowerError
-from relower.jobs.outputs import require_room, whole_file
+from relower.errors import BadInput, Refused
+from relower.jobs.failures import one_line
+from relower.jobs.outputs import whole_file
 
 __all__ = ["FileResult", "KernelResult", "Report"]
 
@@ -54,7 +54,7 @@ class Report:
     functions: list[KernelResult] = field(default_factory=list)  # refused device functions, which are not kernels
     files: list[FileResult] = field(default_factory=list)
     nvidia_libraries: list[str] = field(default_factory=list)  # that must support the card themselves
-    errors: list[tuple[str, RelowerError]] = field(default_factory=list)  # by input, of which nothing was written
+    errors: list[tuple[str, Exception]] = field(default_factory=list)  # by input, of which nothing was written
 
     @property
     def totals(self) -> dict[str, int]:
@@ -65,7 +65,11 @@ class Report:
         errors = [
             {"input": name, "reason": error.reason, "detail": error.detail}
             if isinstance(error, Refused)
-            else {"input": name, "reason": "BadInput", "detail": str(error)}
+            else {
+                "input": name,
+                "reason": "BadInput" if isinstance(error, BadInput) else "System",
+                "detail": one_line(error),
+            }
             for name, error in self.errors
         ]
         content = {
@@ -84,17 +88,10 @@ class Report:
 
 
 def save_report(report: Report, path: Path | None) -> None:
-    """Also after a refusal, but not if no input could be read."""
+    """Also after a refusal, but not if no input could be read. A failure here hides nothing that was done."""
     if path and (report.files or not all(isinstance(error, BadInput) for _, error in report.errors)):
-        if path.exists() and not path.is_file():  # such as /dev/stdout, which a rename would replace
-            path.write_text(report.to_json())
-        else:
-            with whole_file(Path(os.path.realpath(path))) as file:
+        try:
+            with whole_file(path) as file:
                 file.write(report.to_json().encode())
-
-
-def check_report_path(path: Path | None) -> None:
-    if path and path.is_dir():
-        raise BadInput(f"{path}: the report needs a file name, and this is a folder")
-    if path and not path.exists():
-        require_room(path.parent, 0)
+        except OSError as error:
+            report.errors.append((str(path), error))

@@ -7,7 +7,7 @@ from packaging.version import InvalidVersion, Version
 
 from relower import __version__
 from relower.arch import SOURCES, Target
-from relower.containers.fatbin import Image
+from relower.containers.fatbin import CUBIN, LZ4, Image
 from relower.errors import Reason, Refused
 from relower.jobs.cards import Driver
 from relower.jobs.survey.choice import Choice, choices
@@ -15,6 +15,7 @@ from relower.jobs.survey.gpu_files import GpuFile
 from relower.jobs.survey.support import Support, architectures, serves, supports_of
 
 _SOURCE_NAMES = ", ".join(source.name for source in SOURCES)
+LOST_SOURCES = "a port with --only-target dropped the code that it was made from, so start from the original file"
 
 
 class FileStatus(StrEnum):
@@ -58,6 +59,15 @@ class Plan:
         """The architectures of its bare cubins, unless host code can pick one that runs."""
         bare = self.file.binary.bare_cubins if self.file.binary else []
         return [] if any(serves(sm, "", self.target.sm, is_ptx=False) for sm in bare) else bare
+
+    @property
+    def lost_sources(self) -> bool:
+        if any(each.sources for each in self.supports):
+            return False
+        images = (image for each in self.supports for image in each.fatbin.images)
+        return any(
+            image.kind == CUBIN and image.flags & LZ4 and self.file.contents.cubin(image).author for image in images
+        )
 
     def ending(self, status: FileStatus, detail: str, reason: Reason | None = None) -> "Plan":
         return replace(self, status=status, detail=detail, reason=reason, choices=[])
@@ -141,6 +151,8 @@ def _without_work(draft: Plan) -> Plan:
         how = "already runs on" if not draft.stuck_strays else "its registered fatbins run on"
         detail = f"{how} {target.name}: the driver compiles its PTX, so only the first start is slow"
         return draft.ending(FileStatus.PTX, detail)
+    if draft.lost_sources:
+        return draft.ending(FileStatus.UNSUPPORTED, LOST_SOURCES, Reason.UNSUPPORTED_ARCHITECTURE)
     if supports:
         detail = f"it has only {architectures(supports)}, and relower ports from {_SOURCE_NAMES}"
         return draft.ending(FileStatus.UNSUPPORTED, detail, Reason.UNSUPPORTED_ARCHITECTURE)
