@@ -141,7 +141,7 @@ def test_an_output_that_exists_or_is_the_input():
     assert "is an input" in writes_nothing("k.bin", 2, "--report", "k.bin")
     assert "must be a folder" in writes_nothing("k.bin", 2, "-o", "k.bin")
     assert (
-        "another input's" in run("port", "k.bin", save("b/k.bin", fatbin(80)), "--to", "120", "-o", "o", code=2).stderr
+        "another output" in run("port", "k.bin", save("b/k.bin", fatbin(80)), "--to", "120", "-o", "o", code=2).stderr
     )
 
 
