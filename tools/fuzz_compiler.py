@@ -21,7 +21,7 @@ from relower.connex import assemble, disassemble
 from relower.connex.instructions import OPERANDS, Instruction
 from relower.errors import RelowerError
 from relower.ir import read_llvm, verify
-from relower.jobs.compiling.compiler import read_words
+from relower.jobs.compiling.connex import read_words
 
 SECONDS, MEMORY = 10, 2 << 30
 SUFFIXES = {"LLVM text": ".ll", "assembly": ".s"}
@@ -133,7 +133,7 @@ def is_accepted(path):
             words = read_words(path)
             assert assemble(disassemble(words)) == words
         else:
-            for function in read_llvm(path).functions:
+            for function in read_llvm(path, lanes=32).functions:
                 verify(function)
     except RelowerError:
         return False

@@ -1,3 +1,6 @@
+import re
+import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +9,9 @@ from typer.testing import CliRunner
 
 import relower
 from relower.cli import app
+from relower.connex.objects import read_object
 from tests.backends.connex.programs import ADD, ir, load, store
+from tests.containers.samples import require
 
 A = np.arange(64, dtype=np.int16)
 FIXED = ir("ptr %a, ptr %b", f"{load('x', 'a', index='0')} %y = mul V16 %x, %x | {store('y', 'b', index='0')}")
@@ -164,3 +169,63 @@ def test_a_number_for_a_gpu_takes_its_parameters_type(source):
     np.save("x.npy", np.float32([3]))
     assert relower_(f"run {source} x.npy 2 1").stdout.startswith("arg0: [6.]")
     assert "arg2 must be a whole number" in relower_(f"run {source} x.npy 2 1.5").stderr
+
+
+def test_an_object_has_a_symbol_for_each_kernel_and_runs():
+    require("readelf")
+    Path("both.ll").write_text(FIXED + FIXED.replace("@k", "@double").replace("mul", "add"))
+    assert "double: row 1 to arg1 + 0" in relower_("compile both.ll --to connex -o both.o").stdout
+    words = [relower.compile("both.ll", to="connex", kernel=name, out="k.bin") for name in ("k", "double")]
+    shown = subprocess.run(["readelf", "-aW", "-x.text", "both.o"], capture_output=True, text=True, check=True)
+    symbols = re.findall(r"(\w+) +(\d+) FUNC +GLOBAL +DEFAULT +1 (\w+)", shown.stdout)
+    assert [(int(start, 16), int(size), name) for start, size, name in symbols] == [
+        (0, len(words[0]), "k"),
+        (len(words[0]), len(words[1]), "double"),
+    ]
+    dump = "".join(re.findall(r"(?m)^  0x\w{8} (.{35})", shown.stdout))
+    assert (bytes.fromhex(dump), shown.stderr) == (b"".join(words), "")
+    assert relower_("run both.o --kernel double --lanes 32 -o out.npz a.npy").exit_code == 0
+    assert np.load("out.npz")["arg0"][32:].tolist() == list(range(0, 64, 2))
+    assert "choose with --kernel from k, double" in relower_("run both.o").stderr
+
+
+def test_a_damaged_object_is_rejected():
+    whole, read = relower.compile("fixed.ll", to="connex", out="k.o"), 0
+    for at in range(len(whole)):
+        for damaged in (whole[:at], whole[:at] + b"\xff" + whole[at + 1 :]):
+            with suppress(relower.RelowerError):
+                read += bool(read_object(damaged))
+    assert 0 < read < len(whole)
+
+
+def test_compile_says_where_each_loop_runs():
+    assert relower_("compile add.ll --to connex -o k.cpp").stderr == (
+        "k: loop %loop at add.ll:5 runs on the lanes, as a REPEAT\n"
+    )
+
+
+def test_globals_are_given_and_saved_by_name():
+    Path("g.ll").write_text(
+        "@a = external global [0 x i16]\n@b = global [32 x i16] zeroinitializer\n@n = global i32 7\n"
+        + ir("", "%x = load V16, ptr @a | store V16 %x, ptr @b | %r = load i32, ptr @n | ret i32 %r", "i32")
+    )
+    assert relower_("run g.ll -o out.npz --global a=a.npy --global n=-2").exit_code == 0
+    saved = np.load("out.npz")
+    assert (saved["@b"].tolist(), saved["return"]) == (list(range(32)), -2)
+    for options, cause in [
+        ("", "give it with --global a=FILE.npy"),
+        ("--global c=1", "uses no global c, only a, b, n"),
+        ("--global a=a.npy --global b=a.npy", "@b has 64 bytes, not 128"),
+        ("--global a", "takes NAME=FILE.npy"),
+        ("--global a=a.npy -o a.npy", "a.npy"),
+        ("--machine 2017", "choose later or 2018"),
+    ]:
+        result = relower_(f"run g.ll {options}")
+        assert (result.exit_code, cause in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("name", ["square.bin", "square.s"])
+def test_programs_of_the_first_release_still_run(name):
+    stored = Path(__file__).parent.parent / "released" / "connex-1" / name
+    assert CliRunner().invoke(app, ["run", str(stored), "--lanes", "32", "-o", "out.npz", "a.npy"]).exit_code == 0
+    assert np.load("out.npz")["arg0"].tolist() == [*range(32), *(i * i for i in range(32))]

@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 
-from relower import BadInput
+from relower import BadInput, Refused
 from relower.ir import Memory, interpret, verify
 from tests.backends.connex.judges import Cpu, assert_same, read
 from tests.backends.connex.programs import PROGRAMS, ir
 from tests.backends.connex.random_programs import Program
 
-SHORT = [name for name, (_, given) in PROGRAMS.items() if np.size(given[0]) < 1000]
+CALLING = {"sine": "llvm.sin", "float_fma": "llvm.fma", "half_exp2": "llvm.exp2"}
+SHORT = [name for name, (_, given) in PROGRAMS.items() if np.size(given[0]) < 1000 and name not in CALLING]
 
 
 def assert_equals_llvm(text, given):
@@ -26,6 +27,12 @@ def assert_equals_llvm(text, given):
 @pytest.mark.parametrize("name", SHORT)
 def test_programs_equal_llvm(name):
     assert_equals_llvm(*PROGRAMS[name])
+
+
+@pytest.mark.parametrize("name", CALLING)
+def test_a_callee_that_was_not_given_is_named(name):
+    with pytest.raises(Refused, match=f"cannot run {CALLING[name]}"):
+        assert_equals_llvm(*PROGRAMS[name])
 
 
 @pytest.mark.parametrize("seed", range(6))

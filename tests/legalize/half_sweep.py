@@ -25,7 +25,9 @@ def elementwise(operation, source="VH", result="VH"):
     """A loop that stores the %z that `operation` makes of %x and %y."""
     body = f"{load('x', 'a', source)}{load('y', 'b', source)} {operation} | {store('z', 'c', result)}"
     text = ir("ptr %a, ptr %b, ptr %c, i64 %n", loop(body))
-    return compiled(text.replace("<32 x", f"<{LANES} x").replace("%i, 32", f"%i, {LANES}"))
+    kernel = compiled(text.replace("<32 x", f"<{LANES} x").replace("%i, 32", f"%i, {LANES}"))
+    assert not kernel.uses_host_for_vectors, kernel.remarks
+    return kernel
 
 
 def apply(kernel, a, b, dtype):
@@ -35,6 +37,15 @@ def apply(kernel, a, b, dtype):
 
 def compare(condition, a, b):
     return apply(elementwise(f"%t = fcmp {condition} VH %x, %y | %z = zext V1 %t to V8", result="V8"), a, b, np.bool_)
+
+
+def assert_fma_equals_numpy(a, b, c):
+    """A double holds the product exactly, and enough of the sum that rounding it again changes nothing."""
+    kernel = elementwise(f"{load('w', 'c', 'VH')} %z = call VH @llvm.fma(VH %x, VH %y, VH %w)")
+    a, b, c = (np.resize(each, -len(each) // LANES * -LANES) for each in (a, b, c))
+    actual = run_kernel(kernel, [a, b, c, len(a)]).results["arg2"]
+    with np.errstate(all="ignore"):
+        assert_same({"fma": actual}, {"fma": (a.astype(float) * b + c).astype(np.float16)})
 
 
 def assert_equals_numpy(name, a, b):

@@ -8,7 +8,15 @@ from relower.jobs.compiling.running_connex import run_kernel
 from tests.backends.connex.judges import assert_same, compiled
 from tests.backends.connex.programs import ir
 from tests.backends.connex.random_programs import FLOAT_CONDITIONS
-from tests.legalize.half_sweep import EVERY_HALF, OPERATIONS, apply, assert_equals_numpy, compare, elementwise
+from tests.legalize.half_sweep import (
+    EVERY_HALF,
+    OPERATIONS,
+    apply,
+    assert_equals_numpy,
+    assert_fma_equals_numpy,
+    compare,
+    elementwise,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -110,3 +118,18 @@ def test_a_sum_is_exact_and_rounded_once(lanes):
                 np.float16
             )
             assert_same({0: run_kernel(kernel, [vector, start]).results["return"]}, {0: expected})
+
+
+@pytest.mark.parametrize(("name", "function"), [("sqrt", np.sqrt), ("rint", np.rint), ("roundeven", np.rint)])
+def test_roots_and_rounding_of_every_half(name, function):
+    kernel = elementwise(f"%z = call VH @llvm.{name}(VH %x)")
+    assert_same({name: apply(kernel, EVERY_HALF, EVERY_HALF, np.float16)}, {name: function(EVERY_HALF)})
+
+
+def test_fma_rounds_once():
+    random = np.random.default_rng(0)
+    a, b, c = halves(random.integers(0, 1 << 16, (3, 1 << 18)))
+    assert_fma_equals_numpy(a, b, c)
+    nearly_cancelling = halves((-a * b).view(np.uint16) + random.integers(-2, 3, len(a)).astype(np.uint16))
+    assert_fma_equals_numpy(a, b, nearly_cancelling)
+    assert_fma_equals_numpy(*(each.ravel() for each in np.meshgrid(*[EDGES[::2]] * 3)))

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from relower.cli.compile import KernelName, Lanes
-from relower.cli.terminal import keep_stdout_for, say
+from relower.cli.compile import KernelName, Lanes, MachineName
+from relower.cli.terminal import keep_stdout_for, say, warn
 from relower.errors import BadInput
 
 
 def command(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A cubin, LLVM IR (.ll, .bc), or Connex-S words (.bin, .s).")
+        Path, typer.Argument(metavar="FILE", help="A cubin, LLVM IR (.ll, .bc), or Connex-S words (.bin, .s, .o).")
     ],
     arguments: Annotated[
         list[str] | None,
@@ -23,6 +23,11 @@ def command(
     ] = None,
     kernel: KernelName = None,
     lanes: Lanes = None,
+    machine: MachineName = None,
+    variables: Annotated[
+        list[str] | None,
+        typer.Option("--global", metavar="NAME=ARG", help="The first value of a global on Connex-S. Repeatable."),
+    ] = None,
     grid: Annotated[str | None, typer.Option(metavar="X[,Y,Z]", help="Blocks of a GPU launch.")] = None,
     block: Annotated[str | None, typer.Option(metavar="X[,Y,Z]", help="Threads of each block.")] = None,
     shared: Annotated[int | None, typer.Option(metavar="BYTES", min=0, help="Dynamic shared memory.")] = None,
@@ -48,11 +53,13 @@ def command(
         describe_results,
         is_gpu_code,
         read_argument,
+        read_globals,
         save_results,
     )
     from relower.jobs.outputs import claim_outputs
 
-    claim_outputs(out, words, inputs=[file, *map(Path, arguments or ())])
+    inputs = [*(arguments or ()), *(text.partition("=")[2] for text in variables or ())]
+    claim_outputs(out, words, inputs=[file, *map(Path, inputs)])
     keep_stdout_for(out, words)
     given = [read_argument(text) for text in arguments or ()]
 
@@ -63,20 +70,25 @@ def command(
             raise BadInput("--to, --lanes and --words mean nothing for a cubin; to change its target, port it first")
         if (lanes, words) != (None, None):
             raise BadInput("--lanes and --words describe Connex-S, and mean nothing on a GPU")
+        if machine or variables:
+            raise BadInput("--machine and --global describe Connex-S, and mean nothing on a GPU")
         launching = Launching(read_shape("--grid", grid), read_shape("--block", block), shared or 0, seed or 0)
         launched = (
             run_ir(file, to, given, kernel, launching, say) if to else run_file(file, given, kernel, launching, say)
         )
         results, closing = launched.results, [f"warp instructions: {launched.instructions}"]
     else:
+        from relower.connex.machine import parse_edition
         from relower.jobs.compiling import running_connex
-        from relower.jobs.compiling.compiler import write_words
+        from relower.jobs.compiling.connex import write_words
 
         if (grid, block, shared, seed) != (None, None, None, None):
             raise BadInput("--grid, --block, --shared and --seed describe a GPU launch, and mean nothing on Connex-S")
-        run = running_connex.run_file(file, given, lanes, kernel)
+        run = running_connex.run_file(file, given, lanes, kernel, parse_edition(machine), read_globals(variables or ()))
+        for remark in run.remarks:
+            warn(remark)
         if words:
-            write_words(words, run.words)
+            write_words(words, kernel or file.stem, run.words)
         results, closing = run.results, [f"cycles: {run.cycles}"]
 
     if out:

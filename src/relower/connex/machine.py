@@ -1,5 +1,7 @@
 """The sizes of a Connex-S."""
 
+from enum import StrEnum
+
 from relower.errors import BadInput
 
 LANE_BITS = 16
@@ -9,6 +11,20 @@ REGISTERS = 32
 ROWS = 1024  # of the local store
 LONGEST_BODY = 1022  # words that the replay buffer holds besides the jump and its delay slot
 MOST_REPEATS = 1024
+PIPE_WORDS = 16384  # sums that can wait for the host: a Linux pipe, in OPINCAA's simulator
+
+
+class Edition(StrEnum):
+    """Which Connex-S. That of OPINCAA's published simulator has one product and one sum, both unsigned."""
+
+    LATER = "later"
+    PUBLISHED = "2018"
+
+
+def parse_edition(text: str | None) -> Edition:
+    if text not in (None, *Edition):
+        raise BadInput(f"there is no Connex-S machine {text!r}: choose {' or '.join(Edition)}")
+    return Edition(text or Edition.LATER)
 
 
 def check_lanes(lanes: int) -> int:

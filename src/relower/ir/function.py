@@ -16,6 +16,13 @@ class Result(Value):
     instruction: "Instruction" = field(repr=False)
 
 
+class RefusedInstruction(Refused):
+    """A back end that has another way can tell from these what to change."""
+
+    why: str
+    line: str
+
+
 class Instruction:
     def __init__(
         self,
@@ -58,7 +65,9 @@ class Instruction:
             self.guard = replacements.get(self.guard, self.guard)
 
     def refusal(self, why: str) -> Refused:
-        return Refused(Reason.UNSUPPORTED_IR, f"{why}: {self.line or self.op}")
+        refusal = RefusedInstruction(Reason.UNSUPPORTED_IR, f"{why}: {self.line or self.op}")
+        refusal.why, refusal.line = why, self.line
+        return refusal
 
 
 def defined_by(value: Value, *ops: Op) -> Instruction | None:
@@ -126,3 +135,4 @@ class Function:
 class Program:
     functions: list[Function] = field(default_factory=list)
     variables: list[Variable] = field(default_factory=list)  # that a host may ask for by name
+    is_widened: bool = False  # its vectors stood for a machine's, and were given that machine's length

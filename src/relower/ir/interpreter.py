@@ -12,7 +12,7 @@ from relower.ir.memory import Memory
 from relower.ir.ops import Op
 from relower.ir.semantics import Evaluator, evaluator
 from relower.ir.types import Type, signed
-from relower.ir.values import Bits, Constant, Register, Space, Symbol, Table, Value
+from relower.ir.values import Bits, Constant, Register, Space, Symbol, Table, Value, Variable
 
 
 def interpret(
@@ -24,7 +24,7 @@ def interpret(
     banks: Mapping[tuple[Space, int | str], int] | None = None,
     most_steps: int | None = None,
 ) -> Bits | None:
-    """`calls` are the functions it may call. `banks` gives the address of a space's bank, or of a named symbol.
+    """`calls` are the functions it may call. `banks` gives the address of a space's bank, a named symbol or a variable.
 
     After `most_steps` instructions it gives up, with a refusal.
     """
@@ -92,6 +92,10 @@ class _Run:
             return value.per_lane if value.type.lanes else value.bits
         if isinstance(value, Table):
             return self.memory.allocate("a constant table", bytearray(value.data))
+        if isinstance(value, Variable):
+            if (value.space, value.name) not in self.banks:
+                raise BadInput(f"no address was given for the variable {value.name}")
+            return self.banks[value.space, value.name]
         if isinstance(value, Symbol):
             if (key := (value.space, value.name or value.bank)) not in self.banks:
                 raise BadInput(f"no address was given for {value.space} {key[1]}")
@@ -129,6 +133,8 @@ class _Run:
         match op:
             case Op.LOAD | Op.STORE:
                 return _access(instruction, memory)
+            case Op.STRIDED_LOAD | Op.STRIDED_STORE:
+                return _strided_access(instruction, memory)
             case Op.GATHER:
                 read = _reader(memory, instruction.result.type)
                 return lambda *vectors: tuple(read(at) if on else old for at, on, old in zip(*vectors, strict=True))
@@ -191,6 +197,14 @@ def _access(instruction: Instruction, memory: Memory) -> Evaluator:
     return lambda at, vector, offset=0: [
         write(at + signed(offset, last) + step, bits) for step, bits in zip(steps, vector, strict=False)
     ]
+
+
+def _strided_access(instruction: Instruction, memory: Memory) -> Evaluator:
+    type = (instruction.results or instruction.operands[1:])[0].type
+    read, write = _reader(memory, type), _writer(memory, type)
+    if instruction.results:
+        return lambda at, pitch: tuple(read(at + lane * signed(pitch, 64)) for lane in range(type.lanes))
+    return lambda at, vector, pitch: [write(at + lane * signed(pitch, 64), bits) for lane, bits in enumerate(vector)]
 
 
 def _guarded(evaluate: Evaluator, instruction: Instruction) -> Evaluator:

@@ -65,13 +65,16 @@ class Op(StrEnum):
     INSERT = auto()  # (vector, scalar, lane)
     SHUFFLE = auto()  # `picks` indexes the lanes of both operands; -1 is a lane that nobody reads
     ROTATE = auto()  # lane i takes lane i + `distance`
-    REDUCE = auto()  # all lanes by `combine`. With FADD: the exact sum of them and a second operand, rounded once
+    # With FADD or FMUL a second operand comes first. Unless `ordered`, FADD gives the exact sum, rounded once.
+    REDUCE = auto()  # all lanes by `combine`
     SUM = auto()  # of all lanes, `signed` or not, as an i64
 
     # A vector's elements lie `pitch` bytes apart and have `size` bytes in memory; only the first `lanes` are there.
     ALLOCA = auto()  # `size` bytes
     LOAD = auto()  # (pointer), or (symbol) with an optional offset
     STORE = auto()  # (pointer, value), or (symbol, value) with an optional offset
+    STRIDED_LOAD = auto()  # (pointer, pitch), for a pitch known only at run time
+    STRIDED_STORE = auto()  # (pointer, value, pitch)
     GATHER = auto()  # (pointers, mask, otherwise)
     SCATTER = auto()  # (pointers, value, mask)
     ROW_LOAD = auto()  # (pointer, low, high, rows, mask): each lane's element of its own row, `stride` bytes a row
@@ -145,8 +148,8 @@ FLOAT_BINARY = frozenset({Op.FADD, Op.FSUB, Op.FMUL, Op.FDIV, Op.FMIN, Op.FMAX})
 FLOAT_UNARY = frozenset({Op.FNEG, Op.FABS, Op.FSQRT})
 RESIZES = frozenset({Op.TRUNC, Op.ZEXT, Op.SEXT})
 FLOAT_CONVERSIONS = frozenset({Op.FCONVERT, Op.SITOFP, Op.UITOFP, Op.FPTOSI, Op.FPTOUI})
-LOADS = frozenset({Op.LOAD, Op.ROW_LOAD})
-STORES = frozenset({Op.STORE, Op.ROW_STORE})
+LOADS = frozenset({Op.LOAD, Op.STRIDED_LOAD, Op.ROW_LOAD})
+STORES = frozenset({Op.STORE, Op.STRIDED_STORE, Op.ROW_STORE})
 TERMINATORS = frozenset({Op.JUMP, Op.BRANCH, Op.RETURN, Op.UNREACHABLE})
 TEXTURES = frozenset({Op.TEXTURE_SAMPLE, Op.TEXTURE_SAMPLE_LEVEL, Op.TEXTURE_FETCH})
 GRAPHICS = TEXTURES | {Op.ATTRIBUTE_FETCH, Op.EXPORT, Op.INTERPOLATE, Op.INTERPOLATE_PERSPECTIVE, Op.QUAD}

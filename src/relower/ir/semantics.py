@@ -186,6 +186,8 @@ def _across_lanes(instruction: Instruction) -> Evaluator | None:
             return lambda vector: (
                 sum(signed(a, source.bits) if attributes["signed"] else a for a in vector) & result.mask
             )
+        case Op.REDUCE if attributes.get("ordered"):
+            return lambda vector, start: reduce(_same_type(attributes["combine"], source), vector, start)
         case Op.REDUCE if attributes["combine"] is Op.FADD:
             return lambda vector, start: float_bits(
                 _sum([float_of(a, source.bits) for a in (*vector, start)]), source.bits

@@ -74,7 +74,7 @@ class Table(Value):
 
 @dataclass(frozen=True)
 class Variable(Value):
-    """The address of a CUDA module's variable. A shared one without a size gets that from the launch."""
+    """The address of a module's variable. One without a size is defined elsewhere; if shared, by the launch."""
 
     name: str
     space: "Space"

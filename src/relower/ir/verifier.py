@@ -94,6 +94,8 @@ def _well_typed(instruction: Instruction, returns: Type | None) -> bool:
             return set(given) == {result}
         case (Op.LOAD | Op.ROW_LOAD, _, [_]) | (Op.STORE | Op.ROW_STORE, [_, _, *_], []):
             return is_place
+        case (Op.STRIDED_LOAD, [_, pitch], [value]) | (Op.STRIDED_STORE, [_, value, pitch], []):
+            return first == POINTER and pitch == I64 and value.lanes > 0
         case (Op.GATHER, [_, mask, value], [_]) | (Op.SCATTER, [_, value, mask], []):
             return first == POINTER.with_lanes(value.lanes) and mask == predicate and results in ([], [value])
     return given == {Op.BRANCH: [I1], Op.FILL: [POINTER, I8, I64], Op.COPY: [POINTER, POINTER, I64]}.get(op)

@@ -11,6 +11,7 @@ from relower.ir.values import constant
 
 SIGN, MAGNITUDE, INFINITY, QUIET_BIT = 0x8000, 0x7FFF, 0x7C00, 9
 _PLACES = 10  # of the fraction
+_BELOW_ALL = -100  # the exponent of a zero
 
 
 def add(a: Term, b: Term) -> Term:
@@ -66,6 +67,58 @@ def _divide_digits(x: Term, y: Term) -> tuple[Term, Term]:
         fits = (~remainder.below(y)).resize(16)
         quotient, remainder = quotient + fits, remainder - fits * y
     return quotient, remainder
+
+
+def multiply_add(a: Term, b: Term, c: Term) -> Term:
+    """Rounded once. The product and the addend meet as 32-bit significands, each with its leading bit at 29."""
+    x, y, z = a & MAGNITUDE, b & MAGNITUDE, c & MAGNITUDE
+    (x_exponent, x_digits), (y_exponent, y_digits), (z_exponent, z_digits) = map(_normalise, (x, y, z))
+    low, high = x_digits.wide_product(y_digits)
+    carry, product, addend = high >> 15, low.merge(high) >> 1, z_digits.resize(32) << 14
+    product, is_zero = carry.ne(0).select(product >> 1, product), x.eq(0) | y.eq(0)
+    product_exponent = is_zero.select(_BELOW_ALL, x_exponent + y_exponent + carry - 24)
+    addend_exponent = z.eq(0).select(_BELOW_ALL, z_exponent - 5)
+
+    distance = product_exponent - addend_exponent
+    swapped = distance.less(0) | distance.eq(0) & product.below(addend)
+    small = _shift_sticky(swapped.select(product, addend), distance.apply(Op.ABS).resize(32))
+    subtracts = (a ^ b ^ c).sign_fill()
+    total = swapped.select(addend, product) + small.negate_where(subtracts.resize(32, signed=True))
+    places, cancelled = total.apply(Op.CTLZ) - 1, total.eq(0)
+    low, high = (total << places).halves()
+    exponent = swapped.select(addend_exponent, product_exponent) + 1 - places.resize(16)
+    size = _round_any(exponent.apply(Op.SMIN, 30), high | low.ne(0).resize(16)).cleared_if(cancelled)
+
+    largest = x.apply(Op.UMAX, y)
+    overflows, adds_infinity = largest.above(INFINITY - 1), z.above(INFINITY - 1)
+    sign = (adds_infinity | swapped & ~overflows).select(c, a ^ b)
+    sign = (cancelled & ~overflows & ~adds_infinity).select((a ^ b) & c, sign)
+    is_nan = _unordered(largest, z) | overflows & (is_zero | adds_infinity & subtracts.ne(0))
+    return _finish(sign, size, overflows | adds_infinity, is_nan)
+
+
+def square_root(a: Term) -> Term:
+    """Twelve bits, one at a time. No root lies halfway between two halves, so the last bit alone rounds it."""
+    x = a & MAGNITUDE
+    exponent, digits = _normalise(x)
+    radicand, root, remainder = digits >> (exponent & 1), a.like(0), a.like(0)
+    for place in range(14, -10, -2):
+        remainder = remainder << 2 | (radicand >> place & 3 if place > 2 else 0)
+        trial = root << 2 | 1
+        too_big = remainder.below(trial)
+        root, remainder = root << 1 | (~too_big).resize(16), remainder - trial.cleared_if(too_big)
+    size = (exponent + 9 >> 1 << _PLACES) + (root + 1 >> 1)
+    return _finish(a, size.cleared_if(x.eq(0)), x.eq(INFINITY), x.above(INFINITY) | a.above(SIGN))
+
+
+def nearest_whole(a: Term) -> Term:
+    """Ties go to the even number."""
+    x, one = a & MAGNITUDE, 15 << _PLACES
+    places = (25 - (x >> _PLACES)).apply(Op.SMAX, 0) & 15  # of the fraction
+    fraction = (a.like(1) << places) - 1
+    size = x + (fraction + (x >> places & 1) >> 1) & ~fraction
+    size = x.below(one).select(a.like(one).cleared_if(x.below(one - (1 << _PLACES) + 1)), size)
+    return size | x.above(INFINITY).resize(16) << QUIET_BIT | a & SIGN
 
 
 def compare(condition: Condition, a: Term, b: Term) -> Term:
@@ -168,9 +221,9 @@ def _normalise(size: Term) -> tuple[Term, Term]:
 
 def _shift_sticky(digits: Term, places: Term) -> Term:
     """Shift right, and set the lowest bit if any set bit was lost."""
-    places = places.apply(Op.UMIN, 15)
+    places = places.apply(Op.UMIN, digits.bits - 1)
     kept = digits >> places
-    return kept | (kept << places).below(digits).resize(16)
+    return kept | (kept << places).below(digits).resize(digits.bits)
 
 
 def _round(exponent: Term, digits: Term) -> Term:

@@ -55,6 +55,12 @@ def _compute(instruction: Instruction, terms: list[Term]) -> Term:
             return half.multiply(a, b)
         case Op.FDIV, 16, _:
             return half.divide(a, b)
+        case Op.FSQRT, 16, _:
+            return half.square_root(a)
+        case Op.REDUCE, _, _ if instruction.attributes.get("ordered"):
+            raise instruction.refusal(
+                "without the reassoc flag floats must be combined in order, which lanes cannot do"
+            )
         case Op.FCMP, 16, _:
             return half.compare(instruction.attributes["condition"], a, b)
         case Op.FMIN | Op.FMAX, 16, _:
@@ -69,4 +75,7 @@ def _compute(instruction: Instruction, terms: list[Term]) -> Term:
             return half.to_single(a)
         case Op.FCONVERT, 32, 16:
             return half.from_single(a)
-    raise instruction.refusal(f"{op} from {instruction.operands[0].type} to {instruction.result.type} is not supported")
+    source, result = instruction.operands[0].type.element, instruction.result.type.element
+    raise instruction.refusal(
+        f"the lanes have no {op} " + (f"of {source}" if source == result else f"from {source} to {result}")
+    )

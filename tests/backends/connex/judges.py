@@ -45,9 +45,9 @@ class Cpu:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
         binding.load_library_permanently("libgcc_s.so.1")  # conversions of half
+        text = re.sub(r"(\breassoc\b.*)@llvm\.vector\.reduce\.fadd\.(?=v\d+f16)", r"\1@exact.sum.", text)
         text = re.sub(r'(?m)^target .*|"target-\w+"="[^"]*"|\bvscale_range\([^)]*\)|\breassoc\b', "", text)
-        lengths = set(re.findall(r"@llvm\.vector\.reduce\.fadd\.v(\d+)f16", text))
-        text = re.sub(r"(?m)^declare .*reduce\.fadd.*", "", text).replace("@llvm.vector.reduce.fadd.", "@exact.sum.")
+        lengths = set(re.findall(r"@exact\.sum\.v(\d+)f16", text))
         module = binding.parse_assembly(
             text + "".join(EXACT_SUM.format(n=n) for n in lengths), binding.create_context()
         )
@@ -92,10 +92,12 @@ def assert_same(actual, expected):
         np.testing.assert_array_equal(got, want, err_msg=name)
 
 
-def check(text, arguments, lanes=(32,)):
-    """Returns the last run."""
+def check(text, arguments, lanes=(32,), hosted=False, **options):
+    """Returns the last run. Unless `hosted`, all vector code must be on the lanes."""
     expected, function = Cpu(text).run(arguments), read(text)
     for count in lanes:
-        run = run_kernel(compile_kernel(function, count), arguments)
+        kernel = compile_kernel(function, count, **options)
+        assert kernel.uses_host_for_vectors == hosted, kernel.remarks
+        run = run_kernel(kernel, arguments)
         assert_same(run.results, expected)
     return run

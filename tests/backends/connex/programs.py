@@ -98,6 +98,37 @@ def lane_by_lane(first):
     return ir("ptr %a, i16 %s", body), [shorts(32), -77]
 
 
+def spaced(stride, type="V16"):
+    """a[i * stride] += b[i], by a vector of indices that the loop carries. `%s` is a stride known only at run time."""
+    element = f"i{type[1:]}"
+    before = f"""%one = insertelement V64 poison, i64 {stride}, i32 0
+        %stride = shufflevector V64 %one, V64 poison, V32 zeroinitializer
+        %middle = getelementptr {element}, ptr %a, i64 400"""
+    body = f"""%index = mul V64 %j, %stride | %at = getelementptr {element}, ptr %middle, V64 %index
+        %x = call {type} @llvm.masked.gather(VP %at, V1 splat (i1 true), {type} poison) | {load("y", "b", type)}
+        %z = add {type} %x, %y | call void @llvm.masked.scatter({type} %z, VP %at, V1 splat (i1 true))
+        %k = add V64 %j, splat (i64 32)"""
+    phi = "%j = phi V64 [IOTA64, %entry], [%k, %loop]"
+    return ir("ptr noalias %a, ptr noalias %b, i64 %n, i64 %s", loop(body, phi, before))
+
+
+def picks(numbers):
+    numbers = list(numbers)
+    return f"<{len(numbers)} x i32> <{', '.join(f'i32 {number}' for number in numbers)}>"
+
+
+def splat(name, pointer):
+    return f"""%{name}.1 = insertelement VP poison, ptr {pointer}, i32 0
+        %{name} = shufflevector VP %{name}.1, VP poison, V32 zeroinitializer |"""
+
+
+def far_apart(type, element, table):
+    """Each lane reads and writes its own column, in rows that span more than the local store in some passes."""
+    text, (_, rows, out, count) = by_row(type, element, table)
+    rows[0] %= 7
+    return text, [table, rows, out, count]
+
+
 ADD = ir(
     "ptr %a, ptr %b, ptr %c, i64 %n", loop(f"{load('x', 'a')}{load('y', 'b')} %z = add V16 %x, %y | {store('z', 'c')}")
 )
@@ -269,3 +300,123 @@ PROGRAMS = {
         [shorts(64), shorts(40)],
     ),
 }
+
+# Lanes that lie evenly apart. None of these may need the host for more than transfers.
+STRIDED = {
+    "every_third": (spaced(3), [shorts(800), shorts(96), 96, 0]),
+    "every_third_backwards_i32": (spaced(-3, "V32"), [ints(800), ints(96), 96, 0]),
+    **{
+        f"stride_at_run_time_{name}": (spaced("%s", type), [numbers(800), numbers(96), 96, stride])
+        for name, type, numbers, stride in [
+            ("4", "V16", shorts, 4),
+            ("0", "V16", shorts, 0),
+            ("minus_2_i32", "V32", ints, -2),
+            ("0_i32", "V32", ints, 0),
+        ]
+    },
+    "interleaved": (
+        ir(
+            "ptr %a, i64 %n",
+            loop(f"""%at = getelementptr [2 x i16], ptr %a, i64 %i | %both = load <64 x i16>, ptr %at, align 2
+                %x = shufflevector <64 x i16> %both, <64 x i16> poison, {picks(range(0, 64, 2))}
+                %y = shufflevector <64 x i16> %both, <64 x i16> poison, {picks(range(1, 64, 2))}
+                %s = add V16 %x, %y | %d = sub V16 %x, %y
+                %z = shufflevector V16 %s, V16 %d, {picks(lane // 2 + lane % 2 * 32 for lane in range(64))}
+                store <64 x i16> %z, ptr %at, align 2"""),
+        ),
+        [shorts(192), 96],
+    ),
+    "reversed_in_place": (
+        ir(
+            "ptr %a, i64 %n",
+            loop(f"""%j = sub i64 %n, %i | {load("x", "a", index="%j")} %k = add i64 %j, 1
+                %r = shufflevector V16 %x, V16 poison, {picks(range(31, -1, -1))} | %y = add V16 %r, IOTA16
+                %z = shufflevector V16 %y, V16 poison, {picks(range(31, -1, -1))} | {store("z", "a", index="%k")}"""),
+        ),
+        [shorts(200), 96],
+    ),
+}
+
+CHOICE = f"""{load("x", "c")} %left = icmp slt V16 %x, zeroinitializer | {splat("as", "%a")}{splat("bs", "%b")}
+    %array = select V1 %left, VP %as, VP %bs | %row = getelementptr i16, VP %array, i64 %i
+    %at = getelementptr i16, VP %row, V64 IOTA64
+    %y = call V16 @llvm.masked.gather(VP %at, V1 splat (i1 true), V16 poison)
+    %z = mul V16 %y, %x | call void @llvm.masked.scatter(V16 %z, VP %at, V1 splat (i1 true))"""
+PROGRAMS |= STRIDED | {
+    "choice_of_arrays": (
+        ir("ptr noalias %a, ptr noalias %b, ptr %c, i64 %n", loop(CHOICE)),
+        [shorts(64), shorts(64), shorts(64), 64],
+    ),
+    "lookup_beyond_the_local_store": lookup("", 2048),
+    "columns_beyond_the_local_store": far_apart("V32", "i32", ints(1500, 32)),
+}
+
+
+def _floats(count, dtype=np.float32):
+    return RANDOM.normal(size=count).astype(dtype)
+
+
+def _mapped(line, type="VF"):
+    return ir("ptr %a, i64 %n", loop(f"{load('x', 'a', type)} {line} | {store('y', 'a', type)}"))
+
+
+def _total(call, type, element):
+    body = f"{load('x', 'a', type)} %t = call {element} @llvm.vector.reduce.{call}({element} %s, {type} %x)"
+    phi = f"%s = phi {element} [1.0, %entry], [%t, %loop]"
+    return ir("ptr %a, i64 %n", loop(body, phi) + f"| store {element} %t, ptr %a")
+
+
+_THREE_TABLES = "|".join(
+    f"""%at{k} = getelementptr i16, ptr %t{k}, V16 %index
+    %y{k + 1} = call V16 @llvm.masked.gather(VP %at{k}, V1 splat (i1 true), V16 poison)
+    %s{k + 1} = add V16 %s{k}, %y{k + 1}"""
+    for k in range(3)
+)
+
+# What the lanes cannot do, with words of the remark that says so.
+HOSTED = {
+    "floats": (_mapped("%y = fmul VF %x, splat (float 2.5)"), [_floats(64), 64], "no fmul of f32"),
+    "sine": (_mapped("%y = call VF @llvm.sin(VF %x)"), [_floats(64), 64], "no sin of f32"),
+    "float_fma": (_mapped("%y = call VF @llvm.fma(VF %x, VF %x, VF %x)"), [_floats(64), 64], "no fma of f32"),
+    "half_exp2": (_mapped("%y = call VH @llvm.exp2(VH %x)", "VH"), [_floats(64, np.float16), 64], "no exp2 of f16"),
+    "ordered_sum": (_total("fadd", "VH", "half"), [_floats(96, np.float16), 96], "in order"),
+    "float_product": (_total("fmul", "VF", "float"), [_floats(64), 64], "in order"),
+    "scatter": (
+        ir(
+            "ptr %a, ptr %to, i64 %n",
+            loop(f"""{load("x", "to")} %at = getelementptr i16, ptr %a, V16 %x | %on = icmp sge V16 %x, zeroinitializer
+                call void @llvm.masked.scatter(V16 IOTA16, VP %at, V1 %on)"""),
+        ),
+        [shorts(20), shorts(64, low=-5, high=20), 64],
+        "its own column",
+    ),
+    "choice_of_arrays_that_may_overlap": (
+        ir("ptr %a, ptr %b, ptr %c, i64 %n", loop(CHOICE)),
+        [shorts(64), shorts(64), shorts(64), 64],
+        "one array",
+    ),
+    "tables_beyond_the_local_store": (
+        ir(
+            f"{''.join(f'ptr noalias dereferenceable(1024) %t{k}, ' for k in range(3))} ptr %a, i64 %n",
+            loop(f"{load('s0', 'a')} %index = and V16 %s0, splat (i16 511) | {_THREE_TABLES} | {store('s3', 'a')}"),
+        ),
+        [shorts(512), shorts(512), shorts(512), shorts(64), 64],
+        "need 1,537 rows",
+    ),
+}
+PROGRAMS |= {name: (text, given) for name, (text, given, _) in HOSTED.items()}
+
+# Rows of %a times rows of %b, where each row is one vector.
+PRODUCT = ir(
+    "ptr noalias %c, ptr %a, ptr %b, i64 %n",
+    f"""br label %rows | rows: | %r = phi i64 [0, %entry], [%r.next, %row] | %first = mul i64 %r, 32 | br label %columns
+    columns: | %k = phi i64 [0, %rows], [%k.next, %columns] | %i = mul i64 %k, 32
+    {load("x", "a", index="%first")}{load("y", "b")} %p = mul V16 %x, %y
+    %s = call i16 @llvm.vector.reduce.add(V16 %p)
+    %line = mul i64 %r, %n | %cell = add i64 %line, %k | %to = getelementptr i16, ptr %c, i64 %cell
+    store i16 %s, ptr %to
+    %k.next = add i64 %k, 1 | %more = icmp ult i64 %k.next, %n | br i1 %more, label %columns, label %row
+    row: | %r.next = add i64 %r, 1 | %again = icmp ult i64 %r.next, %n
+    br i1 %again, label %rows, label %end | end:""",
+)
+PROGRAMS["more_sums_than_the_pipe_holds"] = PRODUCT, [shorts(130, 130), shorts(130, 32), shorts(130, 32), 130]

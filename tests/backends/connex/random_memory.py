@@ -10,7 +10,8 @@ from relower.jobs.compiling.running_connex import run_kernel
 from tests.backends.connex.judges import Cpu, assert_same, compiled
 from tests.backends.connex.programs import ir
 
-SIZE, MIDDLE = 6000, 3000  # in 16-bit elements
+SIZE, MIDDLE = 8000, 3000  # in 16-bit elements
+PITCHES = (2, 3, -1, -2, 32, "%o", "%o")  # in elements; the outer counter is one known only at run time, and at first 0
 
 
 def memory_program(seed):
@@ -26,7 +27,7 @@ def memory_program(seed):
         lines.append(f"%value{number} = phi V16 [{value}, {before}], [%last{number}, %loop{number}]")
         value, kinds = (
             f"%value{number}",
-            ["load"] * 4 + ["store"] * 2 + choose([[], [], ["get", "put", "gather", "scatter"]]),
+            ["load"] * 4 + ["store"] * 2 + choose([[], [], ["get", "put", "gather", "scatter"], ["pick", "place"] * 2]),
         )
         for step in range(choose([2, 3, 3, 5])):
             name, stride = f"%s{number}.{step}", choose([usual_stride] * 6 + [0, 1, 32, 96])
@@ -34,7 +35,7 @@ def memory_program(seed):
             lines.append(f"""{name}.i = mul i64 %i{number}, {stride} | {name}.o = mul i64 %o, {choose([0, 0, 32])}
                 {name}.j = add i64 {name}.i, {name}.o | {name}.k = add i64 {name}.j, {offset}
                 {name}.at = getelementptr i16, ptr %{choose("aab")}, i64 {name}.k""")
-            lines.append(_access(choose(kinds), name, value, choose([16, 16, 16, 32, 8])))
+            lines.append(_access(choose(kinds), name, value, choose([16, 16, 16, 32, 8]), choose(PITCHES)))
             lines.append(f"{name}.m = mul V16 {value}, splat (i16 31) | {name} = add V16 {name}.m, {name}.new")
             value = name
         lines.append(f"""%last{number} = xor V16 {value}, IOTA16 | %next{number} = add i64 %i{number}, 1
@@ -48,12 +49,18 @@ def memory_program(seed):
     return ir("ptr %a, ptr %b", "|".join(lines), "i16"), arrays
 
 
-def _access(kind, name, value, bits):
+def _access(kind, name, value, bits, pitch):
     """Defines `name`.new, which is mixed into the running value."""
     type, (widen, narrow) = f"V{bits}", {8: ("trunc", "sext"), 16: ("bitcast", "bitcast"), 32: ("sext", "trunc")}[bits]
     indexed = f"""{name}.row = and V16 {value}, splat (i16 3) | {name}.on = icmp sgt V16 {value}, splat (i16 -9000)
         {name}.each = getelementptr [32 x i{bits}], ptr {name}.at, V16 {name}.row, V16 IOTA16"""
+    spaced = f"""{name}.p1 = insertelement V64 poison, i64 {pitch}, i32 0
+        {name}.p = shufflevector V64 {name}.p1, V64 poison, V32 zeroinitializer | {name}.ix = mul V64 {name}.p, IOTA64
+        {name}.each = getelementptr i{bits}, ptr {name}.at, V64 {name}.ix"""
     use = {
+        "pick": f"{spaced} | {name}.x = call {type} @llvm.masked.gather"
+        f"(VP {name}.each, V1 splat (i1 1), {type} poison)",
+        "place": f"{spaced} | call void @llvm.masked.scatter({type} {name}.w, VP {name}.each, V1 splat (i1 1))",
         "load": f"{name}.x = load {type}, ptr {name}.at, align 1",
         "store": f"store {type} {name}.w, ptr {name}.at, align 1",
         "get": f"{name}.e = load i{bits}, ptr {name}.at, align 1"
@@ -72,6 +79,7 @@ def _access(kind, name, value, bits):
 def check_memory_program(seed):
     text, arrays = memory_program(seed)
     expected, kernel = Cpu(text).run(arrays), compiled(text, 32)
+    assert not kernel.uses_host_for_vectors, kernel.remarks
     for rows in (kernel.rows, 24):  # a small store is refilled all the time
         assert_same(run_kernel(replace(kernel, rows=rows), arrays).results, expected)
 

@@ -10,7 +10,7 @@ from relower.connex.machine import ROWS
 from relower.ir import F32, I1, I16, POINTER, Condition, Interpolation, Op, ShaderBuilder, Space, constant
 from relower.jobs.compiling.running_connex import run_kernel
 from tests.backends.connex.judges import check, compiled, on_connex
-from tests.backends.connex.programs import ADD, PROGRAMS, ints, ir, load, lookup, loop, shorts, store
+from tests.backends.connex.programs import ADD, HOSTED, PROGRAMS, ints, ir, load, lookup, loop, shorts, store
 from tests.backends.connex.random_memory import check_memory_program
 from tests.backends.connex.random_programs import Program
 
@@ -25,7 +25,7 @@ def mnemonics(name):
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_programs_equal_llvm(name):
-    check(*PROGRAMS[name], lanes=(32, 128))
+    check(*PROGRAMS[name], lanes=(32, 128), hosted=name in HOSTED)
 
 
 @pytest.mark.parametrize(
@@ -139,14 +139,6 @@ def test_vectors_as_arguments_and_result():
     assert (run.results["return"] == a - b).all()
 
 
-def test_a_table_beyond_the_local_store_is_refused_with_the_sizes():
-    text, (table, indices, count) = lookup("", 2048)
-    indices[:2] = 0, 2047
-    with pytest.raises(Refused, match=r"needs 20\d\d rows \(1\d+ bytes\).* has 1024 \(65536 bytes\)") as refusal:
-        on_connex(text, [table, indices, count])
-    assert refusal.value.reason is Reason.LOCAL_STORE_FULL
-
-
 def test_an_array_that_is_too_short_is_named():
     with pytest.raises(BadInput, match="bytes 128 to 191 of arg1, which has 130"):
         on_connex(ADD, [shorts(96), shorts(65), shorts(96), 96])
@@ -155,24 +147,24 @@ def test_an_array_that_is_too_short_is_named():
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("%r = call half @llvm.vector.reduce.fadd(half 0.0, VH %h)", "reassoc"),
-        ("%r = call VH @llvm.sqrt(VH %h)", "fsqrt from <32 x f16>"),
-        ("%r = call VH @llvm.fma(VH %h, VH %h, VH %h)", "a call of llvm.fma"),
-        ("%r = sitofp V16 %x to <32 x float>", "to <32 x f32>"),
         ("%r = atomicrmw add ptr %a, i32 1 monotonic", "atomicrmw"),
         ("%r = call i32 @rand()", "a call of rand"),
-        ("%r = load i32, ptr @counter", "pass it as an argument"),
+        ("%r = load i32, ptr @counter", "thread-local"),
+        ("%r = call i32 @sinf(i32 1)", "a call of sinf"),
         ("%r = load i128, ptr %a", "a scalar i128"),
-        ("call void @llvm.masked.scatter(V16 %x, VP %at, V1 splat (i1 true))", "its own column"),
         ("call void @llvm.connex.repeat.x.times(i64 3)", "its one end"),
         ("call void @llvm.connex.end.repeat()", "ends no REPEAT"),
     ],
 )
 def test_refusals_quote_the_line(line, cause):
-    types = re.findall(r"<32 x float>|VH|half|i32|i128", line)
+    types = re.findall(r"i32|i128", line)
     use = f"store {types[0]} %r, ptr %b" if line.startswith("%r") else ""
     body = f"%x = load V16, ptr %a | %h = load VH, ptr %a | %at = getelementptr i16, ptr %a, V16 %x | {line} | {use}"
-    text = ir("ptr %a, ptr %b", body, after="declare i32 @rand() | @counter = global i32 0")
+    text = ir(
+        "ptr %a, ptr %b",
+        body,
+        after="declare i32 @rand() | declare i32 @sinf(i32) | @counter = thread_local global i32 0",
+    )
     with pytest.raises(Refused, match=cause) as refusal:
         compiled(text)
     assert refusal.value.reason is Reason.UNSUPPORTED_IR

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from examples.connex.run import NAMES, TYPES, arguments, clang_command
+from relower.connex.machine import Edition
 from tests.backends.connex.judges import check, on_connex
 
 CLANG = os.environ.get("CLANG", "clang")
@@ -24,6 +25,11 @@ def example_ir(name, element, width):
 def test_examples_equal_llvm(name, element, lanes):
     run = check(example_ir(name, element, lanes), arguments(name, element, 2 * lanes + 5), [lanes])
     assert run.cycles > 10
+
+
+@pytest.mark.parametrize(("name", "element"), CASES)
+def test_examples_equal_llvm_on_the_published_machine(name, element):
+    check(example_ir(name, element, 32), arguments(name, element, 69), edition=Edition.PUBLISHED)
 
 
 @pytest.mark.parametrize("target", ["x86_64", "aarch64"])

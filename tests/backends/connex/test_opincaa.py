@@ -11,10 +11,11 @@ import pytest
 
 from examples.connex.run import arguments
 from relower.backends.connex.opincaa import opincaa_source
+from relower.backends.connex.widths import for_one_width
 from relower.emulate.connex import Simulator
 from relower.jobs.compiling.running_connex import run_kernel
 from tests.backends.connex.judges import Cpu, assert_same, compiled
-from tests.backends.connex.programs import PROGRAMS, ir, load, lookup, loop, shorts, store
+from tests.backends.connex.programs import PROGRAMS, ir, load, loop, shorts, store
 from tests.backends.connex.random_memory import memory_program
 from tests.backends.connex.random_programs import Program
 from tests.backends.connex.scalar_program import SCALARS, scalar_arguments
@@ -32,7 +33,6 @@ OTHERS = {
     "two_stores": ir(
         "ptr %a, ptr %b, i64 %n", loop(f"{load('x', 'a')} %y = add V16 %x, %x | {store('x', 'b')}{store('y', 'a')}")
     ),
-    "big_table": lookup("", 2048)[0],
     "by_value": ir(
         "VH %v, half %h, float %f, double %d",
         """%n = fptrunc double %d to float | %s = fadd float %f, %n
@@ -71,8 +71,13 @@ class Library:
         texts = {name: text for name, (text, _) in self.inputs.items()} | OTHERS
         self.kernels = {name: replace(compiled(text, 32), name=name) for name, text in texts.items()}
         self.kernels |= {name: replace(self.kernels[name], rows=24) for name in OVERLAPPING}
+        self.build(
+            folder, opincaa_source(list(map(for_one_width, self.kernels.values()))) + '#include "harness.h"\n' + CALLER
+        )
+
+    def build(self, folder, text):
         source = folder / "kernels.cpp"
-        source.write_text(opincaa_source(list(self.kernels.values())) + '#include "harness.h"\n' + CALLER)
+        source.write_text(text)
         flags = ["-std=c++11", "-Wall", "-Wextra", "-Werror", "-Wno-psabi", "-shared", "-fPIC", f"-I{DOUBLE}"]
         subprocess.run(["g++", *flags, source, "-o", folder / "kernels.so"], check=True)
         self.code = ctypes.CDLL(folder / "kernels.so")
@@ -160,9 +165,6 @@ def test_errors_are_thrown(library):
     a = shorts(500)
     assert "overlap within one vector" in library.call("two_stores", [a, a[1:], 320])
     assert "compiled for 32 lanes" in library.call("tiled_add", [a, a, a, 32], lanes=64)
-    assert "rows at once, but the local store has 1024" in library.call(
-        "big_table", [shorts(2048), np.int16([0, 2047] * 16), 32]
-    )
 
 
 def test_floats_and_vectors_pass_by_value(library):

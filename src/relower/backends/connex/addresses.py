@@ -8,11 +8,15 @@ from relower.backends.connex.rows import Piece
 from relower.ir import ops
 from relower.ir.function import Instruction, defined_by
 from relower.ir.ops import Op
-from relower.ir.types import Kind, signed
-from relower.ir.values import Parameter, Table, Value, uniform_bits
-from relower.legalize.ranges import is_disjoint_or
+from relower.ir.types import I64, Kind, signed
+from relower.ir.values import Parameter, Table, Value, Variable, constant, uniform_bits
+from relower.legalize.ranges import is_disjoint_or, low_zeros
 
 _LONGEST_SUM = 64  # terms
+
+# An index of this many bits cannot wrap round while it stays inside an array of fewer than 2^31 elements.
+WIDE_INDEX = 32
+STRIDED = (Op.STRIDED_LOAD, Op.STRIDED_STORE)
 
 
 class Overlap(Enum):
@@ -38,8 +42,13 @@ def roots(pointer: Value) -> set[Value]:
 
 def access_of(instruction: Instruction, pattern: Pattern = Pattern.FIXED) -> Access:
     writes, attributes = instruction.op in ops.STORES, instruction.attributes
-    pattern = pattern if instruction.op in (Op.LOAD, Op.STORE) else Pattern.TABLE
-    return Access(pattern, writes, attributes["pitch"], attributes["size"], attributes["lanes"])
+    pattern = Pattern.TABLE if instruction.op in (Op.ROW_LOAD, Op.ROW_STORE) else pattern
+    return Access(pattern, writes, attributes["size"], attributes["lanes"])
+
+
+def pitch_of(access: Instruction) -> Value:
+    """The bytes from one lane's element to the next one's."""
+    return access.operands[-1] if access.op in STRIDED else constant(I64, access.attributes["pitch"])
 
 
 def pointers_overlap(first: Value, second: Value) -> Overlap:
@@ -57,18 +66,23 @@ def accesses_overlap(first: Instruction, second: Instruction) -> Overlap:
     a, b = (access_of(each)._replace(writes=False) for each in (first, second))
     if terms != other_terms or a.pattern != b.pattern:
         return Overlap.MAYBE
+    if first.op in STRIDED or second.op in STRIDED:  # the pitch may be zero, so only the halves of elements are apart
+        period = 1 << low_zeros(pitch_of(first))
+        apart = pitch_of(first) == pitch_of(second) and a.size <= (other_start - start) % period <= period - b.size
+        return Overlap.NEVER if apart else Overlap.MAYBE
+    pitch, other_pitch = first.attributes["pitch"], second.attributes["pitch"]
+    same_shape = (a, pitch) == (b, other_pitch)
     if a.pattern is Pattern.TABLE:
         stride = first.attributes["stride"]
-        if (first.operands[-4:-2], stride) != (second.operands[-4:-2], second.attributes["stride"]) or stride % (
-            a.pitch or 1
-        ):
+        if (first.operands[-4:-2], stride) != (second.operands[-4:-2], second.attributes["stride"]):
             return Overlap.MAYBE
-        if (start, a) != (other_start, b):  # the halves of wide elements, if they lie within one pitch
-            halves = a == b and a.size <= abs(start - other_start) <= a.pitch - a.size
-            return Overlap.NEVER if halves else Overlap.MAYBE
-    if (start, a) == (other_start, b):
+        if stride % (pitch or 1) or not same_shape:
+            return Overlap.MAYBE
+        if start != other_start:  # the halves of wide elements, if they lie within one pitch
+            return Overlap.NEVER if a.size <= abs(start - other_start) <= pitch - a.size else Overlap.MAYBE
+    if same_shape and start == other_start:
         return Overlap.SAME
-    touches = Piece(start, a.pitch, a.size, a.lanes).overlaps(Piece(other_start, b.pitch, b.size, b.lanes))
+    touches = Piece.of(start, pitch, a.size, a.lanes).overlaps(Piece.of(other_start, other_pitch, b.size, b.lanes))
     return Overlap.MAYBE if touches else Overlap.NEVER
 
 
@@ -94,7 +108,10 @@ def as_sum(pointer: Value) -> tuple[dict[Value, int], int]:
 
 
 def _objects_overlap(a: Value, b: Value) -> Overlap:
-    if a == b or not all(isinstance(each, Parameter | Table) or defined_by(each, Op.ALLOCA) for each in (a, b)):
+    if a == b or not all(
+        isinstance(each, Parameter | Table | Variable) or defined_by(each, Op.ALLOCA) for each in (a, b)
+    ):
         return Overlap.MAYBE
-    shared = all(isinstance(each, Parameter) and not each.exclusive for each in (a, b))
+    open_to_all = [each for each in (a, b) if isinstance(each, Parameter) and not each.exclusive]
+    shared = open_to_all and len(open_to_all) + sum(isinstance(each, Variable) for each in (a, b)) == 2
     return Overlap.IF_ARGUMENTS_DO if shared else Overlap.NEVER

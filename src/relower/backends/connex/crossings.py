@@ -21,7 +21,7 @@ def lower_crossings(function: Function, lanes: int) -> None:
     def rule(build: Rewriter, instruction: Instruction) -> Replacement:
         match instruction.op, instruction.operands:
             case Op.GATHER | Op.SCATTER, _:
-                return lower_indexed(build, instruction)
+                return lower_indexed(build, instruction, lanes)
             case Op.EXTRACT, [vector, lane]:
                 return _extract(build, vector, lane)
             case Op.SHUFFLE, [first, second]:
@@ -37,8 +37,6 @@ def lower_crossings(function: Function, lanes: int) -> None:
                 return _regroup(build, instruction)
             case Op.SELECT, [predicate, if_true, if_false] if predicate.type.lanes != if_true.type.lanes:
                 return build.select(build.splat(predicate, if_true.type.lanes), if_true, if_false)
-            case Op.CALL, _ if instruction.attributes["callee"].startswith("llvm.connex.reduce"):
-                return _report(build, instruction)
         return None
 
     rewrite(function, rule)
@@ -56,7 +54,7 @@ def rotations(picks: tuple[int, ...], source_lanes: int, lanes: int) -> dict[tup
     return groups
 
 
-def _storable(type: Type) -> Type:
+def storable(type: Type) -> Type:
     return type.as_integer(max(8, 1 << (type.bits - 1).bit_length())) if type.kind is Kind.INTEGER else type
 
 
@@ -64,7 +62,7 @@ def _extract(build: Rewriter, vector: Value, lane: Value) -> Value:
     if maker := defined_by(vector, Op.PTR_ADD, Op.SEXT, Op.ZEXT):  # how LLVM spells a gather that its target lacks
         scalars = (build.op(Op.EXTRACT, operand, lane, type=operand.type.element) for operand in maker.operands)
         return build.op(maker.op, *scalars, type=vector.type.element)
-    stored = _storable(vector.type)
+    stored = storable(vector.type)
 
     def send_to_host() -> tuple[Value]:
         place = scratch(build, stored.size)
@@ -77,7 +75,7 @@ def _extract(build: Rewriter, vector: Value, lane: Value) -> Value:
 
 
 def _assemble(build: Rewriter, elements: list[Value], type: Type) -> Value:
-    stored = _storable(type)
+    stored = storable(type)
     place = scratch(build, stored.size)
     for lane, element in enumerate(elements):
         build.store(build.offset(place, lane * stored.element_size), build.convert(element, stored))
@@ -136,7 +134,8 @@ def _shuffle(build: Rewriter, first: Value, second: Value, picks: tuple[int, ...
 def _reduce(build: Rewriter, combine: Op, vector: Value) -> Value:
     type, left = vector.type, vector.type.lanes
     if combine is Op.ADD or (type.bits == 1 and combine in ops.BITWISE):
-        total = Term(build, build.op(Op.SUM, vector, type=I64, signed=type.bits > 1))
+        # `wraps`: only the low bits of this sum are kept, and its sign does not change them.
+        total = Term(build, build.op(Op.SUM, vector, type=I64, signed=type.bits > 1, wraps=True))
         return (
             total.eq(left) if combine is Op.AND else total.ne(0) if combine is Op.OR else total.resize(type.bits)
         ).value
@@ -157,20 +156,22 @@ def _reduce(build: Rewriter, combine: Op, vector: Value) -> Value:
 def _regroup(build: Rewriter, instruction: Instruction) -> Value:
     value, to = instruction.operands[0], instruction.result.type
     if value.type.bits == 1 and not to.lanes and to.bits <= 64:
-        weights = constant(_storable(to.as_integer()).with_lanes(to.bits), [1 << lane for lane in range(to.bits)])
+        weights = constant(storable(to.as_integer()).with_lanes(to.bits), [1 << lane for lane in range(to.bits)])
         chosen = build.select(value, weights, constant(weights.type, 0))
         return build.bitcast(build.convert(build.op(Op.SUM, chosen, type=I64, signed=False), to.as_integer()), to)
     if to.bits == 1 and not value.type.lanes:
         word = Term(build, build.splat(build.bitcast(value, value.type.as_integer()), to.lanes))
         return (word & Term(build, constant(word.value.type, [1 << lane for lane in range(to.lanes)]))).ne(0).value
-    if _storable(value.type) != value.type or _storable(to) != to:
+    if storable(value.type) != value.type or storable(to) != to:
         raise instruction.refusal(f"{value.type} cannot be regrouped as {to}")
     place = scratch(build, to.size)
     build.store(place, value)
     return build.load(place, type=to)
 
 
-def _report(build: Rewriter, call: Instruction) -> list[Value]:
+def lower_report(build: Rewriter, call: Instruction) -> Replacement:
+    if not call.attributes.get("callee", "").startswith("llvm.connex.reduce"):
+        return None
     types = [operand.type for operand in call.operands]
     if call.results or len(types) != 1 or not types[0].lanes or types[0].element not in (I16, I32, F16):
         raise call.refusal("this takes one vector of i16, i32 or half, and returns nothing")

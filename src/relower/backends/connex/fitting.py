@@ -3,6 +3,7 @@
 import struct
 from functools import reduce
 
+from relower.backends.connex.addresses import STRIDED
 from relower.backends.connex.crossings import rotations
 from relower.ir import ops
 from relower.ir.builder import Builder
@@ -47,6 +48,21 @@ def compare_as_the_machine_does(build: Rewriter, instruction: Instruction) -> Re
         case "le":
             return ~b.compare(less, a)
     return None
+
+
+def sum_without_signs(build: Rewriter, instruction: Instruction) -> Replacement:
+    """For a machine whose sum is unsigned: raise every lane by 2^15, and take that off the total."""
+    if instruction.op is not Op.SUM or not needs_signs(instruction):
+        return None
+    (vector,), bias = build.terms(instruction), 1 << I16.bits - 1
+    total = Term(build, build.op(Op.SUM, (vector ^ bias).value, type=I64, signed=False))
+    return total - bias * vector.value.type.lanes
+
+
+def needs_signs(instruction: Instruction) -> bool:
+    if instruction.op is Op.SUM:
+        return bool(instruction.attributes["signed"] and not instruction.attributes.get("wraps"))
+    return instruction.op is Op.SMUL_WIDE and instruction.is_vector
 
 
 class _Fitter:
@@ -105,7 +121,8 @@ class _Fitter:
         op, attributes = instruction.op, instruction.attributes
         if op in ops.LOADS | ops.STORES:
             attributes = {"pitch": 2, "size": 2} | attributes | {"lanes": used}
-            operands[0] = self.build.offset(operands[0], start * attributes["pitch"])
+            pitch = operands[-1] if op in STRIDED else constant(I64, attributes["pitch"])
+            operands[0] = self.build.offset(operands[0], (Term(self.build, pitch) * start).value)
         if used < self.lanes and op in (Op.SUM, Op.ROW_LOAD, Op.ROW_STORE):
             inside = self._lane_index().below(used)
             last = Term(self.build, operands[-1])

@@ -1,12 +1,12 @@
 """The host's program as C++. Every value is a u64 that holds its bits, with zeros above them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from relower.backends.connex.kernel import Service
 from relower.ir.function import Block, Function, Instruction
 from relower.ir.ops import Condition, Op
 from relower.ir.types import Kind
-from relower.ir.values import Constant, Table, Value
+from relower.ir.values import Constant, Table, Value, Variable
 
 # a, b, c: the operands; sa, sb: as signed; fa, fb: as doubles; n: the first one's bits; round: to the result's type.
 _EXPRESSIONS = {
@@ -73,13 +73,13 @@ def check_host_operations(host: Function) -> None:
             raise instruction.refusal(f"a scalar {instruction.op} is not supported")
 
 
-def host_body(host: Function, reports: str) -> list[str]:
+def host_body(host: Function, reports: str, variables: Mapping[Variable, str]) -> list[str]:
     """The statements of a function whose parameters are p0, p1... and that has a `Runtime connex`."""
-    return list(_Writer(host, reports).lines())
+    return list(_Writer(host, reports, variables).lines())
 
 
 class _Writer:
-    def __init__(self, host: Function, reports: str) -> None:
+    def __init__(self, host: Function, reports: str, variables: Mapping[Variable, str]) -> None:
         self.host, self.reports = host, reports
         self.labels = {block: f"b{number}" for number, block in enumerate(host.blocks)}
         self.variables = [result for each in host.instructions() for result in each.results]
@@ -89,6 +89,7 @@ class _Writer:
         self.names: dict[Value, str] = {value: f"v{number}" for number, value in enumerate(self.variables)}
         self.names |= {parameter: f"p{number}" for number, parameter in enumerate(host.parameters)}
         self.names |= {table: f"address_of(table{number})" for number, table in enumerate(self.tables)}
+        self.names |= {variable: f"address_of({name})" for variable, name in variables.items()}
 
     def lines(self) -> Iterator[str]:
         for number, table in enumerate(self.tables):
@@ -141,6 +142,8 @@ class _Writer:
         op = instruction.op
         if op is Op.ALLOCA:
             return f"address_of({self.names[instruction.result]}_bytes.data())"
+        if op is Op.CALL and not isinstance(instruction.attributes["callee"], Service):
+            return _library_call(instruction, operands)
         if op is Op.CALL:
             return self._call(instruction.attributes["callee"], operands)
         bits, last = instruction.operands[0].type.bits, (instruction.results or instruction.operands)[-1].type
@@ -156,6 +159,14 @@ class _Writer:
         if service is Service.REPORT:
             return f"{self.reports}.push_back(from_f64({operands[0]}))"
         return f"connex.{service}({', '.join(operands)})"
+
+
+def _library_call(call: Instruction, operands: list[str]) -> str:
+    name = call.attributes["callee"]
+    if not call.results:
+        return f"(connex.settle(), std::{name}({', '.join(f'int({each})' for each in operands)}))"
+    bits = call.result.type.bits
+    return f"to_f{bits}(__builtin_{name}({', '.join(f'from_f{bits}({each})' for each in operands)}))"
 
 
 def _comparison(op: Op, condition: Condition) -> str:

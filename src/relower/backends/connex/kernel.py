@@ -5,17 +5,24 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from relower.connex.instructions import Opcode
+from relower.connex.machine import Edition
 from relower.ir.function import Function
 from relower.ir.types import Type
+from relower.ir.values import Variable
 
 
 class Service(StrEnum):
     """What the host's program calls. `runtime.py` and `runtime.h` both provide these."""
 
-    LAUNCH = auto()  # (routine, passes, the four operands of each access..., scalars...)
+    LAUNCH = auto()  # (routine, passes, the five operands of each access..., scalars...)
     RECEIVE = auto()  # the next reduction word
     REPORT = auto()  # (a double): one result of llvm.connex.reduce
     LEAST = auto()  # (rows, mask, lanes, stride, pitch): the least row * stride + lane * pitch of an active lane
+    # (base, rows, mask, lanes, stride, pitch, size, vector, stores): a gather or scatter done by the host
+    INDEXED = auto()
+
+
+NO_LANE = 8  # what LEAST gives then: as both the least and minus the greatest offset, this bounds nothing
 
 
 class Pattern(StrEnum):
@@ -25,16 +32,15 @@ class Pattern(StrEnum):
 
 
 class Access(NamedTuple):
-    """One load or store. Its launch gives an address, a stride, and for a table the addresses that bound it."""
+    """One load or store. Its launch gives an address, a pitch, a stride, and the addresses that bound a table."""
 
     pattern: Pattern
     writes: bool
-    pitch: int  # bytes from one lane to the next
     size: int  # bytes of a lane
     lanes: int
 
 
-OPERANDS_PER_ACCESS = 4
+OPERANDS_PER_ACCESS = 5
 
 
 class Slot(NamedTuple):
@@ -91,9 +97,10 @@ class Argument:
     type: Type  # as the source declares it
     elements: tuple[Type, ...]  # what a pointer is read or written as, the likeliest first
     is_written: bool
+    variable: Variable | None = None  # if it is a global, and no parameter
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kernel:
     name: str
     arguments: tuple[Argument, ...]
@@ -103,3 +110,8 @@ class Kernel:
     routines: tuple[Routine, ...]
     rows: int  # how many are left for data below the spills
     reports: frozenset[Type]  # the element types given to llvm.connex.reduce
+    variables: tuple[Argument, ...]
+    edition: Edition
+    needs_signs: bool  # whether a machine with unsigned products and sums would give other results
+    uses_host_for_vectors: bool
+    remarks: tuple[str, ...]  # where each loop runs

@@ -15,7 +15,7 @@ from relower.ir.function import Result
 from relower.ir.memory import Memory
 from relower.ir.ops import Op
 from relower.ir.types import POINTER
-from relower.ir.values import Constant, Parameter
+from relower.ir.values import Constant, Parameter, Variable
 
 # The words come from a run of the host's program, which need not end.
 _MOST_STEPS, _MOST_WORDS = 1 << 21, 1 << 17
@@ -29,12 +29,13 @@ class Listing:
 
 def static_listing(kernel: Kernel) -> Listing:
     """For arrays that do not overlap."""
-    if not _is_static(kernel):
+    if kernel.uses_host_for_vectors or not _is_static(kernel):
         raise _needs_host(kernel)
     recorder = _Recorder(kernel)
     addresses = [recorder.allocate(f"arg{number}", bytearray()) for number in range(len(kernel.arguments))]
     addresses += [recorder.allocate("the result", bytearray())] * (len(kernel.host.parameters) - len(addresses))
-    Runtime(kernel, recorder, recorder, recorder.note).run(addresses, _MOST_STEPS)
+    variables = {each.name: recorder.allocate(f"@{each.name}", bytearray()) for each in kernel.variables}
+    Runtime(kernel, recorder, recorder, recorder.note).run(addresses, variables, _MOST_STEPS)
     return Listing(recorder.words, recorder.layout)
 
 
@@ -59,7 +60,7 @@ def _is_static(kernel: Kernel) -> bool:
         if isinstance(value, Result) and (value.instruction.op in ops.PURE or value.instruction.op is Op.PHI):
             pending += set(value.instruction.operands) - seen
             seen.update(value.instruction.operands)
-        elif not (isinstance(value, Constant) or (isinstance(value, Parameter) and value.type == POINTER)):
+        elif not (isinstance(value, Constant | Variable) or (isinstance(value, Parameter) and value.type == POINTER)):
             return False
     return True
 
@@ -87,7 +88,8 @@ class _Recorder(Memory):
         self.filled.add(row)
         self.rows_came_back |= not inward
         name, offset = self.locate(piece.start)
-        moved = f"{piece.lanes} times {piece.size} bytes, {piece.pitch} apart"
+        moved = f"{piece.lanes} times {piece.size} bytes, {piece.pitch} apart{', last first' * piece.is_backwards}"
+        moved += f", from lane {piece.first_lane}" * bool(piece.first_lane)
         self.layout.append(f"row {row} {'from' if inward else 'to'} {name} + {offset}: {moved}")
 
     def execute(self, words: Sequence[int]) -> None:

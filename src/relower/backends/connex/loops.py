@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from relower.backends.connex.addresses import Overlap, accesses_overlap, pointers_overlap
+from relower.backends.connex.addresses import STRIDED, WIDE_INDEX, Overlap, accesses_overlap, pointers_overlap
+from relower.backends.connex.c_library import ENDINGS
+from relower.backends.connex.kernel import Service
 from relower.ir import ops
 from relower.ir.builder import Builder
 from relower.ir.flow import split_edges
@@ -15,9 +17,6 @@ from relower.legalize.ranges import is_disjoint_or
 
 MOST_ACCESSES = 256  # of one launch, so that they fit beside any spills
 
-# An index of this many bits cannot wrap round while it stays inside an array of fewer than 2^31 elements.
-_WIDE_INDEX = 32
-
 
 @dataclass(frozen=True)
 class CountedLoop:
@@ -28,7 +27,10 @@ class CountedLoop:
 
 def scalar_conflicts(scalar: Instruction, access: Instruction) -> bool:
     """Whether a scalar instruction and a vector load or store must keep their order."""
-    writes = scalar.op in (Op.STORE, Op.FILL, Op.COPY)
+    callee = scalar.attributes.get("callee")
+    if callee in ENDINGS:
+        return True
+    writes = scalar.op in (Op.STORE, Op.FILL, Op.COPY) or callee == Service.INDEXED
     if not (writes or (scalar.op in (Op.LOAD, Op.CALL) and access.op in ops.STORES)):
         return False
     pointers = (value for value in scalar.operands if value.type.kind is Kind.POINTER)
@@ -78,7 +80,7 @@ class _Loop:
                     return False
                 continue
             operands = instruction.operands
-            if instruction.op in (Op.LOAD, Op.STORE) and self._is_affine(operands[0]):
+            if instruction.op in (Op.LOAD, Op.STORE, *STRIDED) and self._is_affine(operands[0]):
                 operands = operands[1:]
             if any(not value.type.lanes and value in self.inside for value in operands):
                 return False
@@ -132,7 +134,7 @@ class _Loop:
             case Op.PHI:
                 return self._increment(value) is not None
             case Op.SEXT | Op.ZEXT:
-                linear = maker.operands[0].type.bits >= _WIDE_INDEX
+                linear = maker.operands[0].type.bits >= WIDE_INDEX
             case Op.MUL | Op.SHL:
                 linear = not changing[1] or (maker.op is Op.MUL and not changing[0])
             case _:

@@ -1,6 +1,7 @@
 """Divide a function between the host and the lanes. The function is left with scalar code and launches."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from relower.backends.connex.addresses import Overlap, accesses_overlap
 from relower.backends.connex.code import Segment
@@ -25,7 +26,7 @@ def partition(function: Function, lanes: int) -> dict[Block, list[Segment]]:
         if block in block.successors and len(block.successors) == 2:  # keep copies for the exit out of the loop
             split_edges(function, [block], next(each for each in block.successors if each is not block))
     flow = Flow(function)
-    _replace_phis_by_copies(function)
+    replace_phis_by_copies(function, lambda phi: phi.is_vector)
     loops = flow.loops()
     depths = Counter(block for loop in loops for block in loop.blocks)
     outermost_entry = {block: flow.entries(loop)[0] for loop in reversed(loops) for block in loop.blocks}
@@ -46,18 +47,21 @@ def partition(function: Function, lanes: int) -> dict[Block, list[Segment]]:
     return splitter.segments
 
 
-def _replace_phis_by_copies(function: Function) -> None:
-    """Each vector phi gets a variable of its own, set on every edge. The allocator joins what it can."""
+def replace_phis_by_copies(function: Function, wanted: Callable[[Instruction], bool]) -> list[Instruction]:
+    """Each phi gets a variable of its own, set on every edge by a copy. Returns those copies."""
+    copies = []
     for block in function.blocks:
-        for phi in [each for each in block.phis if each.is_vector]:
+        for phi in filter(wanted, block.phis):
             variable = Parameter(phi.result.type)
             for source, value in zip(phi.blocks, phi.operands, strict=True):
                 copy = Instruction(Op.MOVE, [value], line=phi.line)
                 copy.results = (variable,)
                 source.instructions.insert(-1, copy)
+                copies.append(copy)
             block.instructions.remove(phi)
             phi.op, phi.operands, phi.blocks = Op.MOVE, [variable], []
             block.instructions.insert(len(block.phis), phi)
+    return copies
 
 
 class _Splitter:

@@ -16,6 +16,12 @@ class Piece(NamedTuple):
     size: int
     lanes: int
     first_lane: int = 0
+    is_backwards: bool = False  # the first lane has the last element
+
+    @classmethod
+    def of(cls, address: int, pitch: int, size: int, lanes: int, first_lane: int = 0) -> "Piece":
+        """From the first lane's address, and a pitch of either sign."""
+        return cls(address + min(pitch, 0) * (lanes - 1), abs(pitch), size, lanes, first_lane, pitch < 0)
 
     @property
     def end(self) -> int:
@@ -39,10 +45,12 @@ class Stream(NamedTuple):
     stride: int
     low: int
     high: int
+    first_lane: int
 
     @classmethod
-    def of(cls, access: Access, address: int, stride: int, low: int, high: int) -> "Stream":
-        return cls(access.pattern, access.pitch, access.size, access.lanes, address, stride, low, high)
+    def of(cls, access: Access, address: int, pitch: int, stride: int, low: int, high: int) -> "Stream":
+        lost = access.lanes - 1 if access.writes and not pitch else 0  # of lanes that write one place, the last wins
+        return cls(access.pattern, pitch, access.size, access.lanes - lost, address, stride, low, high, lost)
 
     def after(self, passes: int) -> "Stream":
         return self._replace(address=self.address + passes * self.stride) if self.pattern is Pattern.MOVING else self
@@ -59,7 +67,7 @@ class Stream(NamedTuple):
     def piece(self, index: int) -> Piece:
         start = self.address + index * self.stride
         if self.pattern is not Pattern.TABLE:
-            return Piece(start, self.pitch, self.size, self.lanes)
+            return Piece.of(start, self.pitch, self.size, self.lanes, self.first_lane)
         if not self.pitch:
             return Piece(start, 0, self.size, self.lanes * (self.low <= start <= self.high - self.size))
         first = max(0, -((start - self.low) // self.pitch))
@@ -71,9 +79,8 @@ class Stream(NamedTuple):
         indices = self.indices(passes)
         ends = (self.address + indices[0] * self.stride, self.address + indices[-1] * self.stride)
         period = gcd(self.pitch, self.stride * (len(indices) > 1)) or self.size
-        return Piece(
-            min(ends), period, self.size, (max(ends) - min(ends) + (self.lanes - 1) * self.pitch) // period + 1
-        )
+        row = (self.lanes - 1) * self.pitch
+        return Piece(min(ends) + min(row, 0), period, self.size, (max(ends) - min(ends) + abs(row)) // period + 1)
 
 
 class Directory:

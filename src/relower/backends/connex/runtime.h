@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <map>
@@ -64,8 +65,9 @@ inline i64 common_divisor(i64 a, i64 b) { return b ? common_divisor(b, a % b) : 
 
 // The bytes behind one row: `lanes` elements from `start` on, in the lanes from `first_lane` on.
 struct Piece {
-    i64 start, pitch, size, lanes, first_lane;
+    i64 start, pitch, size, lanes, first_lane, is_backwards;
 
+    char *element(i64 i) const { return at(start + (is_backwards ? lanes - 1 - i : i) * pitch); }
     i64 end() const { return start + (lanes - 1) * pitch + size; }
     bool operator==(const Piece &other) const { return !std::memcmp(this, &other, sizeof other); }
     bool overlaps(const Piece &other) const {
@@ -82,12 +84,12 @@ enum Pattern { Fixed, Moving, Table };
 struct Access {
     Pattern pattern;
     bool writes;
-    int pitch, size, lanes;
+    int size, lanes;
 };
 
 // An access with its run-time operands. Equal streams share their rows.
 struct Stream {
-    i64 pattern, pitch, size, lanes, address, stride, low, high;
+    i64 pattern, pitch, size, lanes, address, stride, low, high, first_lane;
 
     bool operator==(const Stream &other) const { return !std::memcmp(this, &other, sizeof other); }
     bool operator<(const Stream &other) const { return std::memcmp(this, &other, sizeof other) < 0; }
@@ -98,19 +100,21 @@ struct Stream {
     }
     Piece piece(i64 row) const {
         i64 start = address + (first() + row) * stride;
-        if (pattern != Table) return {start, pitch, size, lanes, 0};
-        if (!pitch) return {start, 0, size, low <= start && start <= high - size ? lanes : 0, 0};
+        if (pattern != Table) return {start + std::min<i64>(pitch, 0) * (lanes - 1), std::max(pitch, -pitch), size, lanes, first_lane, pitch < 0};
+        if (!pitch) return {start, 0, size, low <= start && start <= high - size ? lanes : 0, 0, 0};
         i64 from = std::max<i64>(0, -floor_div(start - low, pitch));
         i64 to = std::min(lanes, floor_div(high - size - start, pitch) + 1);
-        return {start + from * pitch, pitch, size, std::max<i64>(0, to - from), from};
+        return {start + from * pitch, pitch, size, std::max<i64>(0, to - from), from, 0};
     }
     Piece hull(i64 passes) const {
         i64 span = (rows(passes) - 1) * stride, period = common_divisor(pitch, span ? stride : 0);
         if (!period) period = size;
-        i64 start = address + first() * stride + std::min<i64>(span, 0);
-        return {start, period, size, (std::max(span, -span) + (lanes - 1) * pitch) / period + 1, 0};
+        i64 row = (lanes - 1) * pitch, start = address + first() * stride + std::min<i64>(span, 0) + std::min<i64>(row, 0);
+        return {start, period, size, (std::max(span, -span) + std::max(row, -row)) / period + 1, 0, 0};
     }
-    Stream single_pass() const { return pattern == Moving ? Stream{Fixed, pitch, size, lanes, address, 0, low, high} : *this; }
+    Stream single_pass() const {
+        return pattern == Moving ? Stream{Fixed, pitch, size, lanes, address, 0, low, high, first_lane} : *this;
+    }
 };
 
 struct Routine {
@@ -124,26 +128,28 @@ struct Step {
     std::vector<short> slots;  // the symbolic immediates
 };
 
+const i64 pipe_words = 16384;  // more sums than this, unread, would block the machine and then the host
+
 class Runtime {
   public:
     typedef void Send(const std::vector<Step> &);
 
-    Runtime(int lanes, int rows, const Routine *routines, Send *send)
-        : lanes(lanes), rows(rows), routines(routines), send(send) {
-        if (CONNEX_VECTOR_LENGTH != lanes) throw "this kernel was compiled for " + std::to_string(lanes) + " lanes";
-    }
+    Runtime(int rows, const Routine *routines, Send *send)
+        : lanes(CONNEX_VECTOR_LENGTH), rows(rows), routines(routines), send(send) {}
 
     void launch(int number, i64 passes, const std::vector<u64> &operands) {
         const Routine &routine = routines[number];
         std::vector<Stream> streams;
         std::vector<u64>::const_iterator next = operands.begin();
         for (const Access &each : routine.accesses) {
-            streams.push_back({each.pattern, each.pitch, each.size, each.lanes,
-                               i64(next[0]), i64(next[1]), i64(next[2]), i64(next[3])});
-            next += 4;
+            i64 lost = each.writes && !next[1] ? each.lanes - 1 : 0;  // of lanes that write one place, the last wins
+            streams.push_back({each.pattern, i64(next[1]), each.size, each.lanes - lost,
+                               i64(next[0]), i64(next[2]), i64(next[3]), i64(next[4]), lost});
+            next += 5;
         }
+        i64 most = pipe_words / std::max(routine.sums_per_pass, 1);
         while (passes) {
-            i64 tile = next_tile(streams, routine, passes), each = routine.repeats ? tile : 1;
+            i64 tile = next_tile(streams, routine, std::min(passes, most)), each = routine.repeats ? tile : 1;
             std::vector<i64> first_rows = place(streams, routine, tile);
             for (i64 done = 0; done < tile; done += each) {
                 std::vector<short> slots(1, short(each));
@@ -174,6 +180,14 @@ class Runtime {
         return best == INT64_MAX ? 8 : best;
     }
 
+    void indexed(u64 base, u64 indices, u64 mask, i64 count, i64 stride, i64 pitch, i64 size, u64 vector, bool stores) {
+        for (i64 lane = 0; lane < count; ++lane)
+            if (load(mask + lane, 1)) {
+                u64 own = vector + lane * size, other = base + extend(load(indices + 4 * lane, 4), 32) * stride + lane * pitch;
+                store(stores ? other : own, load(stores ? own : other, size), size);
+            }
+    }
+
     u64 load(u64 address, int size) {
         u64 value = 0;
         std::memcpy(&value, claim(address, size, false), size);
@@ -202,7 +216,7 @@ class Runtime {
             for (i64 row = 0; row < count; ++row, ++run) {
                 const Piece &piece = run->second;
                 for (i64 i = 0; i < piece.lanes; ++i)
-                    std::memcpy(at(piece.start + i * piece.pitch), &data[row * lanes + piece.first_lane + i], piece.size);
+                    std::memcpy(piece.element(i), &data[row * lanes + piece.first_lane + i], piece.size);
             }
         }
         dirty.clear();
@@ -327,22 +341,26 @@ class Runtime {
 
     // Before scalar code touches memory.
     char *claim(u64 address, u64 size, bool writing) {
-        Piece piece = {i64(address), 0, i64(size), 1, 0};
+        Piece piece = {i64(address), 0, i64(size), 1, 0, 0};
         if (is_stale_on_host(piece)) settle();
         if (writing) forget(piece);
         return at(address);
     }
 
     void upload(const Piece &piece, i64 row) {
-        std::vector<uint16_t> &data = uploads[row] = std::vector<uint16_t>(lanes);
-        for (i64 i = 0; i < piece.lanes; ++i) std::memcpy(&data[piece.first_lane + i], at(piece.start + i * piece.pitch), piece.size);
+        uint16_t last = 0;  // idle lanes repeat it, so that what is known of a constant's range holds for them too
+        if (piece.lanes) std::memcpy(&last, piece.element(piece.lanes - 1), piece.size);
+        std::vector<uint16_t> &data = uploads[row] = std::vector<uint16_t>(lanes, last);
+        for (i64 i = 0; i < piece.lanes; ++i) std::memcpy(&data[piece.first_lane + i], piece.element(i), piece.size);
         add(piece, row);
     }
 
     void queue(int number, const std::vector<short> &slots) {
         if (!started) steps.push_back({0, {1}});
+        i64 sent = routines[number].sums_per_pass * slots[0];
+        if (sums_due + sent > pipe_words) flush();
         steps.push_back({number, slots});
-        sums_due += routines[number].sums_per_pass * slots[0];
+        sums_due += sent;
         started = busy = true;
     }
 

@@ -11,17 +11,29 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from relower.backends.connex.kernel import FENCE, OPERANDS_PER_ACCESS, START, Kernel, Pattern, Routine, Service, Slot
+from relower.backends.connex.c_library import on_bits
+from relower.backends.connex.kernel import (
+    FENCE,
+    NO_LANE,
+    OPERANDS_PER_ACCESS,
+    START,
+    Kernel,
+    Pattern,
+    Routine,
+    Service,
+    Slot,
+)
 from relower.backends.connex.rows import Directory, Piece, Stream
 from relower.backends.connex.tiles import next_tile, single_pass
 from relower.connex.instructions import IMMEDIATE, Instruction, Opcode
+from relower.connex.machine import PIPE_WORDS
 from relower.ir.interpreter import interpret
 from relower.ir.memory import Memory
+from relower.ir.ops import Op
 from relower.ir.types import signed
-from relower.ir.values import Bits, float_of
+from relower.ir.values import Bits, Space, float_of
 
 _LONGEST_BATCH = 1024  # routines
-_NO_LANE = 8  # as both the least and minus the greatest offset, this bounds nothing
 
 
 class Device(Protocol):
@@ -51,7 +63,9 @@ class Runtime:
         self._started = self._busy = False
         memory.before_access = self._claim
 
-    def run(self, arguments: Sequence[int], most_steps: int | None = None) -> Bits | None:
+    def run(self, arguments: Sequence[int], variables: Mapping[str, int], most_steps: int | None = None) -> Bits | None:
+        """`variables` has the address of each global."""
+        callees = {each.attributes["callee"] for each in self.kernel.host.instructions() if each.op is Op.CALL}
         result = interpret(
             self.kernel.host,
             arguments,
@@ -61,7 +75,10 @@ class Runtime:
                 Service.RECEIVE: self._receive,
                 Service.REPORT: lambda bits: self.reports.append(float_of(bits, 64)),
                 Service.LEAST: self._least,
+                Service.INDEXED: self._indexed,
+                **{name: on_bits(name) for name in callees if not isinstance(name, Service)},
             },
+            banks={(Space.GLOBAL, name): address for name, address in variables.items()},
             most_steps=most_steps,
         )
         self._settle()
@@ -74,8 +91,9 @@ class Runtime:
             for i, access in enumerate(routine.accesses)
         ]
         writes, scalars = [access.writes for access in routine.accesses], operands[len(streams) * OPERANDS_PER_ACCESS :]
+        most = PIPE_WORDS // max(self._encoded[number].sums_per_pass, 1)
         while passes:
-            tile = next_tile(streams, writes, passes, self.kernel.rows, self.kernel.lanes)
+            tile = next_tile(streams, writes, min(passes, most), self.kernel.rows, self.kernel.lanes)
             rows = self._place(streams if tile > 1 else list(map(single_pass, streams)), writes, tile)
             each = tile if self._encoded[number].repeats else 1
             places = [(row, s.pattern is Pattern.MOVING, s.indices(1)[0]) for row, s in zip(rows, streams, strict=True)]
@@ -112,11 +130,14 @@ class Runtime:
 
     def _elements(self, piece: Piece) -> NDArray[np.uint16]:
         data = self.memory.view(piece.start, piece.end - piece.start) if piece.lanes else bytearray()
-        return np.ndarray(piece.lanes, f"<u{piece.size}", data, strides=(piece.pitch,))
+        elements: NDArray[np.uint16] = np.ndarray(piece.lanes, f"<u{piece.size}", data, strides=(piece.pitch,))
+        return elements[::-1] if piece.is_backwards else elements
 
     def _upload(self, piece: Piece, row: int) -> None:
-        self._uploads[row] = np.zeros(self.kernel.lanes, np.uint16)
-        self._uploads[row][piece.first_lane : piece.first_lane + piece.lanes] = self._elements(piece)
+        # Idle lanes repeat the last element, so that what is known of a constant's range holds for them too.
+        elements = self._elements(piece)
+        self._uploads[row] = np.full(self.kernel.lanes, elements[-1] if piece.lanes else 0, np.uint16)
+        self._uploads[row][piece.first_lane : piece.first_lane + piece.lanes] = elements
         self._directory.add(piece, row)
         self.on_transfer(row, piece, True)
 
@@ -124,8 +145,11 @@ class Runtime:
         if not self._started:
             self._started = True
             self._queue(START, [1])
+        sums = self._encoded[number].sums_per_pass * slots[0]
+        if self._sums_due + sums > PIPE_WORDS:
+            self._flush()
         self._words += self._encoded[number].words(slots)
-        self._sums_due += self._encoded[number].sums_per_pass * slots[0]
+        self._sums_due += sums
         self._queued += 1
         self._busy = True
 
@@ -164,10 +188,21 @@ class Runtime:
         return self._sums.popleft()
 
     def _least(self, rows: int, mask: int, lanes: int, stride: int, pitch: int) -> int:
+        return min(self._offsets(rows, mask, lanes, stride, pitch).values(), default=NO_LANE) % (1 << 64)
+
+    def _indexed(
+        self, base: int, rows: int, mask: int, lanes: int, stride: int, pitch: int, size: int, vector: int, stores: int
+    ) -> None:
+        for lane, offset in self._offsets(rows, mask, lanes, stride, pitch).items() if lanes else ():
+            to, source = (vector + lane * size, base + offset)[:: -1 if stores else 1]
+            self.memory.write(to, self.memory.read(source, size))
+
+    def _offsets(self, rows: int, mask: int, lanes: int, stride: int, pitch: int) -> dict[int, int]:
+        """Of each active lane."""
         indices = np.frombuffer(self.memory.read(rows, 4 * lanes), "<i4").astype(np.int64)
-        active = np.frombuffer(self.memory.read(mask, lanes), np.uint8) != 0
-        offsets = (indices * signed(stride, 64) + np.arange(lanes) * signed(pitch, 64))[active]
-        return (int(offsets.min()) if offsets.size else _NO_LANE) % (1 << 64)
+        active = np.flatnonzero(np.frombuffer(self.memory.read(mask, lanes), np.uint8))
+        offsets = indices[active] * signed(stride, 64) + active * signed(pitch, 64)
+        return dict(zip(active.tolist(), offsets.tolist(), strict=True))
 
 
 class _Encoded:

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from relower.backends.connex.addresses import access_of
+from relower.backends.connex.addresses import STRIDED, access_of, pitch_of
 from relower.backends.connex.code import Code, Operand, Segment, Unit, Virtual
 from relower.backends.connex.kernel import Pattern, Slot, origin_slot, row_slot
 from relower.connex.instructions import Opcode
+from relower.connex.machine import Edition
 from relower.ir import ops
 from relower.ir.function import Instruction, Result, defined_by
 from relower.ir.ops import Condition, Op
@@ -27,9 +28,9 @@ _MOST_SELECTS = 6  # in one WHERE block, whose operands must all be in registers
 _HAS_EFFECT = (Opcode.WRITE, Opcode.IWRITE, Opcode.REDUCE, Opcode.REDUCE_U)
 
 
-def select_instructions(segments: list[Segment]) -> None:
+def select_instructions(segments: list[Segment], edition: Edition) -> None:
     """A segment must come after those that compute its operands, copies for phis apart."""
-    selector = _Selector(segments)
+    selector = _Selector(segments, edition)
     for segment in segments:
         selector.select(segment)
     _remove_unused(segments)
@@ -55,7 +56,8 @@ def _remove_unused(segments: list[Segment]) -> None:
 
 
 class _Selector:
-    def __init__(self, segments: list[Segment]) -> None:
+    def __init__(self, segments: list[Segment], edition: Edition) -> None:
+        self.has_signs = edition is Edition.LATER  # else its plain opcodes are the unsigned ones
         self.uses = Counter(value for segment in segments for each in segment.instructions for value in each.operands)
         self.registers: dict[Value, Virtual] = {}
         self.constants: dict[tuple[Segment, int], Virtual] = {}
@@ -110,9 +112,8 @@ class _Selector:
         elif op is Op.SELECT:
             self._choose(instruction)
         elif op is Op.SUM:
-            self._emit(
-                Code(Opcode.REDUCE if instruction.attributes["signed"] else Opcode.REDUCE_U, self._registers(operands))
-            )
+            is_plain = instruction.attributes["signed"] or not self.has_signs
+            self._emit(Code(Opcode.REDUCE if is_plain else Opcode.REDUCE_U, self._registers(operands)))
         elif op is Op.MUL or op in ops.WIDE_PRODUCTS:
             self._multiply(instruction)
         elif op is Op.ROTATE:
@@ -158,12 +159,11 @@ class _Selector:
                 )
             )
             return
+        opcode = Opcode.MULT_U if instruction.op is Op.UMUL_WIDE and self.has_signs else Opcode.MULT
         halves = zip((Opcode.MULTLO, Opcode.MULTHI), instruction.results, strict=False)
         self._emit(
-            Code(
-                Opcode.MULT_U if instruction.op is Op.UMUL_WIDE else Opcode.MULT, self._registers(instruction.operands)
-            ),
-            *(Code(opcode, [self._register(half)]) for opcode, half in halves if self.uses[half]),
+            Code(opcode, self._registers(instruction.operands)),
+            *(Code(read, [self._register(half)]) for read, half in halves if self.uses[half]),
         )
 
     def _add_with_carry(self, instruction: Instruction) -> None:
@@ -237,15 +237,17 @@ class _Selector:
         moving = segment.loop.streams.get(address) if segment.loop else None
         access, number = access_of(instruction, Pattern.MOVING if moving else Pattern.FIXED), len(segment.accesses)
         row: Virtual | Slot = row_slot(number)
-        mask = None
+        mask, pitch = None, pitch_of(instruction)
         if access.pattern is Pattern.TABLE:
-            low, high, rows, mask = instruction.operands[-4:]
-            segment.accesses.append((access, [address, constant(I64, instruction.attributes["stride"]), low, high]))
+            (low, high, rows, mask), stride = instruction.operands[-4:], constant(I64, instruction.attributes["stride"])
+            segment.accesses.append((access, [address, pitch, stride, low, high]))
             row = self._table_rows(number, rows, mask)
         else:
-            segment.accesses.append((access, [*(moving or (address, zero)), zero, zero]))
+            first, step = moving or (address, zero)
+            segment.accesses.append((access, [first, pitch, step, zero, zero]))
         if moving and segment.repeats:
-            key = address, access._replace(writes=False)
+            # A load and a store share their rows, unless the pitch turns out to be zero.
+            key = address, pitch, access._replace(writes=access.writes and instruction.op in STRIDED)
             if key not in self.counters:
                 self.counters[key] = self._symbolic(row_slot(number))
             row = self.counters[key]

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from relower.backends.connex.addresses import roots
+from relower.backends.connex.c_library import is_library_call
 from relower.backends.connex.kernel import Argument
 from relower.connex.machine import DEFAULT_LANES, LANE_COUNTS
 from relower.errors import Reason, Refused
@@ -11,7 +12,9 @@ from relower.ir.builder import Builder
 from relower.ir.function import Function, defined_by
 from relower.ir.ops import Op
 from relower.ir.types import POINTER, Kind, Type
-from relower.ir.values import Parameter, Register, Symbol, Value
+from relower.ir.values import Parameter, Register, Space, Symbol, Value, Variable
+
+_INTRINSICS = ("llvm.connex.reduce", "llvm.connex.repeat.", "llvm.connex.end.repeat")
 
 
 def refuse_foreign_operations(function: Function) -> None:
@@ -21,10 +24,12 @@ def refuse_foreign_operations(function: Function) -> None:
         for operand in instruction.operands:
             if isinstance(operand, Symbol):
                 raise instruction.refusal(f"Connex-S has no {operand.space} {operand.name or 'space'}")
+            if isinstance(operand, Variable) and operand.space is not Space.GLOBAL:
+                raise instruction.refusal(f"Connex-S has no {operand.space} space")
             if isinstance(operand, Register):
                 raise instruction.refusal("fixed registers are not supported on Connex-S")
         callee = instruction.attributes.get("callee", "")
-        if callee and not callee.startswith(("llvm.connex.reduce", "llvm.connex.repeat.", "llvm.connex.end.repeat")):
+        if callee and not callee.startswith(_INTRINSICS) and not is_library_call(instruction):
             raise instruction.refusal(
                 f"a call of {callee} cannot be inlined: it is recursive, or not defined in this file"
             )
@@ -41,7 +46,13 @@ def natural_lanes(function: Function) -> int:
     return next((lanes for lanes, _ in lengths.most_common() if lanes in LANE_COUNTS), DEFAULT_LANES)
 
 
+def longest_vector(function: Function) -> int:
+    values = (value for each in function.instructions() for value in (*each.operands, *each.results))
+    return max((value.type.lanes for value in values), default=0)
+
+
 def describe_arguments(function: Function) -> tuple[Argument, ...]:
+    """The parameters, and then the globals that it uses."""
     elements: dict[Value, list[Type]] = defaultdict(list)
     written: set[Value] = set()
     for instruction in function.instructions():
@@ -52,10 +63,21 @@ def describe_arguments(function: Function) -> tuple[Argument, ...]:
                 elements[root].insert(0 if type.lanes else len(elements[root]), type.element)
         if op in (Op.STORE, Op.SCATTER, Op.FILL, Op.COPY):
             written |= roots(instruction.operands[0])
-    unknown_is_written = any(not isinstance(root, Parameter) and not defined_by(root, Op.ALLOCA) for root in written)
+    unknown_is_written = any(
+        not isinstance(root, Parameter | Variable) and not defined_by(root, Op.ALLOCA) for root in written
+    )
+    operands = (value for instruction in function.instructions() for value in instruction.operands)
+    named: list[Parameter | Variable] = [*function.parameters]
+    named += dict.fromkeys(value for value in operands if isinstance(value, Variable))
     return tuple(
-        Argument(each.name, each.type, tuple(dict.fromkeys(elements[each])), each in written or unknown_is_written)
-        for each in function.parameters
+        Argument(
+            each.name,
+            each.type,
+            tuple(dict.fromkeys(elements[each])),
+            each in written or unknown_is_written,
+            each if isinstance(each, Variable) else None,
+        )
+        for each in named
     )
 
 

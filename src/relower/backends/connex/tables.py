@@ -1,6 +1,7 @@
 """Gather and scatter. A lane reaches only its own column, so addresses must be base + row * stride + lane * pitch.
 
 With a pitch of zero every lane gets its own copy of the table, which serves any gather but no scatter.
+Where the rows turn out too many for the local store, the host picks the elements itself.
 """
 
 from dataclasses import dataclass, field
@@ -9,24 +10,25 @@ from math import gcd
 from operator import add
 
 from relower.backends.connex.addresses import as_sum
-from relower.backends.connex.kernel import Service
+from relower.backends.connex.kernel import NO_LANE, Service
 from relower.connex.machine import ROWS
 from relower.ir.function import Instruction, defined_by
 from relower.ir.ops import Op
 from relower.ir.terms import Term
 from relower.ir.types import I8, I64, POINTER, Kind, signed
-from relower.ir.values import Constant, Parameter, Table, Value, constant, uniform_bits
+from relower.ir.values import Constant, Parameter, Table, Value, Variable, constant, uniform_bits
 from relower.legalize.ranges import are_disjoint, bounds, is_disjoint_or, low_zeros, unwrapped_bounds
 from relower.legalize.rewriter import Rewriter
 
 _MOST_TERMS = 64
+_MOST_ROWS = ROWS // 2  # for one gather or scatter
 
 
 def scratch(build: Rewriter, size: int) -> Value:
     return build.op(Op.ALLOCA, type=POINTER, size=size)
 
 
-def lower_indexed(build: Rewriter, instruction: Instruction) -> list[Value]:
+def lower_indexed(build: Rewriter, instruction: Instruction, machine_lanes: int) -> list[Value]:
     is_gather = instruction.op is Op.GATHER
     pointers, mask, data = (instruction.operands[i] for i in ((0, 1, 2) if is_gather else (0, 2, 1)))
     lanes, size = data.type.lanes, data.type.element_size
@@ -40,52 +42,79 @@ def lower_indexed(build: Rewriter, instruction: Instruction) -> list[Value]:
     )
     stride = gcd(*(factor for _, factor in parts.vectors))
     if not is_gather and (pitch < size or 0 < stride < (lanes - 1) * pitch + size):
-        raise instruction.refusal("a lane can write only to its own column: index as row * lanes + lane")
+        raise instruction.refusal(
+            "a lane can write only to its own column, and this scatter is not indexed as row * lanes + lane"
+        )
     stored, results = ([], [data.type]) if is_gather else ([data], [])
     if not stride and pitch >= size and uniform_bits(mask) == 1:
         return list(build.produce(Op.LOAD if is_gather else Op.STORE, [base, *stored], results, {"pitch": pitch}))
 
     zero = Term(build, constant(data.type.as_integer(32), 0))
     rows = reduce(add, (vector * (factor // stride) for vector, factor in parts.vectors if factor), zero)
-    low, high = _known_bounds(build, base, rows, stride, pitch, size) or _observed_bounds(
-        build, base, rows, mask, stride, pitch, size
-    )
-    operands = [base, *stored, low, high, rows.resize(16).value, mask]
-    loaded = build.produce(
-        Op.ROW_LOAD if is_gather else Op.ROW_STORE, operands, results, {"pitch": pitch, "stride": stride}
-    )
+    most_rows = _MOST_ROWS // (max(size // 2, 1) * -(-lanes // machine_lanes))
+
+    def on_lanes(low: Value, high: Value, active: Value, most: int, **more: bool) -> list[Value]:
+        operands = [base, *stored, low, high, rows.resize(16).value, active]
+        attributes = {"pitch": pitch, "stride": stride, "most_rows": most} | more
+        return list(build.produce(Op.ROW_LOAD if is_gather else Op.ROW_STORE, operands, results, attributes))
+
+    def rows_for(span: int) -> int:
+        return (span + (lanes - 1) * pitch - size) // stride + 1 if stride else 1
+
+    if (known := _known_bounds(base, rows, stride, pitch, size)) and rows_for(known[2] - known[1]) <= most_rows:
+        root, first, end = known
+        loaded = on_lanes(build.offset(root, first), build.offset(root, end), mask, rows_for(end - first))
+        return [build.select(mask, value, data) for value in loaded]
+
+    places = [_sent_to_host(build, vector) for vector in (rows.value, build.convert(mask, I8))]
+    start, stop = _observed_bounds(build, places, lanes, stride, pitch, size)
+    least, greatest = bounds(rows.value)
+    needed = rows_for((greatest - least) * stride + (lanes - 1) * pitch + size)
+    if needed > most_rows:
+        fits = (stop - start).less(most_rows * stride - (lanes - 1) * pitch + size)
+        start, stop = fits.select(start, NO_LANE), fits.select(stop, size - NO_LANE)
+        chosen = (Term(build, mask) & Term(build, build.splat(fits.value, lanes))).value
+    else:
+        chosen = mask
+    low, high = (build.offset(base, each.value) for each in (start, stop))
+    loaded = on_lanes(low, high, chosen, min(needed, most_rows), observed=True)
+    if needed > most_rows:
+        vector = scratch(build, data.type.size) if is_gather else _sent_to_host(build, data)
+        count = (~fits).resize(64) * lanes
+        rest = [*(constant(I64, number) for number in (stride, pitch, size)), vector, constant(I64, not is_gather)]
+        build.produce(Op.CALL, [base, *places, count.value, *rest], [], {"callee": Service.INDEXED})
+        loaded = [build.select(chosen, value, build.load(vector, type=data.type)) for value in loaded]
     return [build.select(mask, value, data) for value in loaded]
 
 
-def _known_bounds(build: Rewriter, base: Value, rows: Term, stride: int, pitch: int, size: int) -> list[Value] | None:
+def _sent_to_host(build: Rewriter, vector: Value) -> Value:
+    place = scratch(build, vector.type.size)
+    build.store(place, vector)
+    return place
+
+
+def _known_bounds(base: Value, rows: Term, stride: int, pitch: int, size: int) -> tuple[Value, int, int] | None:
     """The host may copy only bytes that exist, so the index's range is not enough: the array's size must be known."""
     terms, offset = as_sum(base)
     if list(terms.values()) != [1]:
         return None
     (root,), (first, last) = terms, bounds(rows.value)
     low, high = offset + first * stride, offset + last * stride + (rows.value.type.lanes - 1) * pitch + size
-    if isinstance(root, Table):
-        low, high = max(low, 0), min(high, len(root.data))
-    elif not (isinstance(root, Parameter) and low >= 0 and high <= root.extent):
-        return None
-    fits = (high - low) // (stride or ROWS) * max(size // 2, 1) <= ROWS // 2
-    return [build.offset(root, low), build.offset(root, high)] if fits else None
+    if isinstance(root, Table) or (isinstance(root, Variable) and root.size):
+        return root, max(low, 0), min(high, len(root.data) if isinstance(root, Table) else root.size)
+    return (root, low, high) if isinstance(root, Parameter) and low >= 0 and high <= root.extent else None
 
 
 def _observed_bounds(
-    build: Rewriter, base: Value, rows: Term, mask: Value, stride: int, pitch: int, size: int
-) -> list[Value]:
-    """The host reads the indices back, to learn which part of the array the active lanes need."""
-    places = []
-    for vector in (rows.value, build.convert(mask, I8)):
-        places.append(scratch(build, vector.type.size))
-        build.store(places[-1], vector)
+    build: Rewriter, places: list[Value], lanes: int, stride: int, pitch: int, size: int
+) -> list[Term]:
+    """The host reads the indices and the mask back, to learn which offsets the active lanes need."""
 
     def least(sign: int) -> Term:
-        numbers = (constant(I64, number) for number in (mask.type.lanes, sign * stride, sign * pitch))
+        numbers = (constant(I64, number) for number in (lanes, sign * stride, sign * pitch))
         return Term(build, build.op(Op.CALL, *places, *numbers, callee=Service.LEAST))
 
-    return [build.offset(base, least(1).value), build.offset(base, (size - least(-1)).value)]
+    return [least(1), size - least(-1)]
 
 
 @dataclass

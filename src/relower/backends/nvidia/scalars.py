@@ -73,7 +73,9 @@ class _Scalarizer:
                 return [build.select(Term(build, lane).eq(n).value, scalar, old) for n, old in enumerate(vector)]
             case Op.REDUCE, _:
                 combine = instruction.attributes["combine"]
-                return [reduce(lambda a, b: build.op(combine, a, b), [each for lanes in operands for each in lanes])]
+                return [
+                    reduce(lambda a, b: build.op(combine, a, b), [each for lanes in operands[::-1] for each in lanes])
+                ]
             case Op.BITCAST, [lanes]:
                 return self._regroup(lanes, type.element)
             case _ if op in _LANEWISE and type.lanes:

@@ -29,7 +29,16 @@ from relower.emulate.connex.state import (
     State,
     Stop,
 )
-from relower.emulate.connex.traits import FLAG_RULE, KEEPS_TRUST, NEEDS_FLAG, NO_FLAGS, SETS_TRUSTED, USED_BITS, WRITES
+from relower.emulate.connex.traits import (
+    FLAG_RULE,
+    IS_SIGNED,
+    KEEPS_TRUST,
+    NEEDS_FLAG,
+    NO_FLAGS,
+    SETS_TRUSTED,
+    USED_BITS,
+    WRITES,
+)
 
 LOOP_EXIT_CYCLES = 2
 Words = NDArray[np.uint32]
@@ -120,7 +129,7 @@ def run(state: State, table: NDArray[np.int64], words: Words, fifo: NDArray[np.i
         elif traits[WRITES]:
             compute(lanes, opcode, left, right, immediate)
         elif opcode == Opcode.MULT or opcode == Opcode.MULT_U:
-            multiply(lanes, opcode == Opcode.MULT, left, right)
+            multiply(lanes, traits[IS_SIGNED] == 1, left, right)
             took_part = state.lanes_set[PRODUCT_LOW]
             for i in range(len(active)):
                 took_part[i] = active[i]
@@ -133,7 +142,7 @@ def run(state: State, table: NDArray[np.int64], words: Words, fifo: NDArray[np.i
         elif opcode == Opcode.REDUCE or opcode == Opcode.REDUCE_U:
             if status[SENT] - sent_before == len(fifo):
                 return Stop.FIFO_FULL.value
-            fifo[status[SENT] - sent_before] = _sum(state, opcode == Opcode.REDUCE, left)
+            fifo[status[SENT] - sent_before] = _sum(state, traits[IS_SIGNED] == 1, left)
             status[SENT] += 1
         elif opcode == Opcode.ENDWHERE or traits[NEEDS_FLAG] >= 0:
             status[MASK] = EVERY_LANE if opcode == Opcode.ENDWHERE else SOME_LANES

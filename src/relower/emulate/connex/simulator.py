@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relower.connex.instructions import decode
-from relower.connex.machine import ROWS, sum_bits
+from relower.connex.machine import PIPE_WORDS, ROWS, Edition, sum_bits
 from relower.emulate.connex.execution import run
 from relower.emulate.connex.state import CYCLE, EXPLANATIONS, LOOP_START, POSITION, SENT, Stop, reset
 from relower.emulate.connex.traits import TRAITS
@@ -18,13 +18,16 @@ class Simulator:
     """With `strict`, a hazard, a non-portable use or a read of unset state is an error.
 
     Without it the machine starts zeroed and behaves as OPINCAA's simulator does, but keeps the true carry.
+    `execute` returns only when all its words have run, so more sums than the `pipe` holds would block it for ever.
     """
 
-    def __init__(self, lanes: int, *, strict: bool = True) -> None:
+    def __init__(
+        self, lanes: int, *, strict: bool = True, edition: Edition = Edition.LATER, pipe: int | None = PIPE_WORDS
+    ) -> None:
         if lanes < 1 or lanes & lanes - 1:
             raise BadInput(f"the number of lanes must be a power of two, not {lanes}")
         self.lanes = lanes
-        self.strict = strict
+        self.strict, self.edition, self.pipe = strict, edition, pipe
         self.state = reset(lanes)
         self.sums: deque[int] = deque()  # sent, and not yet read
         self._fifo = np.zeros(ROWS, np.int64)
@@ -39,8 +42,11 @@ class Simulator:
         stop = Stop.FIFO_FULL
         while stop == Stop.FIFO_FULL:
             sent = status[SENT]
-            stop = Stop(run(self.state, TRAITS, program, self._fifo, self.strict))
+            stop = Stop(run(self.state, TRAITS[self.edition], program, self._fifo, self.strict))
             self.sums.extend(self._fifo[: status[SENT] - sent].tolist())
+            if self.pipe is not None and len(self.sums) > self.pipe:
+                why = f"the reduction pipe is full: {self.pipe:,} sums wait for a host that is still sending"
+                raise Refused(Reason.MACHINE_FAULT, f"deadlock: {why}")
         if stop != Stop.NONE:
             word = int(program[status[POSITION]])
             text = f"{word:08X}" if stop == Stop.UNKNOWN_WORD else decode(word)

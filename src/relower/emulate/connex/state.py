@@ -74,7 +74,7 @@ class Stop(IntEnum):
 
 
 EXPLANATIONS = {
-    Stop.UNKNOWN_WORD: "it is not an instruction",
+    Stop.UNKNOWN_WORD: "it is not an instruction of this machine",
     Stop.NO_ACTIVE_LANE: "no lane is active after reset: start with endwhere",
     Stop.UNSET_REGISTER: "it reads a register that has not been set",
     Stop.UNSET_ROW: "it reads a row that has not been set",

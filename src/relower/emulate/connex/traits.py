@@ -5,9 +5,11 @@ from numpy.typing import NDArray
 
 from relower.connex.hazards import EARLY_OPERANDS, KEEPS_FLAGS
 from relower.connex.instructions import FIELDS, OPCODE, OPERANDS, Opcode
+from relower.connex.machine import Edition
 from relower.emulate.connex.state import CARRY, EQUAL, LESS
 
 USED_BITS, WRITES, READS_A, READS_B, EARLY_A, EARLY_B, FLAG_RULE, SETS_TRUSTED, KEEPS_TRUST, NEEDS_FLAG = range(10)
+IS_SIGNED = 10
 
 # How an instruction derives the carry from its operands, as OPINCAA's simulator does.
 NO_FLAGS, SUM, DIFFERENCE, CARRIED_SUM, CARRIED_DIFFERENCE = range(5)
@@ -27,8 +29,8 @@ _NEEDS_FLAG = {
 _ALSO_KEEPS_FLAGS = {Opcode.MULTLO, Opcode.MULTHI, Opcode.POPCNT, Opcode.IWRITE}
 
 
-def _table() -> NDArray[np.int64]:
-    table = np.full((1 << OPCODE.width, NEEDS_FLAG + 1), -1, np.int64)
+def _table(edition: Edition) -> NDArray[np.int64]:
+    table = np.full((1 << OPCODE.width, IS_SIGNED + 1), -1, np.int64)
     for opcode, letters in OPERANDS.items():
         fields = [FIELDS[letter] for letter in letters]
         early = EARLY_OPERANDS.get(opcode, "")
@@ -40,8 +42,11 @@ def _table() -> NDArray[np.int64]:
             _SETS_TRUSTED.get(opcode, -1),
             opcode in KEEPS_FLAGS | _ALSO_KEEPS_FLAGS,
             _NEEDS_FLAG.get(opcode, -1),
+            edition is Edition.LATER and opcode in (Opcode.MULT, Opcode.REDUCE),
         ]
+    if edition is Edition.PUBLISHED:
+        table[[Opcode.MULT_U, Opcode.REDUCE_U]] = -1
     return table
 
 
-TRAITS = _table()
+TRAITS = {edition: _table(edition) for edition in Edition}

@@ -139,27 +139,30 @@ class Data:
         return dict(re.findall(r'"nvvm\.(\w+)"="([^"]*)"', groups))
 
     def variable(self, name: str) -> Table | Variable:
-        if not self.is_cuda:
-            return self._table(name)
+        if not self.is_cuda and (table := self._table(name)):
+            return table
         if name not in self._variables:
-            self._variables[name] = self._cuda_variable(name)
+            self._variables[name] = self._variable(name)
         return self._variables[name]
 
     def exported_variables(self) -> list[Variable]:
         found = []
-        for name in self._globals if self.is_cuda else ():
+        for name in self._globals:
             with suppress(Unsupported):  # a kernel that uses it is refused there
                 found.append(self.variable(name))
         return [each for each in found if isinstance(each, Variable) and each.is_exported]
 
-    def _cuda_variable(self, name: str) -> Variable:
+    def _variable(self, name: str) -> Variable:
         tokens = Tokens(line := self._globals.get(name, "alias"))
         linkage = tokens.attributes(until=lambda token: token in ("constant", "global", "alias", "ifunc"))
         space, is_defined = _SPACES.get(linkage.get("addrspace", ""), Space.GLOBAL), not _ELSEWHERE & linkage.keys()
-        if tokens.take() not in ("constant", "global") or not (is_defined or space is Space.SHARED):
+        may_be_elsewhere = space is Space.SHARED or (not self.is_cuda and "external" in linkage)
+        if "thread_local" in linkage and not self.is_cuda:
+            raise Unsupported(f"{name} is thread-local: pass it as an argument")
+        if tokens.take() not in ("constant", "global") or not (is_defined or may_be_elsewhere):
             raise Unsupported(f"{name} is not a variable defined in this file")
         start, shape = tokens.position, self.shape(tokens)
-        has_data, tokens.position = space is not Space.SHARED and tokens.peek() not in ZEROS, start
+        has_data, tokens.position = is_defined and space is not Space.SHARED and tokens.peek() not in ZEROS, start
         data = self._initialiser(tokens) if has_data else b""
         return Variable(
             name=unquote(name[1:]).decode(errors="replace"),
@@ -170,11 +173,11 @@ class Data:
             is_exported=space is not Space.SHARED and not {"internal", "private"} & linkage.keys(),
         )
 
-    def _table(self, name: str) -> Table:
+    def _table(self, name: str) -> Table | None:
         tokens = Tokens(self._globals.get(name, "global"))
         linkage = tokens.attributes(until=lambda token: token in ("constant", "global", "alias", "ifunc"))
         if not tokens.accept("constant") or {"external", "externally_initialized"} & linkage.keys():
-            raise Unsupported(f"{name} is not a constant defined in this file: pass it as an argument")
+            return None
         return Table(self._initialiser(tokens))
 
     def _initialiser(self, tokens: Tokens) -> bytes:

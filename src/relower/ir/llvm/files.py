@@ -9,7 +9,7 @@ from pathlib import Path
 
 from llvmlite import binding
 
-from relower.errors import BadInput, Unavailable
+from relower.errors import BadInput, Reason, Refused, Unavailable
 from relower.ir import limits
 from relower.ir.function import Program
 from relower.ir.llvm import reprint
@@ -18,6 +18,7 @@ from relower.ir.llvm.functions import FunctionReader
 from relower.ir.llvm.libdevice import call_libdevice, link_libdevice
 from relower.ir.llvm.sizes import check_inlining, check_text
 from relower.ir.llvm.sources import quoter
+from relower.ir.llvm.stand_ins import STAND_IN, has_stand_ins, widened
 from relower.ir.llvm.tokens import NAME, unquote
 
 _LLVM = 22
@@ -26,16 +27,27 @@ _OBSTACLES = re.compile(r' (optnone\b|noinline\b|"(target|tune)-\w+"="[^"]*")')
 _FUNCTION = re.compile(rf"^(define [^@\n]*(@{NAME}).*)\n((?:.*\n)*?)}}$", re.MULTILINE)
 
 
-def read_llvm(path: str | os.PathLike[str], kernel: str | None = None, *, cuda: bool = False) -> Program:
+def read_llvm(
+    path: str | os.PathLike[str], kernel: str | None = None, *, cuda: bool = False, lanes: int | None = None
+) -> Program:
     """The function named `kernel`, or else those that no other function calls. Calls are inlined.
 
-    `cuda` asks for a CUDA kernel's IR, and accepts no other.
+    `cuda` asks for a CUDA kernel's IR, and accepts no other. In IR of the Connex-S fork of LLVM, vectors of 8 lanes
+    become vectors of `lanes`, if that is given.
     """
     if binding.llvm_version_info[0] < _LLVM:
         raise Unavailable("reading LLVM IR needs llvmlite 0.50: install relower[compile]")
     path = Path(path)
     source, printed = _parse(path)
     check_text(str(path), printed)
+    if stands_in := bool(lanes) and has_stand_ins(printed):
+        try:
+            printed = reprint.reprinted(widened(printed, lanes or STAND_IN).encode())
+        except RuntimeError as error:  # such as a cast of 8 predicates to a byte
+            cause = " ".join(str(error).split())[:400]
+            raise Refused(
+                Reason.UNSUPPORTED_IR, f"{path} is valid at 8 lanes, but not at the machine's: {cause}"
+            ) from None
     names = _choose(path, printed, kernel)
     check_inlining(str(path), {name: body for _, name, body in _FUNCTION.findall(printed)})
     quote, module = quoter(str(path), source, printed), _prepare(printed, cuda=cuda)
@@ -48,7 +60,7 @@ def read_llvm(path: str | os.PathLike[str], kernel: str | None = None, *, cuda: 
             for header, name, body in _FUNCTION.findall(module)
             if name in names
         ]
-        return Program(functions, data.exported_variables())
+        return Program(functions, data.exported_variables(), stands_in)
 
 
 def _parse(path: Path) -> tuple[str, str]:

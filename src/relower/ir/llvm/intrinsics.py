@@ -9,7 +9,6 @@ from operator import or_
 
 from relower.ir import ops
 from relower.ir.builder import Builder
-from relower.ir.llvm.tokens import Unsupported
 from relower.ir.ops import Condition, Op
 from relower.ir.terms import Term
 from relower.ir.types import I64, POINTER, Kind, Type
@@ -20,7 +19,7 @@ HINTS = ("llvm.lifetime.", "llvm.dbg.", "llvm.assume", "llvm.experimental.noalia
 _VECTOR = re.compile(r"v([1-9]\d{0,4})([if])(16|32)").fullmatch
 _UNARY = {"abs": Op.ABS, "ctpop": Op.CTPOP, "ctlz": Op.CTLZ, "cttz": Op.CTTZ, "fabs": Op.FABS, "sqrt": Op.FSQRT}
 _BINARY = {"smin": Op.SMIN, "smax": Op.SMAX, "umin": Op.UMIN, "umax": Op.UMAX, "minnum": Op.FMIN, "maxnum": Op.FMAX}
-_REDUCTIONS = {op.value: op for op in ops.BITWISE | ops.EXTREMES | {Op.ADD, Op.MUL, Op.FADD, Op.FMIN, Op.FMAX}}
+_REDUCTIONS = {op.value: op for op in ops.BITWISE | ops.EXTREMES | {Op.ADD, Op.MUL, Op.FADD, Op.FMUL, Op.FMIN, Op.FMAX}}
 
 
 def lower_call(
@@ -49,9 +48,8 @@ def lower_call(
         case ["llvm", "expect", *_], [value, *_]:
             return [value]
         case ["llvm", "vector", "reduce", name, _], [*start, vector] if name in _REDUCTIONS:
-            if start and not flags & {"reassoc", "fast"}:
-                raise Unsupported("a floating-point sum needs the reassoc flag, as lanes cannot be added in order")
-            return [build.op(Op.REDUCE, vector, *start, type=vector.type.element, combine=_REDUCTIONS[name])]
+            order = {"ordered": True} if start and (name == "fmul" or not flags & {"reassoc", "fast"}) else {}
+            return [build.op(Op.REDUCE, vector, *start, type=vector.type.element, combine=_REDUCTIONS[name], **order)]
         case ["llvm", "vector", "partial", "reduce", "add", *_], [total, vector]:
             lanes = total.type.lanes
             for picks in (tuple(range(first, first + lanes)) for first in range(0, vector.type.lanes, lanes)):

@@ -6,7 +6,7 @@ from relower.ir.builder import Builder
 from relower.ir.llvm.data import ZEROS, Data, Shape
 from relower.ir.llvm.tokens import Tokens, Unsupported, unquote
 from relower.ir.ops import Op
-from relower.ir.types import I8, I64, Type
+from relower.ir.types import I8, I64, Kind, Type
 from relower.ir.values import Constant, Value, constant
 
 _CASTS, _SUMS = ("addrspacecast", "bitcast", "ptrtoint", "inttoptr", "trunc"), ("add", "sub", "xor")
@@ -61,7 +61,24 @@ class OperandReader:
             pointer = self._element_pointer(tokens)
             tokens.expect(")")
             return pointer
+        if type.kind is Kind.POINTER and tokens.peek() in ("<", "splat"):
+            return self._addresses(tokens, type)
         return self.data.constant(tokens, type)
+
+    def _addresses(self, tokens: Tokens, type: Type) -> Value:
+        """A constant vector of pointers, such as a global's address in every lane."""
+
+        def element() -> tuple[str, Value]:
+            start, value = tokens.position, self._typed(tokens)
+            return tokens.since(start), value
+
+        tokens.take()
+        elements = tokens.listed(")" if tokens.accept("(") else ">", element)
+        vector = self.build.splat(elements[0][1], type.lanes)
+        for lane, (text, value) in enumerate(elements):
+            if text != elements[0][0]:
+                vector = self.build.op(Op.INSERT, vector, value, constant(I64, lane), type=type)
+        return vector
 
     def _reinterpret(self, value: Value, to: Type) -> Value:
         """The same bits, cut or filled with zeros."""

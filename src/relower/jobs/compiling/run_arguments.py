@@ -3,13 +3,14 @@
 import io
 import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from relower.connex.objects import is_object
 from relower.containers.kinds import Kind, identify
 from relower.errors import BadInput
 from relower.jobs.outputs import whole_file
@@ -25,7 +26,8 @@ def is_gpu_code(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return identify(file.read(64)) in (Kind.CUBIN, Kind.FATBIN, Kind.ELF)
+        head = file.read(64)
+    return identify(head) in (Kind.CUBIN, Kind.FATBIN, Kind.ELF) and not is_object(head)
 
 
 def read_argument(text: str) -> Given:
@@ -36,6 +38,13 @@ def read_argument(text: str) -> Given:
         return float(text)
     except ValueError:
         return _read_array(Path(text))
+
+
+def read_globals(texts: Sequence[str]) -> dict[str, Given]:
+    """Each is NAME=ARG."""
+    if wrong := [text for text in texts if "=" not in text]:
+        raise BadInput(f"--global takes NAME=FILE.npy or NAME=NUMBER, not {wrong[0]!r}")
+    return {name.removeprefix("@"): read_argument(value) for name, _, value in (text.partition("=") for text in texts)}
 
 
 def _read_array(path: Path) -> Array:
