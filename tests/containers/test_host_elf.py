@@ -1,7 +1,10 @@
 import io
 import struct
 import subprocess
+import sys
+import zipfile
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from elftools.elf.elffile import ELFFile
@@ -106,9 +109,61 @@ def test_strip_keeps_the_new_fatbins_and_they_can_grow_again(link, tmp_path):
     )
 
 
+def notes(blob):
+    segments = ELFFile(io.BytesIO(blob)).iter_segments("PT_NOTE")
+    return {note.n_type: note.n_descdata for each in segments for note in each.iter_notes()}
+
+
 def test_the_build_id_is_kept_where_there_is_another_note():
-    elf = ELFFile(io.BytesIO(replaced(build("pie"), adding(120))))
-    assert "NT_GNU_BUILD_ID" in [note.n_type for each in elf.iter_segments("PT_NOTE") for note in each.iter_notes()]
+    note = r'asm(".section .note.other, \"a\", @note\n.balign 8\n.long 4, 0, 77, 0x787878\n.previous");'
+    original = samples.library(samples.fatbin(), extra=note)
+    assert notes(original).keys() == {77, "NT_GNU_BUILD_ID"}
+    assert notes(replaced(original, adding(120))).keys() == {"NT_GNU_BUILD_ID"}
+
+
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+@pytest.mark.parametrize("flags", [SHARED, "-pie -fPIE "])
+def test_the_gnu_properties_are_kept(flags, build_id):
+    original = samples.library(flags=f"{flags} -Wl,-z,shstk,--build-id={build_id}")
+    grown = replaced(replaced(original, adding(120)), adding(90))
+    assert notes(grown)["NT_GNU_PROPERTY_TYPE_0"] == notes(original)["NT_GNU_PROPERTY_TYPE_0"]
+    judges.assert_grown(judges.registered(original), judges.registered(grown), [120, 90])
+    assert grown == replaced(original, lambda old: samples.fatbin(old[16:], 120, 90))
+
+
+def after(tools, blob, folder):
+    """Each patchelf asks for more room than the last."""
+    (path := folder / "subject").write_bytes(blob)
+    for tool in tools.split():
+        rpath = "/" + "x" * (path.stat().st_size // 30)
+        command = [Path(sys.executable).with_name(tool), "--set-rpath", rpath] if tool == "patchelf" else [tool]
+        subprocess.run([*command, path], check=True)
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("before", ["", "patchelf", "patchelf patchelf"])
+@pytest.mark.parametrize("build_id", ["sha1", "none", "none,-z,shstk"])
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_patchelf_and_strip_work_on_the_output(linker, build_id, before, tmp_path):
+    samples.require("strip", f"ld.{linker}")
+    original = after(before, samples.library(flags=f"{SHARED} -fuse-ld={linker} -Wl,--build-id={build_id}"), tmp_path)
+    grown = replaced(original, adding(120))
+    for tools in ("strip", "patchelf strip", "strip patchelf"):
+        expected = judges.registered(after(tools, original, tmp_path))
+        judges.assert_grown(expected, judges.registered(after(tools, grown, tmp_path)), [120])
+
+
+@pytest.mark.parametrize("host", [samples.library, samples.dll, lambda: samples.without_sections(samples.library())])
+def test_a_payload_stays_at_the_end_and_at_its_offset(host):
+    stream = io.BytesIO(host())
+    with zipfile.ZipFile(stream, "a") as archive:
+        archive.writestr("payload", "text")
+    start, original = len(host()), stream.getvalue()
+    grown = replaced(replaced(original, adding(120)), adding(90))
+    assert grown.endswith(original[start:])
+    assert grown[start:].startswith(original[start:])
+    assert zipfile.ZipFile(io.BytesIO(grown)).read("payload") == b"text"
+    assert grown == replaced(original, lambda old: samples.fatbin(old[16:], 120, 90))
 
 
 def test_cuobjdump_lists_the_new_images_of_a_library_by_nvcc(tmp_path):

@@ -16,6 +16,7 @@ LINKED = 2  # the version that a device link writes; ordinary wrappers have 1
 
 # cuobjdump lists only the first section of fatbins. Below this saving, all go in the new one, so that it lists them.
 WORTH_REUSING = 1 << 20
+_MOST_PADDING = 1 << 16
 
 Edit = tuple[int, list[Piece]]
 
@@ -51,6 +52,7 @@ class Host(ABC):
     wrapper_tables: list[Region]  # sections that hold only wrappers
     fatbin_tables: list[Region]  # sections that hold only fatbins, which only wrappers refer to
     annex: Region | None  # what an earlier port appended
+    trailer: list[Piece]  # a payload after all that the headers describe. It is repeated at the new end
     obstacle: Refused | None = None  # why fatbins cannot be moved
     is_signed = False
     survives_strip = True
@@ -138,6 +140,13 @@ def _pack(sizes: Mapping[int, int], holes: list[Region]) -> dict[Region, list[in
             placed[hole].append(offset)
             insort(room, (left - sizes[offset], hole))
     return placed
+
+
+def trailer_after(file: Span, end: int) -> list[Piece]:
+    """Its reader may look for it at the file's end or at a fixed offset. Padding does not count."""
+    size = len(file) - end
+    is_padding = size <= 0 or (size <= _MOST_PADDING and not any(file.peek(end, size)))
+    return [] if is_padding else [file.part(end, size, "the trailer")]
 
 
 def text_at(file: Span, offset: int) -> str:

@@ -1,13 +1,15 @@
-"""Linux libraries and executables. New fatbins go in a read-only segment that takes the table slot of a note."""
+"""Linux libraries and executables. New fatbins go in a read-only segment at the end."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from relower.containers import elf, fatbin
-from relower.containers.host import Edit, Host, Region, text_at
+from relower.containers.elf_table import DYNAMIC_TAGS, Move, anchors, are_movable, moves_to_grow, spare_note
+from relower.containers.host import Edit, Host, Region, text_at, trailer_after
 from relower.containers.kinds import HEAD, Unlinked
 from relower.containers.span import Piece, Span, align, length, overlaid, zeros
 from relower.errors import BadInput, Reason, Refused
@@ -22,7 +24,6 @@ _FATBINS, _WRAPPERS = ".nv_fatbin", ".nvFatBinSegment"
 _DYNAMIC = np.dtype([("tag", "<u8"), ("value", "<u8")])
 _DT_NULL, _DT_NEEDED, _DT_STRTAB, _DT_RELA, _DT_RELASZ, _DT_ANDROID_RELA = 0, 1, 5, 7, 8, 0x60000011
 _PT_INTERP, _PN_XNUM = 3, 0xFFFF
-_NT_GNU_BUILD_ID = b"\3\0\0\0GNU\0"
 
 
 class _SpanElf(elf.Elf):
@@ -82,7 +83,8 @@ class ElfHost(Host):
             count = int(segment["file_size"]) // _DYNAMIC.itemsize
             table = self._elf.records(_DYNAMIC, segment["offset"], count, "the dynamic table")
             entries = table[: np.append(table["tag"], _DT_NULL).argmin()].tolist()
-        tags = dict(entries)
+            self._dynamic_at = int(segment["offset"])
+        self._dynamic, tags = entries, dict(entries)
         self.needed = [
             text_at(self.file, self._table(tags.get(_DT_STRTAB, 0)) + value)
             for tag, value in entries
@@ -124,21 +126,30 @@ class ElfHost(Host):
         if self._alignment > _LARGEST_ALIGNMENT or top > _ADDRESS_SPACE or len(self._segments) >= _PN_XNUM - 1:
             raise BadInput("damaged: its segments cannot be loaded")
         self.annex = self._earlier_annex()
+        self.trailer = trailer_after(self.file, self._end)
         self._kept = self.annex.offset if self.annex else len(self.file)
         self._offset = self._kept if self.annex else align(self._kept, self._alignment)
         self._address = self.annex.address if self.annex else align(top, self._alignment)
+        table = int(self._elf.header["segments_offset"])
+        self._moves: list[Move] = []
+        self._head: list[Piece] = []  # the sections that made way for the table, which come before the fatbins
         if self.annex:
             self.fatbin_tables = [table for table in self.fatbin_tables if not self.annex.holds(table.offset)]
             self._slot: int | None = int(np.flatnonzero(self._segments["type"] == elf.PT_LOAD)[-1])
-            self.survives_strip = not self.annex.holds(int(self._elf.header["segments_offset"]))
+            self.survives_strip = not self.annex.holds(table)
+            if self.survives_strip:
+                self._head = [self.file.part(self.annex.offset, self._head_size(self.annex), "a segment")]
         else:
-            notes = np.flatnonzero(self._segments["type"] == elf.PT_NOTE).tolist()
-            self._slot = min(notes, key=self._is_build_id, default=None)
-            self.survives_strip = self._slot is not None
-        # With no slot to take, the table moves to the head of the new segment.
+            self._slot = spare_note(self.file, self._segments)
+            moves = [] if self._slot is not None else moves_to_grow(table, self._segments, self._sections, self._names)
+            self.survives_strip, self._moves = moves is not None, moves or []
+            for move in self._moves:
+                self._head += [self.file.part(*move.old[:2], "a section"), bytes(move.end - move.start - move.old.size)]
+        # With no slot to take and no room to grow, the table moves to the head of the new segment.
         count = len(self._segments) + (self._slot is None)
         self._table_size = 0 if self.survives_strip else count * elf.SEGMENT.itemsize
-        if self._slot is None and (_PT_INTERP in self._segments["type"] or self._elf.header["type"] == elf.ET_EXEC):
+        is_program = _PT_INTERP in self._segments["type"] or self._elf.header["type"] == elf.ET_EXEC
+        if is_program and not (self.survives_strip or self.annex):
             # Kernels before 5.18 take a program's table to be as far from its first segment in memory as on disk.
             base = self.mapped[0].address - self.mapped[0].offset
             self._offset = max(self._offset, self._address - base)
@@ -146,51 +157,80 @@ class ElfHost(Host):
             if self._offset - self._kept > _LARGEST_ALIGNMENT or not 0 <= base < _ADDRESS_SPACE:
                 self.obstacle = Refused(Reason.UNSUPPORTED_FILE, "it has no room for another segment")
 
-    def _is_build_id(self, index: int) -> bool:
-        """Debuggers find symbols by the build id, so any other note goes first."""
-        return _NT_GNU_BUILD_ID in self.file.peek(int(self._segments[index]["offset"]), 16)
+    @cached_property
+    def _end(self) -> int:
+        """Of all that the headers describe."""
+        header, stored = self._elf.header, self._sections[self._sections["type"] != elf.SHT_NOBITS]
+        parts = [
+            (int(header["segments_offset"]), self._segments.nbytes),
+            (int(header["sections_offset"]), self._sections.nbytes),
+            *self._segments[["offset", "file_size"]].tolist(),
+            *stored[1:][["offset", "size"]].tolist(),
+        ]
+        return int(max(offset + size for offset, size in parts if size))
+
+    def _head_size(self, segment: Region) -> int:
+        """What a port may have put before the fatbins."""
+        if self._elf.header["segments_offset"] == segment.offset:
+            return self._segments.nbytes
+        moved = self._sections[are_movable(self._sections, self._names)][["offset", "size"]].tolist()
+        ends = (offset + size - segment.offset for offset, size in moved if segment.holds(offset))
+        return align(max(ends, default=0), 8)
 
     def _earlier_annex(self) -> Region | None:
-        """The last segment, if it holds fatbins and nothing but the section table follows it."""
-        last, header = self.mapped[-1], self._elf.header
-        table = self._segments.nbytes if header["segments_offset"] == last.offset else 0
-        start = self.file.peek(last.offset + table, 8)
+        """The last segment, if it holds fatbins and nothing but the section table and a trailer follows it."""
+        last = self.mapped[-1]
+        head = self._head_size(last)
+        start = self.file.peek(last.offset + head, 8)
         is_ours = (
             len(self.mapped) > 1
             and self._loads[-1]["flags"] == elf.PF_R
-            and (start == fatbin.SIGNATURE or (start == bytes(8) and last.size == table + 8))
-            and last.end + self._sections.nbytes == len(self.file)
-            and (not len(self._sections) or self._sections[-1]["offset"] == last.offset + table)
+            and (start == fatbin.SIGNATURE or (start == bytes(8) and last.size == head + 8))
+            and last.end + self._sections.nbytes == self._end
+            and (not len(self._sections) or self._sections[-1]["offset"] == last.offset + head)
         )
         return last if is_ours else None
 
     def annex_address(self) -> int:
-        return self._address + self._table_size
+        return self._address + self._table_size + length(self._head)
 
     def extended(self, edits: list[Edit], annex: list[Piece], *, supersedes: bool) -> list[Piece]:
-        offset, address, size = self._offset, self._address, self._table_size + length(annex)
-        header = np.array([self._elf.header])
+        offset, address, head = self._offset, self._address, self.annex_address() - self._address
+        covered, size = Region(offset + head, length(annex), address + head), head + length(annex)
+        header, annex = np.array([self._elf.header]), [*self._head, *annex]
         segments = self._new_segments((elf.PT_LOAD, elf.PF_R, offset, address, address, size, size, self._alignment))
+        header["segment_count"], own = len(segments), segments["type"] == elf.PT_PHDR
         if self._table_size:
-            header["segments_offset"], header["segment_count"] = offset, len(segments)
-            where = (offset, address, address, self._table_size, self._table_size)
-            segments[segments["type"] == elf.PT_PHDR] = (elf.PT_PHDR, elf.PF_R, *where, 8)
+            header["segments_offset"] = offset
+            segments[own] = (elf.PT_PHDR, elf.PF_R, offset, address, address, self._table_size, self._table_size, 8)
             annex = [segments.tobytes(), *annex]
         else:
-            edits = [*edits, (int(header["segments_offset"][0]), [segments.tobytes()])]
+            if self._slot is None:
+                segments["file_size"][own] = segments["memory_size"][own] = segments.nbytes
+            edits = [*edits, *self._moved_tags(), (int(header["segments_offset"][0]), [segments.tobytes()])]
         if len(self._sections):
-            covered = Region(offset + self._table_size, size - self._table_size, self.annex_address())
             sections = self._new_sections(covered, supersedes)
             is_extended = len(sections) >= elf.SHN_LORESERVE
             sections["size"][0], header["section_count"] = (len(sections), 0) if is_extended else (0, len(sections))
             header["sections_offset"] = offset + size
             annex = [*annex, sections.tobytes()]
         kept = overlaid(self.file.part(0, self._kept, "the file"), [(0, [header.tobytes()]), *edits])
-        return [*kept, zeros(offset - self._kept), *annex]
+        return [*kept, zeros(offset - self._kept), *annex, *self.trailer]
+
+    def _moved_tags(self) -> Iterator[Edit]:
+        for move in self._moves:
+            entry = DYNAMIC_TAGS.get(int(self._sections[move.section]["type"])), move.old.address
+            if entry in self._dynamic:
+                value_at = self._dynamic_at + self._dynamic.index(entry) * _DYNAMIC.itemsize + 8
+                yield value_at, [(self._address + move.start).to_bytes(8, "little")]
 
     def _new_segments(self, load: tuple[int, ...]) -> elf.Records:
         """The loader wants segments in order of address."""
-        others = self._segments if self._slot is None else np.delete(self._segments, self._slot)
+        others = self._segments.copy() if self._slot is None else np.delete(self._segments, self._slot)
+        for move in self._moves:
+            over = (others["offset"] == move.old.offset) & (others["file_size"] == move.old.size)
+            others["offset"][over] = self._offset + move.start
+            others["address"][over] = others["physical_address"][over] = self._address + move.start
         after = np.flatnonzero(others["type"] == elf.PT_LOAD)[-1] + 1
         return np.insert(others, after, np.array(load, elf.SEGMENT))
 
@@ -202,4 +242,8 @@ class ElfHost(Host):
         if supersedes:
             sections["name"][old] += 1  # drops the dot, with no change to the string table
         new = (name, elf.SHT_PROGBITS, elf.SHF_ALLOC, covered.address, covered.offset, covered.size, 0, 0, 8, 0)
-        return np.append(sections[:-1] if self.annex else sections, np.array(new, elf.SECTION))
+        for move in self._moves:
+            sections["offset"][move.section] = self._offset + move.start
+            sections["address"][move.section] = self._address + move.start
+        before = [sections[:-1]] if self.annex else [sections, anchors(self._segments, self._sections, self._names)]
+        return np.concatenate([*before, np.array([new], elf.SECTION)])

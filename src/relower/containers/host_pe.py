@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relower.containers.host import Edit, Host, Region, text_at
+from relower.containers.host import Edit, Host, Region, text_at, trailer_after
 from relower.containers.span import Piece, Span, align, chunks, length, overlaid, zeros
 from relower.errors import BadInput, Reason, Refused
 
@@ -104,7 +104,9 @@ class PeHost(Host):
         if self.is_signed and certificates + size == self._kept:
             self._kept = certificates
         last = sections[-1]
-        self.annex = self.mapped[-1] if last.name == _ANNEX and last.offset + last.file_size == self._kept else None
+        end = max((section.offset + section.file_size for section in sections if section.file_size), default=0)
+        self.trailer = trailer_after(self.file.part(0, self._kept, "the file"), end)
+        self.annex = self.mapped[-1] if last.name == _ANNEX and last.offset + last.file_size == end else None
         if self.annex:
             self._kept, sections = last.offset, sections[:-1]
         self._index = len(sections)
@@ -135,7 +137,7 @@ class PeHost(Host):
             (self._start + _IMAGE_SIZE, [struct.pack("<I", image_size)]),
             (self._table + self._index * _SECTION.size, [section]),
         ]
-        return self._sealed(edits, [zeros(offset - self._kept), *annex, zeros(padded - size)])
+        return self._sealed(edits, [zeros(offset - self._kept), *annex, zeros(padded - size), *self.trailer])
 
     def edited(self, edits: list[Edit]) -> list[Piece]:
         return self._sealed(edits, [])

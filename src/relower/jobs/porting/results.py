@@ -118,6 +118,8 @@ class FilePort:
             yield "the ported code has no line tables, so profilers will show no source lines"
         if host and host.is_signed:
             yield "its signature no longer holds, and is removed"
+        if host and host.trailer:
+            yield "the data that was appended to it stays at its end; a signature or checksum there no longer holds"
         if host and not host.survives_strip:
             yield "its program headers had to move: do not run `strip` on it"
 
