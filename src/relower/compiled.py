@@ -5,16 +5,21 @@ are cached under a digest of its source and of all the package's source that it 
 """
 
 import hashlib
+import pickle
 import re
+import zlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import caching, serialize
 from numba.extending import register_jitable
-from platformdirs import user_cache_path
+
+from relower.caches import cache_folder
 
 Loop = TypeVar("Loop", bound=Callable[..., object])
 Record = TypeVar("Record", covariant=True)
@@ -49,11 +54,45 @@ def inner(helper: Loop) -> Loop:
     return cast(Loop, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(helper))
 
 
+class _CheckedEntries(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    """Damaged machine code would load like any other, and might port a kernel wrongly."""
+
+    def reduce(self, result: object) -> tuple[int, bytes]:
+        content = serialize.dumps(super().reduce(result))
+        return zlib.crc32(content), content
+
+    def rebuild(self, context: object, entry: tuple[int, bytes]) -> Any:
+        checksum, content = entry
+        if zlib.crc32(content) != checksum:
+            raise ValueError("a damaged entry")
+        return super().rebuild(context, pickle.loads(content))
+
+
+class _ForgivingCache(caching.FunctionCache):  # type: ignore[misc]
+    """What cannot be loaded is compiled again, and what cannot be saved is used all the same."""
+
+    _impl_class = _CheckedEntries
+
+    def load_overload(self, signature: object, context: object) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged pickle can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: object, result: object) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, result)
+
+
 def compiled(loop: Loop) -> Loop:
     """Compile `loop` on first use. Pass tables to it as arguments."""
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_directory(loop.__module__))
     try:
-        return cast(Loop, numba.njit(cache=True, **_OPTIONS)(loop))
+        dispatcher = numba.njit(**_OPTIONS)(loop)
+        dispatcher._cache = _ForgivingCache(loop)
+        return cast(Loop, dispatcher)
     finally:
         numba.config.CACHE_DIR = theirs
 
@@ -73,7 +112,7 @@ def _cache_directory(module: str) -> Path:
             imported = {package, *(f"{package}.{name}" for name in re.findall(r"\w+", listed + inline))}
             pending += sorted(imported - seen)
             seen |= imported
-    return user_cache_path("relower") / "loops" / digest.hexdigest()[:16]
+    return cache_folder(f"loops/{digest.hexdigest()[:16]}")
 
 
 @cache

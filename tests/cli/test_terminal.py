@@ -92,3 +92,32 @@ def test_the_shell_completes_targets():
 def test_bad_usage(words):
     save("k", samples.fatbin())
     assert run(*words.split(), code=2).stderr
+
+
+@pytest.mark.parametrize("name", ["-x", "a\u3000b", "caf\udce9", "it's $HOME!\\", "a\n'b\\1", "é"])
+def test_a_printed_command_runs_as_printed(name):
+    samples.require("bash")
+    path = save(f"{name}.fatbin", samples.fatbin())
+    (command,) = re.findall(r"^  \$ (.*)", run("doctor", "--to", "120", "--", path).stdout, re.MULTILINE)
+    words = subprocess.check_output(["bash", "-c", r'relower() { printf "%s\0" "$@"; }; ' + command])
+    run(*os.fsdecode(words).split("\0")[:-1])
+    assert os.listdir("relowered") == [path.name]
+
+
+@pytest.mark.parametrize(
+    ("started", "variables", "printed"),
+    [
+        ("bin/relower", {"PATH": "bin"}, "relower"),
+        ("bin/relower", {"PATH": "elsewhere"}, "{here}/bin/relower"),
+        ("bin/relower", {"PATH": "bin", "UV": "uv"}, "{here}/bin/relower"),
+        ("relower/__main__.py", {"PATH": "bin"}, f"{sys.executable} -m relower"),
+    ],
+)
+def test_a_printed_command_names_this_relower(monkeypatch, started, variables, printed):
+    save("bin/relower", b"").chmod(0o755)
+    monkeypatch.setattr(sys, "argv", [started])
+    monkeypatch.delenv("UV", raising=False)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    told = run("doctor", save("k.fatbin", samples.fatbin()), "--to", "120").stdout
+    assert f"$ {printed.format(here=os.getcwd())} port k.fatbin" in told

@@ -6,7 +6,6 @@ Each is a module here with a function `command`. It imports its job inside that 
 import atexit
 import gc
 import os
-import signal
 from importlib import import_module
 from typing import Annotated
 
@@ -15,6 +14,7 @@ import typer
 import relower
 from relower.cli.exits import with_exit_codes
 from relower.cli.terminal import say
+from relower.interrupts import run_interruptibly
 
 COMMANDS: list[str] = [
     # In the order that --help lists them.
@@ -47,7 +47,10 @@ def _options(
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so that temporary files are removed
+    run_interruptibly(start)
+
+
+def start() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin, and then be forked
     # Loading Numba makes many objects that live to the end. A short run should not keep searching them for cycles.
     gc.set_threshold(200_000)

@@ -9,6 +9,7 @@ import typer
 
 from relower.cli.terminal import keep_stdout_for, warn
 from relower.errors import BadInput, RelowerError, Unavailable
+from relower.interrupts import raise_if_interrupted
 
 Arguments = ParamSpec("Arguments")
 
@@ -32,7 +33,11 @@ def with_exit_codes(command: Callable[Arguments, None]) -> Callable[Arguments, N
     @wraps(command)
     def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
         try:
-            command(*args, **kwargs)
+            try:
+                command(*args, **kwargs)
+            except Exception:
+                raise_if_interrupted()
+                raise
         except (BrokenPipeError, typer.Exit, typer.Abort, typer.BadParameter):
             raise  # Typer's own; if the reader has gone, it leaves quietly
         except Exception as error:

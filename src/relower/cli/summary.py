@@ -8,7 +8,7 @@ from typing import TypeVar
 from relower.arch import parse_target
 from relower.cli.terminal import say, warn
 from relower.jobs.failures import one_line
-from relower.jobs.names import command_line, counted, shortened, undo_command
+from relower.jobs.names import as_argument, command_line, counted, shortened, undo_command
 from relower.jobs.porting.report import FileResult, KernelResult, Report
 from relower.jobs.survey.plan import FileStatus
 
@@ -95,7 +95,7 @@ def _other_files(files: list[FileResult]) -> None:
 def _how_to_install(outputs: list[Path]) -> None:
     for path in outputs:
         say(f"Wrote {path}")
-    wheels = [str(path) for path in outputs if path.suffix == ".whl"]
+    wheels = [as_argument(str(path)) for path in outputs if path.suffix == ".whl"]
     if wheels:
         say("Install with: " + command_line("pip", "install", "--force-reinstall", "--no-deps", *wheels))
     if len(wheels) < len(outputs):

@@ -44,7 +44,8 @@ def spare_note(file: Span, segments: elf.Records) -> int | None:
 
 
 def are_movable(sections: elf.Records, names: Sequence[str]) -> NDArray[np.bool_]:
-    return np.isin(sections["type"], _MOVABLE) | np.array([name == ".interp" for name in names], bool)
+    kinds = sections["type"].tolist()
+    return np.array([kind in _MOVABLE or name == ".interp" for kind, name in zip(kinds, names, strict=True)], bool)
 
 
 def moves_to_grow(table: int, segments: elf.Records, sections: elf.Records, names: Sequence[str]) -> list[Move] | None:

@@ -6,9 +6,11 @@ from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
 from relower.errors import RelowerError
+from relower.interrupts import raise_if_interrupted
 
 
 def one_line(error: Exception) -> str:
+    raise_if_interrupted()  # a library may have turned Ctrl-C into this error
     if isinstance(error, RelowerError):
         return str(error)
     if isinstance(error, OSError):

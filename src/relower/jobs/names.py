@@ -2,9 +2,12 @@
 
 import os
 import shlex
+import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import pycxxfilt
 
@@ -28,8 +31,39 @@ def counted(count: int, noun: str) -> str:
 
 
 def command_line(*words: str) -> str:
-    """Quoted for this system's shell."""
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    """As it must be typed into this system's shell."""
+    if words[0] == "relower":
+        words = (*_program(), *words[1:])
+    return subprocess.list2cmdline(words) if os.name == "nt" else " ".join(map(_quoted, words))
+
+
+def as_argument(path: str) -> str:
+    """So that it is not taken for an option."""
+    return os.path.join(os.curdir, path) if path.startswith("-") else path
+
+
+def _quoted(word: str) -> str:
+    """What cannot be printed is spelt as bytes, which bash, zsh and ksh read."""
+    if word.isprintable() and _is_encodable(word):
+        return shlex.quote(word)
+    spelt = (chr(byte) if 32 <= byte < 127 and byte not in b"'\\!" else f"\\{byte:03o}" for byte in os.fsencode(word))
+    return f"$'{''.join(spelt)}'"
+
+
+def _is_encodable(word: str) -> bool:
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return word.encode(encoding, "replace") == word.encode(encoding, "ignore")
+
+
+def _program() -> list[str]:
+    """The user's shell may find no relower by its name alone, or another. uv lends a PATH to what it runs."""
+    started = Path(sys.argv[0])
+    if started.parts[-2:] == ("relower", "__main__.py"):
+        return [sys.executable, "-m", "relower"]
+    if started.name != "relower" or not started.exists():
+        return ["relower"]
+    found = None if "UV" in os.environ else shutil.which("relower")
+    return ["relower" if found and started.samefile(found) else os.path.abspath(started)]
 
 
 def undo_command(package: str, python: str | None) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from relower.errors import BadInput
+from relower.interrupts import raise_if_interrupted
 from relower.jobs.ownership import take_mode, take_place
 
 if sys.platform != "win32":
@@ -137,6 +138,7 @@ def whole_file(path: Path, like: Path | None = None) -> Iterator[IO[bytes]]:
     """
     with blaming(path), _through(path) if is_stream(path) else _renamed(_followed(path), like) as file:
         yield file
+        raise_if_interrupted()
 
 
 def clear_unfinished(folder: Path) -> None:

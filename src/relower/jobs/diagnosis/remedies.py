@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from relower.jobs.names import command_line
+from relower.jobs.names import as_argument, command_line
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ class PortFile(_Port):
     path: str
 
     def __str__(self) -> str:
-        return self._command(self.path)
+        return self._command(as_argument(self.path))
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Protocol
 
 from filelock import FileLock, Timeout
-from platformdirs import user_cache_path
 
+from relower.caches import cache_folder
 from relower.containers.record import Fingerprint
 from relower.containers.span import Piece, Span, chunks
 from relower.errors import Reason, Refused
@@ -235,7 +235,7 @@ class Transaction:
 @contextmanager
 def locked(site: Path, progress: Progress) -> Iterator[None]:
     """One change at a time in an environment. The lock lives outside it, so an undo leaves it exactly as it was."""
-    lock = FileLock(user_cache_path("relower") / "locks" / hashlib.sha256(os.fsencode(site.resolve())).hexdigest()[:32])
+    lock = FileLock(cache_folder("locks") / hashlib.sha256(os.fsencode(site.resolve())).hexdigest()[:32])
     try:
         lock.acquire(blocking=False)
     except Timeout:

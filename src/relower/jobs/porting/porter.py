@@ -10,6 +10,7 @@ from relower.arch import Target
 from relower.containers.fatbin import Image
 from relower.containers.span import Spool
 from relower.errors import Reason, Refused
+from relower.interrupts import raise_if_interrupted
 from relower.jobs.names import counted, naming
 from relower.jobs.porting.options import Options
 from relower.jobs.porting.report import FileResult, Report
@@ -46,10 +47,12 @@ class Porter:
     def recording_errors(self, input_name: str) -> Iterator[None]:
         """One input's failure does not stop the others."""
         try:
-            with naming(input_name):
-                yield
-        except Exception as error:
-            self.report.errors.append((input_name, error))
+            try:
+                with naming(input_name):
+                    yield
+            except Exception as error:
+                raise_if_interrupted()
+                self.report.errors.append((input_name, error))
         except KeyboardInterrupt as interruption:
             finished = [file for file in self.report.files if file.input != input_name]
             raise Interrupted(replace(self.report, files=finished)) from interruption
