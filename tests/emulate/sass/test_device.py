@@ -127,7 +127,7 @@ def test_launches_leak_nothing_even_when_they_fault():
             right.run(emulator, module)
             with pytest.raises(Refused, match="stray access"):
                 stray.run(emulator, module)
-        return len(emulator._memory._live), len(emulator._memory._sizes)
+        return len(emulator.memory._live), len(emulator.memory._sizes)
 
     assert held_after(50) == held_after(50)
-    assert len(emulator._memory.content) < 4 << 16
+    assert len(emulator.memory.content) < 4 << 16

@@ -2,13 +2,14 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from random import Random
 
 import numpy as np
 
 from relower.containers.cubin import read_cubin
-from relower.containers.fatbin import CUBIN, SIGNATURE, SPECIFIC, read_fatbin
+from relower.containers.fatbin import CUBIN, SIGNATURE, SPECIFIC, Image, read_fatbin
 from relower.containers.limits import Limits
 from relower.containers.span import Span
 from relower.device import Card, Device, KernelAttributes, Resources, Shape
@@ -16,7 +17,7 @@ from relower.emulate.sass.architecture import MULTIPROCESSORS, architecture_of, 
 from relower.emulate.sass.cycles import modelled_cycles
 from relower.emulate.sass.execution import Execution
 from relower.emulate.sass.lanes import WARP, Fault
-from relower.emulate.sass.launch import Launch, most_threads, static_shared
+from relower.emulate.sass.launch import DRIVER_STACK, Launch, most_threads, static_shared
 from relower.emulate.sass.program import Program
 from relower.emulate.sass.spaces import GlobalMemory, Texture
 from relower.emulate.sass.wave import Wave
@@ -48,10 +49,11 @@ class Emulator(Device):
         self.printed: list[str] = []  # by printf
         self.issued = 0  # warp instructions
         self.cycles = 0
+        self.spare_stack = DRIVER_STACK  # bytes for each thread, beyond what its kernel is known to need
         self._timed = timed
         self._latest: Launch | None = None
         self._loads = () if target is None else (target, *architecture_of(target).also_loads)
-        self._memory = GlobalMemory()
+        self.memory = GlobalMemory()
         self._chance = Random(seed)
         self._restless, self._patience = restless, patience
 
@@ -71,38 +73,44 @@ class Emulator(Device):
         cubin = read_cubin(self._choose(image) if image.startswith(SIGNATURE) else image)
         if self._loads and cubin.sm not in self._loads:
             raise BadInput(f"sm_{self.card.sm} does not load a cubin for sm_{cubin.sm}")
-        return Program(cubin, self._memory)
+        return Program(cubin, self.memory)
+
+    def best_cubin(self, images: Sequence[Image]) -> Image | None:
+        """As a driver chooses."""
+        for sm in self._loads:
+            for image in sorted(images, key=lambda image: not image.flags & SPECIFIC):
+                if (image.kind, image.sm) == (CUBIN, sm) and (sm == self.card.sm or not image.flags & SPECIFIC):
+                    return image
+        return None
 
     def _choose(self, fatbin: bytes) -> bytes:
-        """As a driver does, except that PTX is of no use here."""
+        """PTX is of no use here."""
         own, images = self.card.sm, read_fatbin(Span.of(fatbin), 0, Limits()).images
-        for sm in self._loads:
-            for image in images:
-                if (image.kind, image.sm) == (CUBIN, sm) and (sm == own or not image.flags & SPECIFIC):
-                    return image.packed().unpack()
+        if best := self.best_cubin(images):
+            return best.packed().unpack()
         held = ", ".join(image.name for image in images) or "nothing"
         raise BadInput(f"the fatbin has no cubin that sm_{own} loads: it holds {held}")
 
     def allocate(self, size: int) -> int:
-        return self._memory.allocate(size)
+        return self.memory.allocate(size)
 
     def free(self, address: int) -> None:
         try:
-            self._memory.free(address)
+            self.memory.free(address)
         except Fault as fault:
             raise BadInput(str(fault)) from None
 
     def write(self, address: int, content: bytes) -> None:
-        self._memory.span(address, len(content))[:] = np.frombuffer(content, np.uint8)
+        self.memory.span(address, len(content))[:] = np.frombuffer(content, np.uint8)
 
     def bind(self, texture: Texture) -> int:
         """The handle of a new texture or surface object."""
-        handle = len(self._memory.objects) + 1
-        self._memory.objects[handle] = texture
+        handle = max(self.memory.objects, default=0) + 1
+        self.memory.objects[handle] = texture
         return handle
 
     def download(self, address: int, size: int) -> bytes:
-        return self._memory.span(address, size).tobytes()
+        return self.memory.span(address, size).tobytes()
 
     def launch(
         self,
@@ -116,7 +124,9 @@ class Emulator(Device):
         cooperative: bool = False,
     ) -> float:
         kernel = module.kernel(name)
-        launch = Launch(module, self._memory, kernel, grid, block, arguments, shared, cooperative, self.printed)
+        launch = Launch(
+            module, self.memory, kernel, grid, block, arguments, shared, cooperative, self.printed, self.spare_stack
+        )
         launch.check(self.resources().shared_per_block if self._loads else most_shared(module.architecture.isa))
         if self._latest:  # kept until now, so that the host can follow a pointer to its parameters
             self._latest.close()
@@ -135,6 +145,19 @@ class Emulator(Device):
                 self.cycles += _cycles(execution.trace, launch)
         self.issued += execution.issued
         return time.perf_counter() - started
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """The next launch gets the addresses and the chances that one in this block got. Stores are not undone."""
+        if self._latest:
+            self._latest.close()
+        chances = self._chance.getstate()
+        try:
+            with self.memory.rehearsal():
+                yield
+        finally:
+            self._latest = None
+            self._chance.setstate(chances)
 
     def resident_blocks(self, module: Program, name: str, threads: int, shared: int = 0) -> int:
         """How many blocks fill the emulated card: one for each multiprocessor."""

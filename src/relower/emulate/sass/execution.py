@@ -46,8 +46,9 @@ class Execution:
                     self._follow(wave.paths.take())
         except Fault as fault:
             reason = Reason.UNKNOWN_INSTRUCTION if isinstance(fault, Unknown) else Reason.MACHINE_FAULT
-            thread = "" if fault.lane is None else f" in {wave.describe(fault.lane)}"
-            raise Refused(reason, f"{self._where()}{thread}: {fault}") from None
+            fault.position = None if fault.lane is None else wave.position(fault.lane)
+            thread = " in block {}, thread {}".format(*fault.position) if fault.position else ""
+            raise Refused(reason, f"{self._where()}{thread}: {fault}") from fault
 
     def _follow(self, path: Path) -> None:
         """Up to the next instruction that may switch paths."""

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from relower.device import Shape
 from relower.sass.columns import Mask
 
 Values: TypeAlias = NDArray[Any]
@@ -20,6 +21,21 @@ class Fault(Exception):
     def __init__(self, message: str, lane: int | None = None) -> None:
         super().__init__(message)
         self.lane = lane
+        self.position: tuple[Shape, Shape] | None = None  # the lane's block and thread
+
+
+class Stray(Fault):
+    """An access outside the memory that the lane may use."""
+
+
+class Misaligned(Fault):
+    pass
+
+
+class FailedAssertion(Fault):
+    def __init__(self, place: str, condition: str, lane: int) -> None:
+        super().__init__(f"{place}: assertion `{condition}` failed", lane)
+        self.place, self.condition = place, condition
 
 
 def some(mask: Values) -> bool:

@@ -20,7 +20,7 @@ from relower.errors import BadInput
 _MOST_THREADS = 1024
 _LARGEST_BLOCK, _LARGEST_GRID = (1024, 1024, 64), (2**31 - 1, 65535, 65535)
 _REGISTER_GRAIN, _SCHEDULERS = 8, 4
-_DRIVER_STACK = 1024  # the driver's default, for recursion and alloca
+DRIVER_STACK = 1024  # the driver's default, for recursion and alloca
 _UNKNOWN_STACK = 0xFFFFFFFF
 
 
@@ -45,6 +45,7 @@ class Launch:
     dynamic_shared: int
     cooperative: bool
     printed: list[str]
+    spare_stack: int = DRIVER_STACK
     _buffers: list[int] = field(default_factory=list)  # that the driver makes for it
 
     @property
@@ -64,7 +65,7 @@ class Launch:
     @property
     def stack(self) -> int:
         known = self.kernel.frame_size if self.kernel.stack_size == _UNKNOWN_STACK else self.kernel.stack_size
-        return min(known + _DRIVER_STACK, arch.STACK_TOP)
+        return min(known + self.spare_stack, arch.STACK_TOP)
 
     def check(self, most_shared: int) -> None:
         """Refuse what the driver would."""

@@ -1,20 +1,23 @@
 """Global, shared, local and constant memory. Each turns addresses into places in its bytes, or faults."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from relower.emulate.sass.architecture import RESERVED_SHARED, STACK_TOP
-from relower.emulate.sass.lanes import POISON, Fault, Values, some
+from relower.emulate.sass.lanes import POISON, Fault, Misaligned, Stray, Values, some
 from relower.errors import BadInput
 from relower.sass.columns import Indices, Mask
 
 _GRAIN = 128  # of allocations in shared memory
-_FIRST_BUFFER = 0x7F10_0000_0000 - 512  # every buffer straddles a multiple of 4 GiB, so that a lost carry shows
+_FIRST_BUFFER = 0x1000_0000_0000 - 512  # every buffer straddles a multiple of 4 GiB, so that a lost carry shows
 _BUFFER_BITS = 32
+_HOSTS = range(0x4000, 0x7000)  # buffers that would lie where Linux puts a program's own memory, or on the windows
+_PAGE = 1 << 16
 _QUARANTINE = 256  # buffers that are freed before the first one's address is used again
 
 
@@ -33,15 +36,16 @@ class Space(Protocol):
     def locate(self, addresses: Indices, lanes: Indices, size: int, *, writing: bool) -> Indices: ...
 
 
-def _forbid(wrong: Values, addresses: Indices, lanes: Indices, size: int, space: str, why: str) -> None:
+def _forbid(wrong: Values, addresses: Indices, lanes: Indices, size: int, space: str, why: str = "") -> None:
     if some(wrong):
         at = int(wrong.nonzero()[0][0])
         address = int(addresses[at]) % (1 << 64)
-        raise Fault(f"stray access to {size} bytes at {space} address {address:#x}: {why}", int(lanes[at]))
+        message = f"stray access to {size} bytes at {space} address {address:#x}: {why or 'misaligned'}"
+        raise (Stray if why else Misaligned)(message, int(lanes[at]))
 
 
 def require_alignment(addresses: Indices, lanes: Indices, size: int, space: str) -> None:
-    _forbid(addresses & size - 1, addresses, lanes, size, space, "misaligned")
+    _forbid(addresses & size - 1, addresses, lanes, size, space)
 
 
 class Lookup(NamedTuple):
@@ -61,7 +65,10 @@ class GlobalMemory:
     def __init__(self) -> None:
         self.content = poisoned(0)
         self.objects: dict[int, Texture] = {}  # textures and surfaces, by handle
+        self.observer: Callable[[Indices, bool], None] | None = None  # sees addresses before a load or a store
         self._used = 0
+        self._lent: list[int] | None = None  # in a rehearsal
+        self._promised: deque[int] = deque()  # after one
         self._live: set[int] = set()
         self._freed: deque[int] = deque()
         # The last entry stays empty, and takes the addresses that belong to no buffer.
@@ -73,15 +80,35 @@ class GlobalMemory:
             raise BadInput(f"a buffer of {size:,} bytes is too large: the emulator's limit is 4 GiB")
         if self._used + _padded(size) > len(self.content):
             self._compact(_padded(size))
-        if len(self._freed) > _QUARANTINE:
-            number = self._freed.popleft()
-        else:
-            number = len(self._sizes) - 1
-            self._starts, self._sizes = np.append(self._starts, 0), np.append(self._sizes, 0)
+        number = self._next_number()
+        if self._lent is not None:
+            self._lent.append(number)
         self._starts[number], self._sizes[number] = self._used, size
         self._used += _padded(size)
         self._live.add(number)
         return _FIRST_BUFFER + (number << _BUFFER_BITS)
+
+    def _next_number(self) -> int:
+        if self._promised:
+            return self._promised.popleft()
+        if len(self._freed) > _QUARANTINE:
+            return self._freed.popleft()
+        added = np.zeros(1 + len(_HOSTS) * (len(self._sizes) - 1 in _HOSTS), np.int64)
+        self._starts, self._sizes = np.append(self._starts, added), np.append(self._sizes, added)
+        return len(self._sizes) - 2
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """Afterwards nothing has been freed or allocated, and the same addresses are given again."""
+        lent: list[int] = []
+        self._lent = lent
+        try:
+            yield
+        finally:
+            self._lent = None
+            self._sizes[lent] = 0
+            self._live.difference_update(lent)
+            self._promised.extendleft(reversed(lent))
 
     def _compact(self, wanted: int) -> None:
         """Move the live buffers together, ahead of enough fresh poison that this is seldom needed."""
@@ -96,9 +123,25 @@ class GlobalMemory:
         number, offset = divmod(address - _FIRST_BUFFER, 1 << _BUFFER_BITS)
         if offset or number not in self._live:
             raise Fault(f"{address:#x} is freed, but is not allocated")
-        self._sizes[number] = 0
-        self._live.remove(number)
-        self._freed.append(number)
+        if self._lent is None:
+            self._sizes[number] = 0
+            self._live.remove(number)
+            self._freed.append(number)
+
+    def buffer_at(self, address: int) -> tuple[int, int] | None:
+        """The start and size of the buffer that holds this byte."""
+        number, offset = divmod(address - _FIRST_BUFFER, 1 << _BUFFER_BITS)
+        is_inside = number in self._live and offset < self._sizes[number]
+        return (address - offset, int(self._sizes[number])) if is_inside else None
+
+    def pages(self, addresses: Indices) -> set[int]:
+        """The starts of the pages that hold these addresses. No access crosses a page."""
+        return set((addresses - (addresses - _FIRST_BUFFER & _PAGE - 1)).tolist())
+
+    def page(self, address: int) -> Values:
+        """Cut at its buffer's end, and empty if that has been freed."""
+        start, size = self.buffer_at(address) or (address, 0)
+        return self.span(address, min(_PAGE, start + size - address))
 
     def span(self, address: int, size: int) -> Values:
         """Bytes of one buffer, valid until the next allocation."""
@@ -113,6 +156,8 @@ class GlobalMemory:
         offsets = relative & (1 << _BUFFER_BITS) - 1
         _forbid(offsets + size > self._sizes[numbers], addresses, lanes, size, "global", "outside every buffer")
         require_alignment(addresses, lanes, size, "global")
+        if self.observer:
+            self.observer(addresses, writing)
         return np.asarray(self._starts[numbers] + offsets)
 
 

@@ -6,6 +6,7 @@ from random import Random
 
 import numpy as np
 
+from relower.device import Shape
 from relower.emulate.sass.convergence import Convergence
 from relower.emulate.sass.lanes import POISON, WARP, Values, to_lanes
 from relower.emulate.sass.launch import Launch
@@ -85,9 +86,11 @@ class Wave:
             self._filled[value, words] = np.full(self.size, value % (1 << 32 * words), f"u{4 * words}")
         return self._filled[value, words]
 
-    def describe(self, lane: int) -> str:
-        def unravel(number: int, shape: tuple[int, int, int]) -> tuple[int, int, int]:
+    def position(self, lane: int) -> tuple[Shape, Shape]:
+        """Its block and its thread."""
+
+        def unravel(number: int, shape: Shape) -> Shape:
             return number % shape[0], number // shape[0] % shape[1], number // shape[0] // shape[1]
 
         block, thread = int(self.blocks[lane]), int(self.threads[lane])
-        return f"block {unravel(block, self.launch.grid)}, thread {unravel(thread, self.launch.block)}"
+        return unravel(block, self.launch.grid), unravel(thread, self.launch.block)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from relower.emulate.sass.lanes import POISON, Fault, Values, whole_warps
+from relower.emulate.sass.lanes import POISON, FailedAssertion, Fault, Values, whole_warps
 from relower.emulate.sass.meanings.addressing import generic
 from relower.emulate.sass.wave import Wave
 from relower.sass.columns import PT, Mask
@@ -71,7 +71,7 @@ def _print(thread: _Thread) -> int:
 
 def _fail(thread: _Thread) -> int:
     message, file, function = (thread.text(thread.pair(at)) for at in (0, 2, 6))
-    raise Fault(f"{file}:{thread.word(4)}: {function}: assertion `{message}` failed", thread.lane)
+    raise FailedAssertion(f"{file}:{thread.word(4)}: {function}", message, thread.lane)
 
 
 def _allocate(thread: _Thread) -> int:
