@@ -23,6 +23,7 @@ COMMANDS: list[str] = [
     "undo",
     "explain",
     "check",
+    "emulate",
     "selftest",
     "compile",
     "run",
