@@ -3,6 +3,7 @@ BIN := .venv/bin
 
 .PHONY: test agreement bench lint demo fuzz half-sweep connex-fuzz compiler-fuzz connex-bench emulator-bench random-kernels \
 	gpu-kit gpu-kit-rehearsal \
+	op-db \
 	selftest-kernels test-gpu corpus digests twins sweep nvidia-fuzz nvidia-bench native checks mutations install-check \
 	mine
 
@@ -60,6 +61,11 @@ connex-bench: .venv/installed
 
 emulator-bench: .venv/installed
 	$(BIN)/python -m benchmarks.emulator
+
+# torch's operator samples under `relower emulate`. A run that was stopped goes on where it was.
+op-db: .venv/installed
+	for torch in $(or $(TORCH),2.0.1 2.4.1); do for sm in $(or $(SM),120 90); do \
+		$(BIN)/python -m tools.op_db $$torch $$sm || exit; done; done
 
 random-kernels: .venv/installed
 	$(BIN)/python -m tools.random_kernels 1000

@@ -1,0 +1,1 @@
+"""torch's own operator samples, run on a ported torch under `relower emulate`."""
