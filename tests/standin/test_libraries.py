@@ -25,8 +25,9 @@ def test_numpy_answers_for_cublas(emulate):
     assert "cuBLAS calls that NumPy answered: 9" in ran.said
 
 
-def test_a_closed_library_fails_by_name_and_tells_its_own_version(emulate):
-    library = empty_library("libcudnn-0123abcd.so.8", "cudnnCreate", "cudnnGetVersion")
+@pytest.mark.parametrize("name", ["libcudnn-0123abcd.so.8", "libcudnn.0123abcd.so.8"])
+def test_a_closed_library_fails_by_name_and_tells_its_own_version(emulate, name):
+    library = empty_library(name, "cudnnCreate", "cudnnGetVersion")
     source = 'int main() { printf("%d %d", cudnnCreate(), cudnnGetVersion()); }'
     ran = emulate(compile_c("program", source, library, "-Wl,-rpath,$ORIGIN"))
     assert (ran.out, ran.err, ran.report["unsupported"]) == ("9 77", "", {"cudnnCreate": 1})

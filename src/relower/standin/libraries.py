@@ -28,7 +28,7 @@ UNTOUCHED = "/././"  # starts a path by which the real library is loaded
 
 _LONGEST_FOLDER = 240  # glibc ignores an auditor whose path has 255 bytes
 _SOURCES = Path(__file__).with_name("c")
-_FILE = re.compile(r"lib(nvidia-ml|[A-Za-z]+)(?:-[0-9a-f]{8})?\.so(?:\.(\d+)[.\d]*)?")  # auditwheel adds the digest
+_FILE = re.compile(r"lib(nvidia-ml|[A-Za-z]+)(?:[-.][0-9a-f]{8})?\.so(?:\.(\d+)[.\d]*)?")  # a wheel's copy has a digest
 _OWN = set(re.findall(r"\bown_(\w+)\(", (_SOURCES / "client.c").read_text()))
 _STUBS = {
     "x86_64": "movabs ${number}, %r11; jmp *{target}@GOTPCREL(%rip)",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -54,7 +54,6 @@ class Program:
             index: memory.allocate(data.size) for index, data in cubin.data.items() if index not in borrowed
         }
         self._sections |= borrowed | self.buffers
-        self._kernels = {function.name: function for function in cubin.functions if function.is_kernel}
         self.pointers: dict[int, bytes] = {}  # what the loader writes into data, by address
         self._rows = cache(self._link)
         self._memory = memory
@@ -83,6 +82,10 @@ class Program:
             for index, data in self.cubin.data.items()
             if data.bank is not None
         }
+
+    @cached_property
+    def _kernels(self) -> dict[str, Function]:
+        return {function.name: function for function in self.cubin.functions if function.is_kernel}
 
     def kernel(self, name: str) -> Function:
         if name not in self._kernels:
