@@ -8,9 +8,11 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from relower.arch import SM90, SM120
+from relower.containers.cubin import attributes, read_cubin
 from relower.errors import Refused
 from tests.backends.nvidia.judges import HEADER, THREAD, build, listed_code, run
-from tools.cuda_ir import peer_cubin
+from tools.cuda_ir import peer_cubin, ptx
+from tools.toolchain import assemble
 
 GLOBALS = """
 @tile = internal addrspace(3) global [512 x i32] undef, align 16
@@ -244,6 +246,42 @@ def test_a_constant_beyond_the_reach_of_an_offset():
     assert (found[0][:, 0] == 77).all()
 
 
+def large_parameters(words):
+    return f"""{HEADER}define ptx_kernel void @k(ptr %out, ptr byval([{words} x i32]) align 4 %table, i32 %after) {{
+        {THREAD}
+        %index = sub i32 {words - 1}, %thread
+        %place = getelementptr i32, ptr %table, i32 %index
+        %picked = load i32, ptr %place
+        %end = getelementptr i32, ptr %table, i32 {words - 1}
+        %last = load i32, ptr %end
+        %both = add i32 %picked, %last
+        %all = xor i32 %both, %after
+        %own = getelementptr i32, ptr %out, i32 %thread
+        store i32 %all, ptr %own
+        ret void
+    }}"""
+
+
+@pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+@pytest.mark.parametrize("size", [4352, 4356, 32764])
+def test_large_parameters_are_read_and_described_as_by_ptxas(size, machine):
+    def records(blob):
+        kinds = (attributes.KPARAM_INFO, attributes.KPARAM_INFO_V2, attributes.CBANK_PARAM_SIZE)
+        return sorted(tuple(each) for each in read_cubin(blob).parts[0].attributes if each[0] in kinds)
+
+    table = np.arange(size // 4 - 3, dtype=np.int32) * 7
+    ours = build(large_parameters(len(table)), machine)
+    found = run(ours, np.zeros(32, np.int32), table.tobytes(), np.int32(99))[0]
+    np.testing.assert_array_equal(found, table[::-1][:32] + table[-1] ^ 99)
+    text = re.sub(rb"\.version \S+| \.ptr \.align 1", b"", ptx(large_parameters(len(table))))
+    assert records(ours) == records(assemble(b".version 8.1" + text, machine.sm))
+
+
+def test_parameters_past_what_a_launch_takes_are_refused():
+    with pytest.raises(Refused, match="at most 32,764 bytes"):
+        build(large_parameters(8189), SM120)
+
+
 @pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
 def test_the_symbol_table_counts_past_its_last_local_symbol(machine):
     table = ELFFile(io.BytesIO(build(module({"k": BODIES["constants"]}), machine))).get_section_by_name(".symtab")
@@ -280,6 +318,7 @@ REFUSED = {
     "%h = load bfloat, ptr %own\n%r = add i32 %x, 1": "bfloat are not supported",
     "%v = frem half 1.0, 2.0\n%r = add i32 %x, 1": "frem is not supported",
     "call void @llvm.masked.store(<2 x i32> splat (i32 1), ptr %own, <2 x i1> <i1 0, i1 1>)\n%r = add i32 %x, 1": "not",
+    "%m = call {i32, i32} @llvm.nvvm.ldmatrix.sync.aligned.m8n8.x2.b16(ptr %own)\n%r = add i32 %x, 1": "matrix instr",
     "%r = call i32 %own()": "only direct calls",
     "%r = call i32 @vprintf(ptr %own)": "the driver's vprintf has other types",
     "%r = call i32 @cudaGetDevice(ptr %own)": "in CUDA's device runtime",

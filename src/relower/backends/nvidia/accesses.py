@@ -1,6 +1,6 @@
 """Loads and stores: move constants into their offsets, join neighbours, and choose the instruction."""
 
-from relower.backends.nvidia.natives import BANKS, DESCRIPTOR, Access, Place, effect, read_bank, size_suffix
+from relower.backends.nvidia.natives import BANK_REACH, BANKS, DESCRIPTOR, Access, Place, effect, read_bank, size_suffix
 from relower.backends.nvidia.rules import narrow
 from relower.ir.builder import Builder
 from relower.ir.function import Block, Function, Instruction, defined_by
@@ -43,7 +43,7 @@ def _separate_offset(build: Rewriter, instruction: Instruction) -> Replacement:
     offset = signed(offset & whole.value.type.mask, whole.bits)
     is_fixed = isinstance(base.value, Constant)
     if instruction.attributes["access"].place in BANKS:
-        fits = is_fixed and 0 <= offset < 1 << 15
+        fits = is_fixed and 0 <= offset < BANK_REACH
     else:
         fits = abs(offset) < _FARTHEST and not (is_fixed and (whole.bits > I32.bits or offset < 0))
     if not fits:

@@ -51,6 +51,7 @@ NVIDIA = Target(
     keeps_whole=frozenset({Op.MOVE, Op.PHI, Op.ADD, Op.SUB, Op.SELECT}),
 )
 _FEWEST_REGISTERS = 24
+_MATRIX_INTRINSICS = tuple(f"llvm.nvvm.{each}." for each in ("wmma", "mma", "wgmma", "ldmatrix", "stmatrix"))
 _KNOWN_BOUNDS = {"maxntid", "reqntid", "minctasm", "maxnreg"}
 
 Watcher = Callable[[str, Callable[[], str]], None]  # gets the name of each pass, and a way to have its result as text
@@ -129,6 +130,9 @@ def _refuse_what_is_no_kernel(function: Function) -> None:
     for parameter in function.parameters:
         if parameter.type.lanes or parameter.type.bits not in (1, 8, 16, 32, 64):
             raise _refusal(function, f"a parameter of type {parameter.type} is not supported")
+    for each in function.instructions():
+        if each.attributes.get("callee", "").startswith(_MATRIX_INTRINSICS):
+            raise each.refusal("matrix instructions are not supported")
     if wide := _wider_than(function, 2 * WIDEST):
         raise wide.refusal(f"integers have at most {2 * WIDEST} bits")
 

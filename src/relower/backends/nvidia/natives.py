@@ -12,8 +12,8 @@ from enum import StrEnum, auto
 
 from relower.ir.builder import Builder
 from relower.ir.ops import Op
-from relower.ir.types import F16, Type
-from relower.ir.values import Parameter, Value
+from relower.ir.types import F16, I32, Type
+from relower.ir.values import Parameter, Value, constant
 
 # The uniform registers that a call of the driver leaves alone
 DESCRIPTOR = "UR36"
@@ -31,6 +31,7 @@ class Place(StrEnum):
 
 
 BANKS = {Place.PARAMETERS: 0, Place.CONSTANT: 3}
+BANK_REACH = 1 << 15  # a constant's offset has 16 bits and a sign
 WINDOWED = frozenset({Place.SHARED, Place.LOCAL, *BANKS})  # their addresses have 32 bits
 
 
@@ -76,8 +77,10 @@ def size_suffix(size: int) -> str:
 
 
 def read_bank(build: Builder, type: Type, offset: int, bank: int = 0, size: int = 0) -> Value:
-    text = f"LDC{size_suffix(size or type.size)} {{0}}, c[{bank:#x}][{offset:#x}]"
-    return build.op(Op.NATIVE, type=type, text=text, constant=(bank, offset))
+    text = f"LDC{size_suffix(size or type.size)} {{0}}, c[{bank:#x}]"
+    if offset >= BANK_REACH:
+        return native(build, text + "[{1}+0x0]", type, constant(I32, offset))
+    return build.op(Op.NATIVE, type=type, text=text + f"[{offset:#x}]", constant=(bank, offset))
 
 
 def fused(build: Builder, a: Value, b: Value, c: Value) -> Value:

@@ -3,6 +3,7 @@
 from functools import reduce
 
 from relower.backends.nvidia.transfers import load_piece, store_piece
+from relower.errors import Refused
 from relower.ir import ops
 from relower.ir.builder import Builder
 from relower.ir.flow import tidy
@@ -36,6 +37,10 @@ def scalarize(function: Function) -> None:
     function.substitute({value: parts[0] for value, parts in scalarizer.parts.items() if not value.type.lanes})
 
 
+def _refusal(instruction: Instruction) -> Refused:
+    return instruction.refusal(f"{instruction.attributes.get('callee', instruction.op)} is not supported on vectors")
+
+
 class _Scalarizer:
     def __init__(self) -> None:
         self.build = Builder()
@@ -55,7 +60,7 @@ class _Scalarizer:
         elif len(instruction.results) == 1:
             self.parts[instruction.result] = self._compute(instruction, operands)
         else:
-            raise instruction.refusal(f"{instruction.op} is not supported on vectors")
+            raise _refusal(instruction)
 
     def _compute(self, instruction: Instruction, operands: list[list[Value]]) -> list[Value]:
         build, op, type = self.build, instruction.op, instruction.result.type
@@ -81,7 +86,7 @@ class _Scalarizer:
             case _ if op in _LANEWISE and type.lanes:
                 columns = zip(*(lanes * (type.lanes // len(lanes)) for lanes in operands), strict=True)
                 return [build.produce(op, each, [type.element], instruction.attributes)[0] for each in columns]
-        raise instruction.refusal(f"{op} is not supported on vectors")
+        raise _refusal(instruction)
 
     def _regroup(self, values: list[Value], element: Type) -> list[Value]:
         """The same bits, lowest first, as values of another type."""

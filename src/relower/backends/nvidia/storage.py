@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from relower.arch import Target
-from relower.backends.nvidia.natives import native, read_bank
+from relower.backends.nvidia.natives import BANK_REACH, native, read_bank
 from relower.containers.cubin.fresh import NewData
 from relower.errors import Reason, Refused
 from relower.ir.builder import Builder
@@ -13,8 +13,8 @@ from relower.ir.types import I32, I64, POINTER
 from relower.ir.values import Parameter, Space, Value, Variable, constant
 
 _WIDEST_ACCESS = 16
-_MOST_PARAMETERS, _MOST_SHARED, _MOST_CONSTANT, _MOST_LOCAL = 4096, 48 << 10, 64 << 10, 512 << 10  # bytes
-ADDRESS_BANK, _MOST_ADDRESSES = 4, 32 << 10  # a constant's offset has 16 bits and a sign
+_MOST_PARAMETERS, _MOST_SHARED, _MOST_CONSTANT, _MOST_LOCAL = 32764, 48 << 10, 64 << 10, 512 << 10  # bytes
+ADDRESS_BANK, _MOST_ADDRESSES = 4, BANK_REACH
 
 
 def round_up(number: int, unit: int) -> int:

@@ -19,6 +19,7 @@ _ADDRESS_BYTES = 8
 _CONSTANTS, _ADDRESSES, _INITIALISED, _ZEROED = ly.DATA_SECTIONS
 _IN_THE_DRIVER = ""  # in the place of a section's name
 _IN_BANK = 0x1F000  # in a parameter's record, below its size
+_MOST_SMALL_PARAMETERS = 4352  # bytes; with more, ptxas writes another kind of record for each
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,9 @@ def _data(section: Section, addresses: list[Relocation]) -> Data:
 
 def _attributes(kernel: NewKernel, bank_symbol: int, callees: Sequence[int]) -> list[at.Attribute]:
     records = [
-        at.pack_words(at.KPARAM_INFO, [0, offset << 16 | ordinal, size << 18 | _IN_BANK])
+        at.pack_words(at.KPARAM_INFO_V2, [0, offset << 16 | ordinal, size])
+        if kernel.parameter_size > _MOST_SMALL_PARAMETERS
+        else at.pack_words(at.KPARAM_INFO, [0, offset << 16 | ordinal, size << 18 | _IN_BANK])
         for ordinal, (offset, size) in reversed(list(enumerate(kernel.parameters)))
     ]
     records.append(at.pack_number(at.MAXREG_COUNT, at.HALF, kernel.most_registers))
