@@ -63,8 +63,8 @@ def command_surface():
     for name, command in typer.main.get_command(app).commands.items():
         for each in command.params:
             if each.param_type_name == "option":
-                takes = "" if each.is_flag else " VALUE..." if each.multiple else " VALUE"
-                yield from (f"$ relower {name} {flag}{takes}{', required' * each.required}" for flag in each.opts)
+                for takes in [""] if each.is_flag else [" VALUE", " VALUE..."][: 1 + each.multiple]:
+                    yield from (f"$ relower {name} {flag}{takes}{', required' * each.required}" for flag in each.opts)
     yield from (f"exit code {each.value}: {each.name}" for each in ExitCode)
 
 

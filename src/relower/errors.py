@@ -43,6 +43,9 @@ class Reason(StrEnum):
     SIGNED = "Signed"
     CHANGED_SINCE = "ChangedSince"
 
+    # A whole environment
+    MISSING_SYMBOL = "MissingSymbol"
+
     # Compiling LLVM IR, and running it
     UNSUPPORTED_IR = "UnsupportedIR"
     LOCAL_STORE_FULL = "LocalStoreFull"

@@ -151,11 +151,12 @@ def record_hash(content):
     return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
 
 
-def package_files(files, name="demo", version="1.0"):
+def package_files(files, name="demo", version="1.0", metadata=b""):
     info = f"{name}-{version}.dist-info"
     files = {
         **files,
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n\nVersion: text\n".encode(),
+        f"{info}/METADATA": metadata
+        or f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n\nVersion: text\n".encode(),
         f"{info}/WHEEL": b"Wheel-Version: 1.0\nGenerator: test\nRoot-Is-Purelib: false\nTag: py3-none-any\n\n",
     }
     rows = [f'"{path}",{record_hash(data)},{len(data)}\r\n' for path, data in files.items() if not path.endswith("/")]

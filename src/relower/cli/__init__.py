@@ -19,6 +19,7 @@ from relower.interrupts import run_interruptibly
 COMMANDS: list[str] = [
     # In the order that --help lists them.
     "doctor",
+    "fix",
     "port",
     "undo",
     "explain",

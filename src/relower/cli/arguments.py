@@ -20,6 +20,10 @@ Targets = Annotated[
     list[str] | None, typer.Option("--to", metavar="ARCH", autocompletion=_target_names, help=f"{_CARDS} Repeatable.")
 ]
 Safe = Annotated[bool, typer.Option("--safe", help="Plainly safe timing: slower code, to find a fault.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. Needed where there is no terminal.")]
+Jobs = Annotated[
+    int | None, typer.Option("--jobs", "-j", metavar="N", min=1, help="Worker processes. Default: one a core.")
+]
 Python = Annotated[
     str | None,
     typer.Option("--python", metavar="EXE", help="The environment's Python. Default: the active environment's."),

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from relower.cli.arguments import Limits, Python, Target, parse_limits
-from relower.cli.exits import ExitCode
+from relower.arch import parse_target
+from relower.cli.arguments import Limits, Python, Targets, parse_limits
+from relower.cli.exits import ExitCode, fail
 from relower.cli.terminal import say, warn
 
 if TYPE_CHECKING:
+    from relower.jobs.diagnosis.doctor import Diagnosis
     from relower.jobs.diagnosis.verdicts import Finding
 
 _HEADINGS = {
@@ -26,7 +28,10 @@ def command(
         typer.Argument(metavar="INPUT", help="Files or folders to read instead of an environment."),
     ] = None,
     python: Python = None,
-    to: Target = None,
+    to: Targets = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 1 while `fix` has work left, or kernels cannot load.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the verdicts as JSON.")] = False,
     limits: Limits = None,
 ) -> None:
@@ -40,9 +45,12 @@ def command(
 
     `relower doctor --python .venv/bin/python --to sm_120`
 
+    `relower doctor --check --to 5090 --to h100`
+
     `relower doctor wheelhouse --to sm_90 --json`
     """
     from relower.jobs.diagnosis.doctor import doctor
+    from relower.jobs.names import counted
 
     diagnosis = doctor(inputs or (), to, python=python, limits=parse_limits(limits))
     if as_json:
@@ -52,10 +60,27 @@ def command(
         for card in (card for card in diagnosis.other_cards if card.packages):
             say()
             _show(diagnosis.python, card.target, card.packages)
+        _show_the_rest(diagnosis, check)
     for error in diagnosis.errors:
         warn(f"relower: {error}", style="red")
     if diagnosis.errors:
         raise typer.Exit(ExitCode.BAD_INPUT)
+    if check and diagnosis.problems:
+        fail(ExitCode.REFUSED, f"the check found {counted(len(diagnosis.problems), 'problem')}")
+
+
+def _show_the_rest(diagnosis: "Diagnosis", check: bool) -> None:
+    lists = {"Notes:": diagnosis.notes, "What fails the check:": diagnosis.problems if check else []}
+    for heading, lines in lists.items():
+        if lines:
+            say()
+            say(heading, style="bold")
+            for line in lines:
+                say(f"  {line}")
+    if diagnosis.command:
+        say()
+        say("One command does all that relower can do for this environment:")
+        say(f"  $ {diagnosis.command}", style="bold")
 
 
 def _show(python: str | None, target: str, findings: list["Finding"]) -> None:
@@ -65,6 +90,8 @@ def _show(python: str | None, target: str, findings: list["Finding"]) -> None:
         heading, colour = _HEADINGS[finding.verdict]
         if finding.traps and colour == "green":
             heading, colour = "runs in part", "yellow"
+        if finding.verdict == "cannot-help" and finding.command:
+            heading, colour = "needs an upgrade", "yellow"
         version = f" {finding.version}" if python else ""
         say()
         say(f"{finding.name}{version}: {heading}", style=f"bold {colour}")
@@ -72,7 +99,11 @@ def _show(python: str | None, target: str, findings: list["Finding"]) -> None:
         for note in finding.notes:
             say(f"  note: {note}")
         if finding.nvidia_libraries:
-            say(f"  note: NVIDIA's own libraries must support the card too: {', '.join(finding.nvidia_libraries)}")
+            names, cure = (
+                ", ".join(finding.nvidia_libraries),
+                f"for CUDA {parse_target(target).card.first_cuda} or later",
+            )
+            say(f"  note: NVIDIA's own libraries must support the card too: {names}; use releases {cure}")
         if finding.command:
             say(f"  $ {finding.command}", style="bold")
     if any(finding.verdict == "portable" for finding in findings):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from relower.cli.arguments import Limits, Python, Safe, Targets, parse_limits
+from relower.cli.arguments import Jobs, Limits, Python, Safe, Targets, parse_limits
 from relower.cli.exits import exit_code
 from relower.cli.terminal import keep_stdout_for
 from relower.errors import BadInput
@@ -24,6 +24,9 @@ def command(
         list[str] | None,
         typer.Option("--installed", metavar="NAME", help="Port an installed package in place, with a backup."),
     ] = None,
+    in_place: Annotated[
+        bool, typer.Option("--in-place", help="Replace the files that are named, and keep a backup beside each.")
+    ] = False,
     python: Python = None,
     partial: Annotated[bool, typer.Option("--partial", help="Go on if kernels are refused: they will trap.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Port even what already runs through PTX.")] = False,
@@ -37,9 +40,7 @@ def command(
     remove_signature: Annotated[
         bool, typer.Option("--remove-signature", help="Port signed Windows files, which then are unsigned.")
     ] = False,
-    jobs: Annotated[
-        int | None, typer.Option("--jobs", "-j", metavar="N", min=1, help="Worker processes. Default: one a core.")
-    ] = None,
+    jobs: Jobs = None,
     report: Annotated[
         Path | None, typer.Option("--report", metavar="FILE", help="Write every kernel's fate as JSON.")
     ] = None,
@@ -47,7 +48,7 @@ def command(
 ) -> None:
     """Add code for a newer GPU to wheels, libraries and cubins.
 
-    They need sm_80, sm_86 or sm_89 code to port from. Inputs are never changed, except with --installed.
+    They need sm_80, sm_86 or sm_89 code to port from. Inputs are never changed, except in place.
 
     Examples:
 
@@ -62,7 +63,7 @@ def command(
     from relower.containers import limits as limit
     from relower.jobs.cards import choose_targets
     from relower.jobs.porting.destinations import port_paths
-    from relower.jobs.porting.installed import port_installed
+    from relower.jobs.porting.installed import port_in_place, port_installed
     from relower.jobs.porting.options import Options
     from relower.jobs.porting.porter import Interrupted
 
@@ -70,6 +71,8 @@ def command(
         raise BadInput("give either files to port or --installed NAME; see `relower port --help`")
     if (installed and out) or (python and not installed):
         raise BadInput("--python goes only with --installed, and -o only without it")
+    if in_place and (installed or out):
+        raise BadInput("--in-place takes files or folders, and neither --installed nor -o")
     flags = (partial, force, safe, only_target, overwrite, remove_signature)
     ceilings = limit.Limits().changed(parse_limits(limits))
     options = Options(choose_targets(to), *flags, tuple(include or ()), ceilings, jobs)
@@ -78,11 +81,13 @@ def command(
         with shown_progress() as progress:
             if installed:
                 result = port_installed(installed, python, options, progress, report)
+            elif in_place:
+                result = port_in_place(inputs or [], options, progress, report)
             else:
                 result = port_paths(inputs or [], out or Path("relowered"), options, progress, report)
     except Interrupted as interruption:
-        summarize(interruption.report, in_place=bool(installed), python=python)
+        summarize(interruption.report, in_place=in_place or bool(installed), python=python, by_path=in_place)
         raise
-    summarize(result, in_place=bool(installed), python=python)
+    summarize(result, in_place=in_place or bool(installed), python=python, by_path=in_place)
     if result.errors:
         raise typer.Exit(max(exit_code(error) for _, error in result.errors))

@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_LINES = 5
 def shown_progress() -> Iterator[Progress]:
     err = console(True)
     if not err.is_interactive:
-        yield _Lines()
+        yield PlainProgress()
         return
     columns = (
         rich.progress.TextColumn("{task.description}", markup=False),
@@ -29,7 +29,7 @@ def shown_progress() -> Iterator[Progress]:
         yield _Bar(bar)
 
 
-class _Lines(Progress):
+class PlainProgress(Progress):
     """A line now and then, so that a quick job prints only its result."""
 
     def __init__(self) -> None:

@@ -18,7 +18,7 @@ Key = TypeVar("Key", bound=Hashable)
 _MOST_LISTED = 5
 
 
-def summarize(report: Report, *, in_place: bool, python: str | None) -> None:
+def summarize(report: Report, *, in_place: bool, python: str | None, by_path: bool = False) -> None:
     failed = {name for name, _ in report.errors}
     kernels, functions = (_grouped(rows, lambda row: row.input) for rows in (report.kernels, report.functions))
     for name, files in _grouped(report.files, lambda file: file.input).items():
@@ -31,7 +31,7 @@ def summarize(report: Report, *, in_place: bool, python: str | None) -> None:
         changed = [file for file in report.files if file.status == FileStatus.PORTED and file.input not in failed]
         say()
         if in_place:
-            _how_to_undo(report, changed, python)
+            _how_to_undo(report, changed, python, by_path)
         else:
             _how_to_install(report.outputs)
         _cautions(report, list(dict.fromkeys(file.target for file in changed)))
@@ -102,16 +102,20 @@ def _how_to_install(outputs: list[Path]) -> None:
         say("Use each ported file in place of its original, and restart the programs that have it loaded.")
 
 
-def _how_to_undo(report: Report, changed: list[FileResult], python: str | None) -> None:
+def _how_to_undo(report: Report, changed: list[FileResult], python: str | None, by_path: bool) -> None:
     say(f"Replaced {counted(len(report.outputs), 'file')} in place. Restart the programs that have them loaded.")
-    say("Reinstalling or syncing the package brings the old files back.")
+    say(f"{'Rebuilding' if by_path else 'Reinstalling or syncing the package'} brings the old files back.")
     for name in dict.fromkeys(file.input for file in changed):
-        say("Undo with: " + undo_command(name, python))
+        say("Undo with: " + undo_command(name, python, is_path=by_path))
 
 
 def _cautions(report: Report, targets: list[str]) -> None:
     if report.nvidia_libraries:
         say(f"NVIDIA's own libraries must support the card too: {', '.join(report.nvidia_libraries)}.")
+    caution_if_untried(targets)
+
+
+def caution_if_untried(targets: list[str]) -> None:
     if untried := [target for target in targets if not parse_target(target).card.has_run_on_hardware]:
         say(
             f"Code that relower writes for {' and '.join(untried)} has never been run on real hardware. "

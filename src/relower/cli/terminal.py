@@ -1,8 +1,11 @@
 """Results go to standard output, progress and errors to standard error. What is printed is never markup."""
 
+import sys
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from relower.errors import BadInput, RelowerError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -14,8 +17,26 @@ def keep_stdout_for(*outputs: Path | None) -> None:
     """If one of them is standard output, all that is said goes to standard error."""
     from relower.jobs.outputs import descriptor_of
 
+    keep_stdout(any(output and descriptor_of(output) == 1 for output in outputs))
+
+
+def keep_stdout(is_taken: bool) -> None:
     global _is_stdout_taken
-    _is_stdout_taken = any(output and descriptor_of(output) == 1 for output in outputs)
+    _is_stdout_taken = is_taken
+
+
+def can_ask() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def confirm(question: str, unasked: str) -> None:
+    """Returns only on a yes. `unasked` is the command that does not ask."""
+    if not can_ask():
+        raise BadInput(f"there is no terminal to ask on, so nothing was changed; use: {unasked}")
+    say()
+    console(True).print(f"{question} [y/N] ", end="", markup=False)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise RelowerError("nothing was changed")
 
 
 def printable(text: str) -> str:

@@ -30,9 +30,12 @@ class Driver:
 
 def choose_targets(to: Targets) -> tuple[Target, ...]:
     """Those named, else this machine's. Their order does not change an output."""
+    return tuple(sorted(named_targets(to) or targets_among(cards_here()), key=lambda target: target.sm))
+
+
+def named_targets(to: Targets) -> list[Target]:
     names = [to] if isinstance(to, str | int) else list(to or [])
-    targets = {parse_target(str(name)) for name in names} or set(targets_among(cards_here()))
-    return tuple(sorted(targets, key=lambda target: target.sm))
+    return list(dict.fromkeys(parse_target(str(name)) for name in names))
 
 
 def cards_here() -> list[int]:

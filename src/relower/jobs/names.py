@@ -66,8 +66,13 @@ def _program() -> list[str]:
     return ["relower" if found and started.samefile(found) else os.path.abspath(started)]
 
 
-def undo_command(package: str, python: str | None) -> str:
-    return command_line("relower", "undo", package, *(["--python", python] if python else []))
+def command_for(python: str | None, *words: str) -> str:
+    """One of relower's, for an environment. None stands for the active one."""
+    return command_line("relower", *words, *(["--python", python] if python else []))
+
+
+def undo_command(name: str, python: str | None, *, is_path: bool = False) -> str:
+    return command_for(None, "undo", "--in-place", as_argument(name)) if is_path else command_for(python, "undo", name)
 
 
 @contextmanager

@@ -7,17 +7,22 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from relower import __version__
+from relower.arch import Target
 from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
 from relower.errors import Refused
-from relower.jobs.cards import cards_here, choose_targets, driver_here, targets_among
-from relower.jobs.diagnosis.remedies import Remedy
-from relower.jobs.diagnosis.verdicts import Finding, Setting, Subject, Verdict, judge, judge_other_card
+from relower.jobs.cards import Targets, cards_here, driver_here, named_targets, targets_among
+from relower.jobs.diagnosis.compilers import compilers_among
+from relower.jobs.diagnosis.obstacles import Obstacle, torch_without_cuda
+from relower.jobs.diagnosis.prescription import Case, Prescription, own_obstacles, prescribe
+from relower.jobs.diagnosis.remedies import Fix, Remedy
+from relower.jobs.diagnosis.steps import steps_of
+from relower.jobs.diagnosis.verdicts import Finding, Judgement, Setting, Subject, Verdict, judge, judge_other_card
 from relower.jobs.environment.finders import Package
 from relower.jobs.environment.packages import Environment, in_package, processor_name
 from relower.jobs.failures import one_line
@@ -52,7 +57,10 @@ class Diagnosis:
     python: str | None  # the environment that was read, if no files were given
     packages: list[Finding] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)  # about what could not be read
-    other_cards: list[CardDiagnosis] = field(default_factory=list)  # in the machine, if no target was named
+    other_cards: list[CardDiagnosis] = field(default_factory=list)  # that were named too, or are in the machine
+    notes: list[str] = field(default_factory=list)  # on what compiles at run time
+    problems: list[str] = field(default_factory=list)  # what `--check` fails for
+    command: str | None = None  # that does all that relower can do for the environment
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, "version": __version__, **asdict(self)}, indent=1) + "\n"
@@ -60,7 +68,7 @@ class Diagnosis:
 
 def doctor(
     path: Paths = (),
-    to: str | int | None = None,
+    to: Targets = None,
     *,
     python: str | os.PathLike[str] | None = None,
     limits: Mapping[str, int] | None = None,
@@ -69,9 +77,9 @@ def doctor(
     return examine(as_paths(path), to, os.fspath(python) if python else None, Limits().changed(limits or {})).diagnosis
 
 
-def examine(paths: list[Path], to: str | int | None, python: str | None, limits: Limits) -> "Examination":
+def examine(paths: list[Path], to: Targets, python: str | None, limits: Limits) -> "Examination":
     cards = cards_here()
-    targets = choose_targets(to)[-1:] if to else targets_among(cards)
+    targets = named_targets(to) or targets_among(cards)
     environment = Environment.of(python) if python or not paths else None
     driver = driver_here() if targets[0].sm in cards else None  # a named card may be in another machine
     settings = [
@@ -92,6 +100,8 @@ def examine(paths: list[Path], to: str | int | None, python: str | None, limits:
     for package in environment.packages() if environment and not paths else []:
         examination.read_package(package)
     examination.link_to_torch()
+    if environment and not paths:
+        examination.prescribe(environment, Fix(tuple(each.name for each in targets), python))
     return examination
 
 
@@ -104,13 +114,18 @@ class Examination:
         first, *others = self._cards.values()
         self.diagnosis = Diagnosis(first.target, python, first.packages, other_cards=others)
         self.remedies: dict[str, list[Remedy]] = defaultdict(list)  # by the name of each finding, the best first
+        self.targets = [setting.target for setting in settings]
+        self.prescription = Prescription()
+        self.without_cuda: list[Obstacle] = []
+        self._cases: list[Case] = []
 
     def read_package(self, package: Package) -> None:
         with self._noting_errors(package.name):
             names = package.files()
             files = list(in_package(package, names, self._limits))
             sources = read_sources(_python_files((name, package.root / name) for name in names), self._limits)
-            self._judge(Subject(package.name, package.version, files, sources, package.name, is_installed=True))
+            subject = Subject(package.name, package.version, files, sources, package.name, is_installed=True)
+            self._cases.append(Case(package, self._judge(subject), compilers_among(package.root, names)))
 
     def read_path(self, path: Path) -> None:
         inputs = []
@@ -118,7 +133,27 @@ class Examination:
             inputs = expand(path)
         for each in inputs:
             with self._noting_errors(each.name), closing(Spool()) as spool:
-                self._judge(self._subject(each, spool))
+                for target, judgement in self._judge(self._subject(each, spool)).items():
+                    self.diagnosis.problems += _problems_of_file(judgement, target)
+
+    def prescribe(self, environment: Environment, fix: Fix) -> None:
+        """Give each finding its cure."""
+        self.prescription = prescription = prescribe(environment, self._cases, self.targets)
+        cures = prescription.by_conda | {swap.old.name: str(fix) for swap in prescription.swaps if swap.old}
+        for target in self.targets:
+            findings = self._cards[target.sm].packages
+            lacking = {case.package.name for case in self._cases if case.lacks(target)}
+            for place, finding in enumerate(findings):
+                if finding.name in lacking and finding.name in cures:
+                    findings[place] = replace(finding, command=cures[finding.name])
+            for finding in _torch_without_cuda(environment, target):
+                findings.append(finding)
+                effect, _, cure = finding.detail.partition("; ")
+                self.without_cuda = [Obstacle(finding.name, effect, cure, blocks=False)]
+        self.diagnosis.notes = [*prescription.compilers, *map(str, prescription.notes)]
+        blocks = [str(each) for each in prescription.obstacles if each.blocks]
+        self.diagnosis.problems = [step.text for step in steps_of(prescription)] + blocks
+        self.diagnosis.command = str(fix) if prescription.has_work else None
 
     def link_to_torch(self) -> None:
         """An extension cannot work until the torch under it does."""
@@ -142,9 +177,11 @@ class Examination:
             return Subject(name, str(opened.name.version), files, sources, opened.name.name)
         return Subject(name, None, [opened] if opened else [], Sources())
 
-    def _judge(self, subject: Subject) -> None:
+    def _judge(self, subject: Subject) -> dict[Target, Judgement]:
+        judgements = {}
         for setting in self._settings:
             if judgement := judge(subject, setting):
+                judgements[setting.target] = judgement
                 self._cards[setting.target.sm].packages.append(judgement.finding)
                 known = self.remedies[subject.name]
                 known += [remedy for remedy in judgement.remedies if remedy not in known]
@@ -153,6 +190,7 @@ class Examination:
                 self._cards[sm].packages.append(finding)
         if any(map(_TORCH_LIBRARY.fullmatch, needed_libraries(subject.files))):
             self._torch_users.add(subject.name)
+        return judgements
 
     @contextmanager
     def _noting_errors(self, name: str) -> Iterator[None]:
@@ -161,6 +199,21 @@ class Examination:
                 yield
         except Exception as error:
             self.diagnosis.errors.append(one_line(error))
+
+
+def _problems_of_file(judgement: Judgement, target: Target) -> Iterator[str]:
+    name = judgement.finding.name
+    if judgement.finding.command:
+        yield f"port {name} to {target.name}"
+    yield from (f"{name}: {library.gap}" for library in judgement.libraries if library.gap)
+    yield from (str(obstacle) for obstacle in own_obstacles(judgement, target) if obstacle.blocks)
+
+
+def _torch_without_cuda(environment: Environment, target: Target) -> Iterator[Finding]:
+    for torch in (package for package in environment.distributions() if package.key == "torch"):
+        if build := torch_without_cuda(torch):
+            cure = f"install a build for CUDA {target.card.first_cuda} or later, or an older one and port it"
+            yield Finding(torch.name, torch.version, Verdict.CANNOT_HELP, f"it is {build}, with no CUDA code; {cure}")
 
 
 def _python_files(files: Iterable[tuple[str, Path]]) -> Iterator[tuple[str, bytes]]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from relower.jobs.names import as_argument, command_line
+from relower.jobs.names import as_argument, command_for, command_line
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +67,17 @@ class UpgradeDriver:
 
     def __str__(self) -> str:
         return f"a driver newer than {self.installed} would compile its PTX, which is the better cure"
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Of a whole environment."""
+
+    targets: tuple[str, ...]
+    python: str | None
+
+    def __str__(self) -> str:
+        return command_for(self.python, "fix", *(word for target in self.targets for word in ("--to", target)))
 
 
 Remedy: TypeAlias = PortInPlace | PortFile | Upgrade | UpgradeLibrary | UpgradeDriver

@@ -11,6 +11,8 @@ from relower.arch import Target
 from relower.containers.activity import Activity
 from relower.containers.fatbin import CUBIN, PTX, Image
 from relower.jobs.cards import Driver
+from relower.jobs.diagnosis.libraries import Library, judge_libraries
+from relower.jobs.diagnosis.releases import PART_IN_CONDA, part_of_wheel
 from relower.jobs.diagnosis.remedies import PortFile, PortInPlace, Remedy, Upgrade, UpgradeDriver, UpgradeLibrary
 from relower.jobs.names import counted, undo_command
 from relower.jobs.survey.advice import nvidia_needs, warnings
@@ -70,16 +72,22 @@ class Setting:
 class Judgement:
     finding: Finding
     remedies: list[Remedy] = field(default_factory=list)
+    libraries: list[Library] = field(default_factory=list)  # NVIDIA's, among its files
+    is_nvidias: bool = False  # it has no other GPU code
+    checks_card: bool = False
+    embedded: str = ""  # source files with a fatbin that needs a port
 
 
 def judge(subject: Subject, setting: Setting) -> Judgement | None:
     target = setting.target
     planned = partial(plan, target=target, driver=setting.driver, quick=True)
-    own = [planned(file) for file in subject.files if not file.product]
+    named = _nvidias(subject)
+    own = [planned(file) for file in subject.files if file.name not in named]
     embedded = [planned(file) for file in subject.sources.embedded]
-    nvidias = [file for file in subject.files if file.product and _images(file)]
-    nvidias += [each.file for each in own if each.status == FileStatus.CLOSED]
-    closed = {file.name: _of_closed(_images(file), target.sm) for file in nvidias}
+    nvidias = [(named[file.name], file) for file in subject.files if file.name in named]
+    nvidias += [(" and ".join(each.products), each.file) for each in own if each.status == FileStatus.CLOSED]
+    libraries = judge_libraries(nvidias, target.sm)
+    closed = [name for library in libraries for name in library.files]
     plans = [each for each in own + embedded if each.status not in (FileStatus.NO_GPU_CODE, FileStatus.CLOSED)]
     if not plans and not closed:
         return None
@@ -88,13 +96,16 @@ def judge(subject: Subject, setting: Setting) -> Judgement | None:
     if foreign := _of_processor(subject, setting):
         return Judgement(found(*foreign))
     if not plans:
-        products = {file.product for file in nvidias if file.product}.union(*(each.products for each in own))
-        upgrade = UpgradeLibrary(tuple(sorted(products)), target.card.first_cuda)
-        verdict, detail = _of_nvidia(upgrade, closed, target)
-        return Judgement(found(verdict, detail), [] if verdict == Verdict.NATIVE else [upgrade])
+        upgrade = UpgradeLibrary(
+            tuple(each.product for each in libraries if not each.is_current), target.card.first_cuda
+        )
+        finding = found(*_of_nvidia(upgrade, libraries, target))
+        return Judgement(finding, [upgrade] if upgrade.products else [], libraries, is_nvidias=True)
     finding = _counting_traps(found(*_of_own(plans)), plans)
     notes = [*_file_notes(subject, plans, finding), *_source_notes(subject, embedded, finding.verdict)]
-    notes += [f"{name} has no code for {target.name}" for name in closed if closed[name] == Verdict.CANNOT_HELP]
+    notes += [
+        f"{each.gap}; look for a build for CUDA {target.card.first_cuda} or later" for each in libraries if each.gap
+    ]
     if subject.is_installed and any(each.detail == LOST_SOURCES for each in plans):
         notes.append(f"if it was ported in place, this restores it: {undo_command(subject.name, setting.named_python)}")
     upgrades: list[Remedy] = []
@@ -107,7 +118,13 @@ def judge(subject: Subject, setting: Setting) -> Judgement | None:
         nvidia_libraries=nvidia_needs(subject.files, own),
         notes=list(dict.fromkeys([*notes, *map(str, upgrades)])),
     )
-    return Judgement(finding, [*upgrades, port] if port else upgrades)
+    return Judgement(
+        finding,
+        [*upgrades, port] if port else upgrades,
+        libraries,
+        checks_card=any("the card's generation" in note for note in notes),
+        embedded=_some([each.file.name for each in embedded if each.status == FileStatus.PORTED]),
+    )
 
 
 def judge_other_card(subject: Subject, sm: int, driver: Driver | None) -> Finding | None:
@@ -126,6 +143,14 @@ def judge_other_card(subject: Subject, sm: int, driver: Driver | None) -> Findin
     verdict = next(each for each in details if each in verdicts or each == Verdict.CANNOT_HELP)
     names = list(dict.fromkeys(file.name for file in files))
     return Finding(subject.name, subject.version, verdict, details[verdict], files=names) if files else None
+
+
+def _nvidias(subject: Subject) -> dict[str, str]:
+    """The product of each file that is NVIDIA's. In one of its own packages all are, whatever their names."""
+    products = {file.name: file.product for file in subject.files if file.product}
+    if products and (part_of_wheel(subject.project) or subject.project in PART_IN_CONDA):
+        return {file.name: file.product or min(products.values()) for file in subject.files}
+    return products
 
 
 def _images(file: GpuFile) -> list[Image]:
@@ -147,13 +172,15 @@ def _of_processor(subject: Subject, setting: Setting) -> tuple[Verdict, str] | N
     return None
 
 
-def _of_nvidia(upgrade: UpgradeLibrary, closed: dict[str, Verdict], target: Target) -> tuple[Verdict, str]:
-    products = " and ".join(upgrade.products)
-    if Verdict.NATIVE in closed.values():
+def _of_nvidia(upgrade: UpgradeLibrary, libraries: list[Library], target: Target) -> tuple[Verdict, str]:
+    products = " and ".join(upgrade.products or [each.product for each in libraries])
+    if gaps := [each.gap for each in libraries if each.gap]:
+        return Verdict.CANNOT_HELP, f"{gaps[0]}; relower does not change NVIDIA's {products}, so it takes {upgrade}"
+    if upgrade.products:
+        return Verdict.PTX, f"NVIDIA's {products} has only PTX for {target.name}; prefer {upgrade}"
+    if any(each.is_native for each in libraries):
         return Verdict.NATIVE, f"NVIDIA's {products} has code for {target.name}"
-    if Verdict.PTX in closed.values():
-        return Verdict.PTX, f"NVIDIA's {products} has only PTX for {target.name}, perhaps not for all; prefer {upgrade}"
-    return Verdict.CANNOT_HELP, f"relower does not change NVIDIA's {products}; upgrade to {upgrade}"
+    return Verdict.PTX, f"NVIDIA's {products} is of a release for this card, and serves it through PTX"
 
 
 def _of_own(plans: list[Plan]) -> tuple[Verdict, str]:
@@ -230,7 +257,7 @@ def _source_notes(subject: Subject, embedded: list[Plan], verdict: Verdict) -> I
 
 
 def _some(names: list[str]) -> str:
-    return names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
+    return "".join(names[:1]) + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
 
 
 def _upgrades(subject: Subject, setting: Setting, plans: list[Plan]) -> Iterator[Remedy]:

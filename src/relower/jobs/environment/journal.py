@@ -29,6 +29,7 @@ class Journal:
     path: Path
     files: dict[str, History] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)  # that were made for new files
+    emptied: dict[str, int] = field(default_factory=dict)  # the permissions of folders that may go with their files
 
     @staticmethod
     def load(path: Path) -> "Journal":
@@ -46,14 +47,16 @@ class Journal:
                 )
                 for name, entry in stored["files"].items()
             }
-            return Journal(path, files, list(map(_path, stored.get("folders", []))))
+            emptied = {_path(name): mode & 0o7777 for name, mode in stored.get("emptied", {}).items()}
+            return Journal(path, files, list(map(_path, stored.get("folders", []))), emptied)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             way_out = f"reinstall the package, and then remove {path.parent} if it is still there"
             raise BadInput(f"{path} is damaged; {way_out}") from error
 
     def save(self) -> None:
         stored = {"format": FORMAT, "files": {name: asdict(history) for name, history in self.files.items()}}
-        content = json.dumps(stored | ({"folders": self.folders} if self.folders else {}), indent=1).encode()
+        optional = {"folders": self.folders, "emptied": self.emptied}
+        content = json.dumps(stored | {key: value for key, value in optional.items() if value}, indent=1).encode()
         if not self.path.exists() or self.path.read_bytes() != content:
             make_folders(self.path.parent)
             with whole_file(self.path) as file:

@@ -13,7 +13,8 @@ from packaging.utils import canonicalize_name
 from relower.containers.limits import Limits
 from relower.containers.span import Span
 from relower.errors import BadInput
-from relower.jobs.environment.finders import Package, packages_in
+from relower.jobs.environment.conda import conda_packages
+from relower.jobs.environment.finders import Package, packages_in, torch_extensions
 from relower.jobs.survey.gpu_files import GpuFile, may_hold_gpu_code, packaged_file
 
 _TEXT = (".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh")  # most files of an environment, not worth opening
@@ -22,9 +23,12 @@ _TEXT = (".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh")  # most files of an enviro
 _QUESTION = """
 import sys
 sys.path[:] = [entry for entry in sys.path if entry]
-import json, platform
+import json, os, platform, site, sysconfig
+home = sysconfig.get_path("purelib")
+if site.ENABLE_USER_SITE and not os.access(home, os.W_OK):
+    home = site.getusersitepackages()
 print()
-print(json.dumps([sys.path, sys.version_info[:2], platform.machine()]))
+print(json.dumps([sys.path, sys.version_info[:2], platform.machine(), sys.prefix, home]))
 """
 
 
@@ -34,6 +38,8 @@ class Environment:
     version: tuple[int, int]
     processor: str
     path: list[Path]
+    prefix: Path
+    site: Path  # where this user's pip installs
 
     @staticmethod
     def of(python: str | os.PathLike[str] | None) -> "Environment":
@@ -45,24 +51,43 @@ class Environment:
             answer = subprocess.run(
                 [program, "-B", "-c", _QUESTION], stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=60
             )
-            path, (major, minor), machine = json.loads(answer.stdout.splitlines()[-1])
+            path, (major, minor), machine, prefix, site = json.loads(answer.stdout.splitlines()[-1])
         except (OSError, subprocess.SubprocessError, ValueError, IndexError, TypeError) as error:
             raise BadInput(f"{program}: not a Python that runs; name the environment's with --python") from error
-        return Environment(program, (major, minor), processor_name(machine), [Path(entry) for entry in path])
+        folders = [Path(entry) for entry in path]
+        return Environment(program, (major, minor), processor_name(machine), folders, Path(prefix), Path(site))
+
+    @property
+    def sites(self) -> list[Path]:
+        return [folder for folder in dict.fromkeys([*self.path, self.site]) if folder.is_dir()]
 
     def packages(self) -> list[Package]:
-        """Of two with one name, the one that Python would import."""
+        """Each under the name that its installer knows, and the extensions that its torch has built."""
+        from_conda, distributions = list(conda_packages(self.prefix)), self.distributions()
+        owned = {
+            (self.prefix / name).parent
+            for package in from_conda
+            for name in (package.files() if package.version else [])
+            if name.endswith(("METADATA", "PKG-INFO"))
+        }
+        found = from_conda + [package for package in distributions if package.info not in owned]
+        has_torch = any(package.key == "torch" for package in distributions)
+        return [*sorted(found, key=lambda each: each.key), *(torch_extensions(self.version) if has_torch else [])]
+
+    def distributions(self) -> list[Package]:
+        """As Python knows them. Of two with one name, the one that Python would import."""
         found: dict[str, Package] = {}
         for folder in self.path:
             for package in packages_in(folder):
-                found.setdefault(canonicalize_name(package.name), package)
+                found.setdefault(package.key, package)
         return [found[name] for name in sorted(found)]
 
     def package(self, name: str) -> Package:
-        for package in self.packages():
-            if canonicalize_name(package.name) == canonicalize_name(name):
-                return package
-        raise BadInput(f"not installed for {self.python}; `relower doctor` lists the packages with GPU code")
+        """conda and Python may each know one by this name. That which has been ported goes first."""
+        named = [each for each in (*self.packages(), *self.distributions()) if each.key == canonicalize_name(name)]
+        if not named:
+            raise BadInput(f"not installed for {self.python}; `relower doctor` lists the packages with GPU code")
+        return max(named, key=lambda package: package.state.exists())
 
 
 def in_package(package: Package, names: list[str], limits: Limits) -> Iterator[GpuFile]:

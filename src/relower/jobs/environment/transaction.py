@@ -3,11 +3,12 @@
 import hashlib
 import os
 import shutil
+import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from filelock import FileLock, Timeout
 
@@ -19,6 +20,8 @@ from relower.jobs.environment.journal import MISSING, History, Journal
 from relower.jobs.outputs import blaming, require_room, sync_folder, synced, whole_file
 from relower.jobs.ownership import make_folders, take_owner, take_place
 from relower.jobs.progress import Progress
+
+Content: TypeAlias = list[Piece] | Path | None  # a file that is moved into place; None for a removal
 
 
 class Ledger(Protocol):
@@ -38,11 +41,24 @@ class Transaction:
         self._root, self._folder, self._ledgers = root, folder, {ledger.name: ledger for ledger in ledgers}
         self._journal = Journal.load(folder / "undo.json")
         self._histories = self._journal.files
-        self._pending: dict[str, list[Piece] | None] = {}
+        self._pending: dict[str, Content] = {}
 
     @property
     def exists(self) -> bool:
         return self._folder.exists()
+
+    @property
+    def has_pending(self) -> bool:
+        return bool(self._pending)
+
+    @property
+    def is_staged(self) -> bool:
+        return any(map(os.path.lexists, map(self._staged, self._histories)))
+
+    @property
+    def names(self) -> list[str]:
+        """Of the files that it has changed, or was about to."""
+        return list(self._histories)
 
     def add(self, name: str, content: list[Piece]) -> None:
         if os.path.lexists(self._file(name)):
@@ -56,6 +72,14 @@ class Transaction:
     def remove(self, name: str) -> None:
         self._file(name).lstat()
         self._pending[name] = None
+
+    def move_in(self, name: str, file: Path) -> None:
+        """Add or replace, with a file that keeps its own permissions."""
+        self._pending[name] = file
+
+    def holds_ours(self, name: str) -> bool:
+        """Whether the file is as a commit wrote it."""
+        return name in self._histories and _hash(self._file(name)) in set(self._histories[name].ported) - {MISSING}
 
     def require_unchanged(self) -> dict[str, str]:
         """The hash of each file in the journal, all of which must be ours or the original."""
@@ -74,8 +98,10 @@ class Transaction:
                 if now in history.ported:
                     return None
                 is_foreign = True
-        if not is_foreign:
-            return None
+        return self.set_aside() if is_foreign else None
+
+    def set_aside(self) -> Path:
+        """Start afresh, and keep the backups."""
         places = (self._folder.with_name(f"{self._folder.name}.old{number}") for number in count(1))
         aside = next(place for place in places if not os.path.lexists(place))
         self._discard_staged()
@@ -83,23 +109,48 @@ class Transaction:
             self._folder.rename(aside)
         self._histories.clear()
         self._journal.folders.clear()
+        self._journal.emptied.clear()
         return aside
 
     def commit(self) -> None:
         """Make the changes and bring the ledgers up to date. With no changes, finish what a killed run left."""
-        pending, self._pending = self._pending, {}
+        self.prepare()
+        self.finish()
+
+    def prepare(self) -> None:
+        """The first half of a commit, which changes no file. `finish` or `abandon` follows."""
         self._require_journal()
         self._discard_staged()
         try:
-            self._stage(pending)
-            for name in (*pending, *self._ledgers):
+            self._stage(self._pending)
+        except BaseException:
+            self.abandon()
+            raise
+
+    def finish(self) -> None:
+        try:
+            for name in (*self._pending, *self._ledgers):
                 with blaming(self._file(name)):
-                    if self._staged(name).exists():
-                        self._staged(name).replace(self._file(name))
-                    elif name in pending:
+                    if self._pending.get(name, []) is None:
                         self._file(name).unlink()
+                        self._remove_if_empty(Path(name).parents[:-1])
+                    elif name in self._pending or self._staged(name).exists():
+                        self._staged(name).replace(self._file(name))
         finally:
-            self._tidy()
+            self.abandon()
+
+    def abandon(self) -> None:
+        """Drop what is not done yet."""
+        self._pending = {}
+        self._require_journal()
+        self._tidy()
+
+    def settle(self) -> None:
+        """After a kill: drop what was only staged, and make the ledgers tell of what was done."""
+        self.require_unchanged()
+        self.abandon()
+        if self.exists:
+            self.commit()
 
     def undo(self) -> list[Path]:
         """Returns the files that it put back or took away, without the ledgers."""
@@ -126,14 +177,14 @@ class Transaction:
         way_out = f"reinstall the package, and then remove {self._folder} if it is still there"
         return Refused(Reason.CHANGED_SINCE, f"{cause}, so nothing was touched; {way_out}")
 
-    def _stage(self, pending: Mapping[str, list[Piece] | None]) -> None:
+    def _stage(self, pending: Mapping[str, Content]) -> None:
         """All that can run out of room happens here, before the first file changes."""
         for name in (*pending, *self._ledgers):
             self._enter(name, is_removed=name in pending and pending[name] is None)
         self._journal.save()
         for name in self._histories:
             self._back_up(name)
-        staged = {name: None if new is None else self._write_staged(name, chunks(new)) for name, new in pending.items()}
+        staged = {name: None if new is None else self._write_staged(name, new) for name, new in pending.items()}
         if self._ledgers:
             earlier = (name for name in self._histories if name not in staged and name not in self._ledgers)
             changed = {name: _fingerprint(self._file(name)) for name in earlier} | staged
@@ -151,6 +202,9 @@ class Transaction:
             self._histories[name] = History(_hash(file), [], os.readlink(file) if file.is_symlink() else None)
         if is_removed and MISSING not in self._histories[name].ported:
             self._histories[name].ported.append(MISSING)
+        for folder in (folder.as_posix() for folder in Path(name).parents[:-1] if is_removed):
+            if folder not in self._journal.folders:
+                self._journal.emptied.setdefault(folder, stat.S_IMODE(self._file(folder).stat().st_mode))
         missing = (folder.as_posix() for folder in Path(name).parents if not self._file(folder).exists())
         self._journal.folders += [folder for folder in missing if folder not in self._journal.folders]
 
@@ -166,13 +220,19 @@ class Transaction:
                     copy.writelines(chunks([Span.of(file)]))
                 take_place(backup, file)
 
-    def _write_staged(self, name: str, content: Iterable[bytes]) -> Fingerprint:
+    def _write_staged(self, name: str, content: list[Piece] | Path) -> Fingerprint:
         staged, fingerprint = self._staged(name), Fingerprint()
         with blaming(self._file(name)):
             make_folders(staged.parent)
-            with synced(staged) as file:
-                file.writelines(fingerprint.passing(content))
-            if os.path.lexists(self._file(name)):
+            if isinstance(content, Path):
+                shutil.move(content, staged)
+                with staged.open("r+b") as file:
+                    os.fsync(file.fileno())
+                fingerprint = Fingerprint.of(chunks([Span.of(staged)]))
+            else:
+                with synced(staged) as file:
+                    file.writelines(fingerprint.passing(chunks(content)))
+            if os.path.lexists(self._file(name)) and not isinstance(content, Path):
                 take_place(staged, self._file(name))
             else:
                 take_owner(staged, staged.parent.resolve())
@@ -193,6 +253,10 @@ class Transaction:
 
     def _restore(self, name: str) -> None:
         file, history, staged = self._file(name), self._histories[name], self._staged(name)
+        for folder in reversed(Path(name).parents):
+            if (mode := self._journal.emptied.get(folder.as_posix())) and not self._file(folder).exists():
+                make_folders(self._file(folder))
+                self._file(folder).chmod(mode)
         if history.link is not None:
             staged.symlink_to(history.link)
             take_owner(staged, file if os.path.lexists(file) else file.parent.resolve())
@@ -210,12 +274,15 @@ class Transaction:
         """Remove every trace if no file differs from its original."""
         self._discard_staged()
         if self.exists and not any(self._differs(name, _hash(self._file(name))) for name in self._histories):
-            for folder in sorted(self._journal.folders, key=len, reverse=True):
-                with suppress(OSError):  # others have put files there since
-                    self._file(folder).rmdir()
+            self._remove_if_empty(sorted(self._journal.folders, key=len, reverse=True))
             for backup in map(self._backup, self._histories):  # before the journal, which tells that they are spare
                 backup.unlink(missing_ok=True)
             shutil.rmtree(self._folder)
+
+    def _remove_if_empty(self, folders: Iterable[str | Path]) -> None:
+        for folder in map(self._file, folders):
+            if folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir()):
+                folder.rmdir()
 
     def _discard_staged(self) -> None:
         for staged in (*map(self._staged, self._histories), *self._folder.glob(".relower-*.tmp")):
@@ -230,6 +297,17 @@ class Transaction:
 
     def _staged(self, name: str) -> Path:
         return self._file(name).with_name(f".relower-{_key(name)}.tmp")
+
+
+def prepare_all(transactions: Sequence[Transaction], progress: Progress) -> None:
+    """All, or none."""
+    progress.begin("Writing", len(transactions))
+    with ExitStack() as on_failure:
+        for transaction in transactions:
+            transaction.prepare()
+            on_failure.callback(transaction.abandon)
+            progress.advance(1)
+        on_failure.pop_all()
 
 
 @contextmanager

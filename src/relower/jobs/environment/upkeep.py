@@ -1,4 +1,4 @@
-"""Keep a package's RECORD true through a transaction."""
+"""Change a package's files so that its RECORD stays true, and uninstalling it removes no more than it should."""
 
 import os
 from collections.abc import Mapping
@@ -6,13 +6,79 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from relower.containers.record import Fingerprint, read_record, write_record
-from relower.jobs.environment.finders import Package
-from relower.jobs.environment.transaction import Transaction
+from relower.containers.span import Piece
+from relower.jobs.environment.finders import STATE_SUFFIX, Origin, Package
+from relower.jobs.environment.transaction import Transaction, prepare_all
+from relower.jobs.progress import Progress
+
+_UNOWNED = (Origin.EXTENSION, Origin.LOOSE)
 
 
 def transaction_of(package: Package) -> Transaction:
     """Its backups belong to the package, so uninstalling that removes them."""
     return Transaction(package.root, package.state, [RecordUpkeep(package)] if package.record.is_file() else [])
+
+
+def state_folders(package: Package) -> list[Path]:
+    """Those that exist."""
+    own = [package.state] if package.origin not in _UNOWNED and package.state.exists() else []
+    return own + [_beside(package, name) for name in _ported_elsewhere(package)]
+
+
+class Changes:
+    """The transactions of one package: its own, and one for each file that it only points to."""
+
+    def __init__(self, package: Package) -> None:
+        self._package = package
+        self._own = [] if package.origin in _UNOWNED else [transaction_of(package)]
+        self._others = {name: self._other(name) for name in _ported_elsewhere(package)}
+
+    @property
+    def transactions(self) -> list[Transaction]:
+        return [each for each in (*self._own, *self._others.values()) if each.exists or each.has_pending]
+
+    @property
+    def exist(self) -> bool:
+        return any(each.exists for each in self.transactions)
+
+    def replace(self, name: str, content: list[Piece]) -> None:
+        if self._package.owns(name):
+            self._own[0].replace(name, content)
+        else:
+            self._others.setdefault(name, self._other(name)).replace(Path(name).name, content)
+
+    def commit(self) -> None:
+        transactions = self.transactions
+        prepare_all(transactions, Progress())
+        for transaction in transactions:
+            transaction.finish()
+
+    def _other(self, name: str) -> Transaction:
+        folder = _beside(self._package, name)
+        return Transaction(folder.parent, folder)
+
+
+def open_changes(name: str, package: Package, progress: Progress) -> Changes:
+    """For more changes, which must start from the files that the earlier ones left."""
+    changes = Changes(package)
+    for transaction in changes.transactions:
+        if aside := transaction.set_aside_if_outdated():
+            progress.say(reinstalled(name, aside))
+        transaction.require_unchanged()
+    return changes
+
+
+def reinstalled(name: str, aside: Path) -> str:
+    return f"{name} was reinstalled since relower changed it. Its old backups are now in {aside}: remove it at will."
+
+
+def _beside(package: Package, name: str) -> Path:
+    return package.root / (name + STATE_SUFFIX)
+
+
+def _ported_elsewhere(package: Package) -> list[str]:
+    names = package.files() if package.origin in (Origin.EDITABLE, *_UNOWNED) else []
+    return [name for name in names if not package.owns(name) and os.path.exists(_beside(package, name))]
 
 
 @dataclass(frozen=True)

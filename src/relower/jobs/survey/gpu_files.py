@@ -19,6 +19,7 @@ _NVIDIA = {
     "cuDNN": r"cudnn\w*",
     "cuDSS": "cudss",
     "cuFFT": "cufft(w|Mp)?",
+    "CUPTI": "cupti|nvperf_(host|target)",
     "cuQuantum": "custatevec|cutensornet",
     "cuRAND": "curand",
     "cuSOLVER": "cusolver(Mg|Mp)?",

@@ -76,4 +76,7 @@ def _walk(root: Path, skip: Path | None) -> Iterator[Path]:
 
     for folder, folders, names in os.walk(root, onerror=fail):  # follows no link to a folder
         folders[:] = sorted(name for name in folders if Path(os.path.realpath(Path(folder, name))) != skip)
+        folders[:] = [
+            name for name in folders if not Path(folder, name, "undo.json").is_file() or ".relower" not in name
+        ]
         yield from (path for name in sorted(names) if (path := Path(folder, name)).is_file())

@@ -1,0 +1,1 @@
+"""Make a whole environment work on a card, and put it back."""
