@@ -131,6 +131,12 @@ def test_the_gnu_properties_are_kept(flags, build_id):
     assert grown == replaced(original, lambda old: samples.fatbin(old[16:], 120, 90))
 
 
+def test_a_table_that_grew_has_room_for_the_entries_of_an_old_patchelf():
+    elf = ELFFile(io.BytesIO(replaced(build("no note"), adding(120))))
+    first = min(section["sh_offset"] for section in elf.iter_sections() if section["sh_size"])
+    assert first >= elf["e_phoff"] + 56 * (elf["e_phnum"] + 2)
+
+
 def after(tools, blob, folder):
     """Each patchelf asks for more room than the last."""
     (path := folder / "subject").write_bytes(blob)

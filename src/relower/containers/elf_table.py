@@ -14,6 +14,7 @@ _SHT_HASH, _SHT_DYNAMIC, _SHT_DYNSYM, _SHT_GNU_HASH = 5, 6, 11, 0x6FFFFFF6
 _SHT_VERSIONS = (0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF)
 _NT_GNU_BUILD_ID, _NT_GNU_PROPERTY = b"\3\0\0\0GNU\0", b"\5\0\0\0GNU\0"
 _NOTES_READ = 1 << 10  # bytes
+_SPARE_ENTRIES = 7  # patchelf 0.14 adds its own without a look at the sections that follow a moved one
 _ALIGNMENT = 8  # the most that a movable section needs
 
 # The sections that only the table of segments or one dynamic tag refers to.
@@ -50,8 +51,14 @@ def are_movable(sections: elf.Records, names: Sequence[str]) -> NDArray[np.bool_
 
 def moves_to_grow(table: int, segments: elf.Records, sections: elf.Records, names: Sequence[str]) -> list[Move] | None:
     """The sections that must make way for one more entry in the table at this offset. None if they cannot."""
-    start = table + segments.nbytes
-    wanted = Region(start, elf.SEGMENT.itemsize, 0)
+    tries = (_moves(table, entries, segments, sections, names) for entries in range(1 + _SPARE_ENTRIES, 0, -1))
+    return next((moves for moves in tries if moves is not None), None)
+
+
+def _moves(
+    table: int, entries: int, segments: elf.Records, sections: elf.Records, names: Sequence[str]
+) -> list[Move] | None:
+    wanted = Region(table + segments.nbytes, entries * elf.SEGMENT.itemsize, 0)
     loads = [_region(each, "file_size") for each in segments[segments["type"] == elf.PT_LOAD]]
     if not len(sections) or not any(load.holds(table) and wanted.end <= load.end for load in loads):
         return None
