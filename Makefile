@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: test agreement bench lint demo fuzz half-sweep connex-fuzz compiler-fuzz connex-bench emulator-bench random-kernels \
-	gpu-kit gpu-kit-rehearsal \
+	fault-injection gpu-kit gpu-kit-rehearsal \
 	op-db \
 	selftest-kernels test-gpu corpus digests twins sweep nvidia-fuzz nvidia-bench native checks mutations install-check \
 	mine
@@ -43,6 +43,10 @@ demo: .venv/runnable
 
 fuzz: .venv/installed
 	$(BIN)/python -m tools.fuzz_containers
+
+# Every system call that changes a file fails in turn. Needs strace.
+fault-injection: .venv/installed
+	$(BIN)/python -m tests.jobs.fault_injection
 
 compiler-fuzz: .venv/installed
 	$(BIN)/python -m tools.fuzz_compiler

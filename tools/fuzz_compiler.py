@@ -6,26 +6,19 @@ Each input follows from its number alone. It must be read or rejected within 10 
 and without LLVM ending the process.
 """
 
-import multiprocessing
 import random
 import re
-import resource
-import signal
 import sys
-import tempfile
-import traceback
-from functools import cache
-from pathlib import Path
+from functools import cache, partial
 
 from relower.connex import assemble, disassemble
 from relower.connex.instructions import OPERANDS, Instruction
 from relower.errors import RelowerError
 from relower.ir import read_llvm, verify
 from relower.jobs.compiling.connex import read_words
+from tools.fuzzing import fuzz
 
-SECONDS, MEMORY = 10, 2 << 30
 SUFFIXES = {"LLVM text": ".ll", "assembly": ".s"}
-FATES = ("accepted", "rejected", "FAILED")
 _TOKEN = re.compile(rb'\s+|"[^"\n]*"|[-\w%@.]+|.', re.DOTALL)
 _VARIABLE = re.compile(rb"r?-?\d+|i\d+|half|float|double|[%@]\w+")
 _NUMBERS = (0, 1, -1, 2, 3, 7, 31, 32, 33, 64, 128, 1023, 1024, 65535, 65536, 1 << 31, 1 << 32, 1 << 63, 10**30)
@@ -140,38 +133,10 @@ def is_accepted(path):
     return True
 
 
-def _work(kind, number, end, tally):
-    """A hang or a crash ends this process, and `number` tells where."""
-    resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "k" + SUFFIXES[kind])
-        while number.value < end:
-            path.write_bytes(mutated(kind, number.value))
-            signal.alarm(SECONDS)
-            try:
-                tally[not is_accepted(path)] += 1
-            except Exception:
-                tally[2] += 1
-                print(f"input {number.value} ({kind}):\n{traceback.format_exc(limit=-2)}", flush=True)
-            number.value += 1
-
-
-def main(count=100_000, first=0):
-    failures = 0
-    for kind in SUFFIXES:
-        number, tally = multiprocessing.RawValue("q", first), multiprocessing.RawArray("q", len(FATES))
-        while number.value < first + count:
-            worker = multiprocessing.Process(target=_work, args=(kind, number, first + count, tally))
-            worker.start()
-            worker.join()
-            if worker.exitcode:
-                print(f"input {number.value} ({kind}) ended its process with {worker.exitcode}", flush=True)
-                tally[2] += 1
-                number.value += 1
-        print(f"{kind}: {', '.join(f'{times:,} {fate}' for times, fate in zip(tally, FATES, strict=True))}", flush=True)
-        failures += tally[2]
-    return bool(failures)
+def attempt(kind, number, folder):
+    (path := folder / ("k" + SUFFIXES[kind])).write_bytes(mutated(kind, number))
+    return is_accepted(path)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(fuzz({kind: partial(attempt, kind) for kind in SUFFIXES}, *map(int, sys.argv[1:])))

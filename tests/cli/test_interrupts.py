@@ -12,10 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from relower.cli import COMMANDS
+from relower.cli import COMMANDS, app
 from relower.cli.exits import with_exit_codes
 from relower.interrupts import run_interruptibly
 from relower.jobs.outputs import whole_file
+from tests.containers.samples import require
 from tests.jobs.commands import in_empty_folder  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
@@ -78,6 +79,12 @@ def test_work_that_writes_nothing_stops_too(place):
 
     assert ending_of(command) == (130, "relower: interrupted\n")
     assert os.listdir() == ["errors"]
+
+
+def test_while_a_program_is_emulated():
+    require("cc")
+    words = ["emulate", "--to", "120", "--report", "r.json", "--", "sh", "-c", "kill -INT $PPID; exec sleep 30"]
+    assert ending_of(lambda: app(words)) == (130, "relower: interrupted\n")
 
 
 def test_while_the_commands_load():

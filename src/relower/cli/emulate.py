@@ -1,5 +1,6 @@
 """relower emulate"""
 
+import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,6 @@ from relower.arch import SOURCES, parse_target
 from relower.cli.arguments import TARGET_NAMES
 from relower.cli.exits import ExitCode, fail
 from relower.cli.terminal import warn
-from relower.errors import BadInput
 
 if TYPE_CHECKING:
     from relower.standin.findings import Findings
@@ -31,14 +31,12 @@ def command(
     """
     sm = next((each.sm for each in SOURCES if to.lower() in (each.name, str(each.sm))), 0) or parse_target(to).sm
 
-    from relower.jobs.outputs import require_room
+    from relower.jobs.outputs import claim_outputs
     from relower.standin.context import Options
     from relower.standin.session import Session
 
-    if report:
-        if report.is_dir():
-            raise BadInput(f"{report} is a directory: name a file")
-        require_room(report.absolute().parent, 0)
+    named = (shutil.which(words[0]) or words[0], *words[1:], *(word.partition("=")[2] for word in words))
+    claim_outputs(report, inputs=map(Path, named))
     session = Session(words, Options(sm, compare), lambda text: warn(f"relower: {text}"))
     try:
         code = session.run()

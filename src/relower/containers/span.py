@@ -10,6 +10,7 @@ from typing import IO, Protocol, TypeAlias
 
 from relower.errors import BadInput
 
+SCRATCH_PREFIX, SCRATCH_SUFFIX = ".relower-", ".part.tmp"  # a later run clears what a killed one left of these
 CHUNK = 1 << 20
 
 
@@ -103,7 +104,8 @@ class Spool:
 
     def add(self, content: Iterable[bytes]) -> Span:
         try:
-            self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+            if not self._file:
+                self._file = tempfile.TemporaryFile(prefix=SCRATCH_PREFIX, suffix=SCRATCH_SUFFIX, dir=self._folder)  # noqa: SIM115
             start = self._file.seek(0, os.SEEK_END)
             self._file.writelines(content)
             self._file.flush()

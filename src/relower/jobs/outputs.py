@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from relower.containers.span import SCRATCH_PREFIX, SCRATCH_SUFFIX
 from relower.errors import BadInput
 from relower.interrupts import raise_if_interrupted
 from relower.jobs.ownership import take_mode, take_place
@@ -19,7 +20,7 @@ from relower.jobs.ownership import take_mode, take_place
 if sys.platform != "win32":
     import fcntl
 
-_UNFINISHED = ".relower-{}.part.tmp"
+_UNFINISHED = f"{SCRATCH_PREFIX}{{}}{SCRATCH_SUFFIX}"
 _MOST_LINKS = 40  # as Linux follows
 
 
@@ -94,7 +95,8 @@ def require_room(path: Path, size: int) -> None:
     """Fail now, not after minutes of work, if `size` bytes cannot be written under `path`."""
     folder = nearest_folder(path)
     with blaming(folder):
-        tempfile.TemporaryFile(dir=folder).close()
+        if not os.access(folder, os.W_OK | os.X_OK):
+            tempfile.TemporaryFile(dir=folder).close()  # for the cause
     if (free := shutil.disk_usage(folder).free) < size:
         raise OSError(errno.ENOSPC, f"about {size:,} bytes are needed, and {free:,} are free", str(folder))
 
@@ -138,7 +140,8 @@ def whole_file(path: Path, like: Path | None = None) -> Iterator[IO[bytes]]:
     """
     with blaming(path), _through(path) if is_stream(path) else _renamed(_followed(path), like) as file:
         yield file
-        raise_if_interrupted()
+        if not isinstance(sys.exception(), KeyboardInterrupt):  # else it tells what was done before Ctrl-C
+            raise_if_interrupted()
 
 
 def clear_unfinished(folder: Path) -> None:

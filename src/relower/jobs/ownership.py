@@ -1,11 +1,14 @@
 """Give a new file the owner and the permissions of an old one, as far as this user may."""
 
+import errno
 import os
 import shutil
 import stat
 import sys
-from contextlib import suppress
 from pathlib import Path
+
+# Not root, an owner that a container does not know, or a disk without owners.
+_MAY_NOT = (errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENOTSUP, errno.ENOSYS)
 
 
 def take_owner(path: Path, of: Path) -> None:
@@ -15,8 +18,11 @@ def take_owner(path: Path, of: Path) -> None:
     wanted, now = of.lstat(), path.lstat()
     for owner, group in ((-1, wanted.st_gid), (wanted.st_uid, -1)):
         if (owner, group) not in ((-1, now.st_gid), (now.st_uid, -1)):
-            with suppress(OSError):
+            try:
                 os.chown(path, owner, group, follow_symlinks=False)
+            except OSError as error:
+                if error.errno not in _MAY_NOT:
+                    raise
 
 
 def take_mode(path: Path, of: Path) -> None:

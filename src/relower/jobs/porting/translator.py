@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
@@ -59,7 +59,7 @@ class Translator(ExitStack):
         super().__init__()
         self._spool, self._progress, self._safe = spool, progress, options.safe
         self._jobs = options.jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS)
-        self._executor = options.executor
+        self._executor = self._given = options.executor
         self._digests: dict[Image, bytes] = {}
         self._results: dict[tuple[bytes, Target], Translation | BadInput] = {}
         self.enter_context(event.install_listener("numba:compile", _CompileNotice(progress)))
@@ -83,7 +83,11 @@ class Translator(ExitStack):
             for task in _tasks(wanted):
                 self._run(task)
         else:
-            self._spread(_tasks(wanted), self._executor)
+            try:
+                self._spread(_tasks(wanted), self._executor)
+            except BrokenExecutor:
+                self._executor = self._given  # the next input gets a new pool
+                raise
 
     def result(self, order: Order) -> Translation:
         self.prepare([order])
