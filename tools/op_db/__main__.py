@@ -4,6 +4,7 @@ The run goes on where the last one ended; delete its folder to start again.
 """
 
 import argparse
+import gc
 import json
 import os
 import resource
@@ -64,6 +65,10 @@ def run_once(python: Path, sm: int, folder: Path, only: list[str]) -> int:
     threading.Thread(target=keep_saving, daemon=True).start()
     try:
         return session.run()
+    except KeyboardInterrupt:  # the case at work has not crashed
+        lines = (log := folder / "cases.jsonl").read_text().splitlines(keepends=True)
+        log.write_text("".join(lines[:-1] if lines and "samples" not in json.loads(lines[-1]) else lines))
+        raise
     finally:
         ended.set()
         session.write_report(report)
@@ -97,6 +102,7 @@ def main() -> None:
     given = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.environ["OMP_NUM_THREADS"] = "1"
+    gc.set_threshold(200_000)  # as the command does
     folder = given.folder or CACHE / "op-db" / f"{given.version}-sm_{given.sm}"
     if not given.summary:
         python, log = given.python or ported_torch(given.version), folder / "cases.jsonl"

@@ -131,3 +131,29 @@ def test_launches_leak_nothing_even_when_they_fault():
 
     assert held_after(50) == held_after(50)
     assert len(emulator.memory.content) < 4 << 16
+
+
+def test_a_launch_inherits_nothing_from_the_last_one_of_its_kernel():
+    source = """
+    __constant__ int step;
+    extern "C" __global__ void k(int* x, signed char n) {
+      __shared__ volatile int left;
+      x[threadIdx.x] = n * step + blockDim.x, x[8] = left;
+      __syncthreads();
+      left = n;
+    }"""
+    emulator = Emulator()
+    module = emulator.load(cubin(source, 86))
+    for step, n, threads in ((1, 2, 8), (10, -3, 5), (100, 4, 7)):
+        emulator.write(emulator.variable(module, "step")[0], np.int32(step).tobytes())
+        found = Call("k", [np.zeros(9, np.int32), np.int8(n)], block=threads).run(emulator, module).buffers[0]
+        assert found[:8].tolist() == [n * step + threads] * threads + [0] * (8 - threads)
+        assert found.view(np.uint32)[8] == 0xDEADBEEF
+
+
+def test_no_buffer_lies_where_a_program_has_its_own_memory():
+    emulator = Emulator()
+    addresses = [emulator.allocate(1) for _ in range(17_000)]
+    assert not [each for each in addresses if 0x5500_0000_0000 <= each < 0x7FFF_0000_0000]
+    emulator.write(addresses[-1], b"x")
+    assert emulator.download(addresses[-1], 1) == b"x"

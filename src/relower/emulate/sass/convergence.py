@@ -57,6 +57,11 @@ class Convergence:
         self._barriers: dict[tuple[int, int], _Barrier] = {}
         self._woken: dict[int, list[dict[int, int]]] = defaultdict(list)
 
+    @property
+    def is_idle(self) -> bool:
+        """No barrier has counted anyone."""
+        return not self._barriers
+
     def complete(self, lanes: Mask, members: Values) -> Mask:
         """The warps in which `lanes` have nobody to wait for."""
         absent = to_lanes(self.alive & ~ballots(lanes))

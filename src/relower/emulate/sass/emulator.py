@@ -26,6 +26,7 @@ from relower.errors import BadInput
 _MEMORY_SIZE, _DRIVER = 8 << 30, "13.0"  # made up
 _RESIDENT_LANES = 4096  # enough to hide the cost of a NumPy call, and few enough to stay in the cache
 _MOST_COOPERATING_LANES = 1 << 18
+_MOST_KEPT_BYTES = 256 << 20
 
 
 class Emulator(Device):
@@ -51,6 +52,8 @@ class Emulator(Device):
         self.cycles = 0
         self.spare_stack = DRIVER_STACK  # bytes for each thread, beyond what its kernel is known to need
         self._timed = timed
+        self._kept: dict[tuple[Program, str, int, int], Execution] = {}  # the latest last
+        self._kept_bytes = 0
         self._latest: Launch | None = None
         self._loads = () if target is None else (target, *architecture_of(target).also_loads)
         self.memory = GlobalMemory()
@@ -136,7 +139,7 @@ class Emulator(Device):
             raise BadInput(f"a cooperative launch has at most {_MOST_COOPERATING_LANES:,} threads")
         resident = blocks if cooperative else min(blocks, _RESIDENT_LANES // lanes)
         started = time.perf_counter()
-        execution = Execution(Wave(launch, resident, self._chance, restless=self._restless), self._patience)
+        execution = self._execution(launch, resident)
         for first in range(0, blocks, resident):
             execution.wave.start(first, min(resident, blocks - first))
             execution.trace = [] if self._timed and not first else None
@@ -144,7 +147,24 @@ class Emulator(Device):
             if execution.trace:
                 self.cycles += _cycles(execution.trace, launch)
         self.issued += execution.issued
+        self._keep(execution, (module, name, launch.warps, resident))
         return time.perf_counter() - started
+
+    def _execution(self, launch: Launch, resident: int) -> Execution:
+        """Binding instructions to registers is a third of a small launch, so the last kernels' are kept."""
+        if not (kept := self._kept.pop((launch.program, launch.kernel.name, launch.warps, resident), None)):
+            return Execution(Wave(launch, resident, self._chance, restless=self._restless), self._patience)
+        self._kept_bytes -= kept.weight
+        kept.wave.take_on(launch)
+        kept.issued = 0
+        return kept
+
+    def _keep(self, execution: Execution, key: tuple[Program, str, int, int]) -> None:
+        execution.wave.retire()
+        self._kept[key] = execution
+        self._kept_bytes += execution.weight
+        while self._kept_bytes > _MOST_KEPT_BYTES:
+            self._kept_bytes -= self._kept.pop(next(iter(self._kept))).weight
 
     @contextmanager
     def rehearsal(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Run a wave's paths to their end."""
 
-from typing import NamedTuple
+from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,13 +19,14 @@ from relower.sass.text import show
 _RESTLESS_RUN = 4  # instructions, at most
 
 
-class _Step(NamedTuple):
-    instruction: Instruction
-    meaning: Meaning | None
-    transfer: Transfer | None
-    guard: Mask | None
-    is_negated: bool
-    is_uniform: bool
+# After the instruction and what it does: its guard, whether that is negated, and whether it is uniform.
+_Step: TypeAlias = tuple[Instruction, Meaning | None, Transfer | None, Mask | None, bool, bool]
+
+
+@cache
+def _behaviour(number: int) -> tuple[Meaning | None, Transfer | None, bool]:
+    form = FORMS[number]
+    return MEANINGS.get(form.mnemonic), TRANSFERS.get(form.mnemonic), form.kind(GUARD) is Kind.UNIFORM_PREDICATE
 
 
 class Execution:
@@ -35,6 +37,11 @@ class Execution:
         self._patience = patience
         self._steps: dict[int, _Step] = {}
         self._address = 0  # of the instruction at work
+
+    @property
+    def weight(self) -> int:
+        """Roughly, the bytes that it holds. Each instruction may keep a mask of lanes."""
+        return len(self._steps) * (1000 + self.wave.size) + self.wave.size * (1000 + 4 * self.wave.registers.count)
 
     def finish(self) -> None:
         wave = self.wave
@@ -84,15 +91,13 @@ class Execution:
     def _bind(self, address: int) -> _Step:
         row = self.wave.launch.program.place(address).row  # a fault here is the jump's
         self._address = address
-        form = FORMS[row[FORM]]
-        meaning, transfer = MEANINGS.get(form.mnemonic), TRANSFERS.get(form.mnemonic)
+        meaning, transfer, is_uniform = _behaviour(row[FORM])
         if not (meaning or transfer):
             raise Unknown("the emulator does not know this instruction")
         instruction = Instruction(row, address, self.wave)
         guard = instruction.values[GUARD] if row[GUARD] != PT or row[GUARD_NEGATED] else None
-        is_uniform = form.kind(GUARD) is Kind.UNIFORM_PREDICATE
-        self._steps[address] = _Step(instruction, meaning, transfer, guard, bool(row[GUARD_NEGATED]), is_uniform)
-        return self._steps[address]
+        step = self._steps[address] = instruction, meaning, transfer, guard, bool(row[GUARD_NEGATED]), is_uniform
+        return step
 
     def _unblock(self) -> None:
         self.wave.convergence.give_up_joining()

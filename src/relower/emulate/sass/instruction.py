@@ -1,6 +1,7 @@
 """A decoded instruction, bound to a wave's registers. A meaning is a function of one."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -9,11 +10,10 @@ from relower.emulate.sass.lanes import Fault, Values
 from relower.emulate.sass.spaces import Bank
 from relower.emulate.sass.wave import RegisterFile, Wave
 from relower.sass.columns import BANK, FORM, INSTRUCTION_BYTES, OFFSET, PP, PQ, PR, PT, RZ, A, B, C, D, Mask
-from relower.sass.forms import FORMS
+from relower.sass.forms import FORMS, Form
 from relower.sass.syntax import Kind, Operand
 
 _NEGATIONS = {PP: "!p", PQ: "!q", PR: "!r"}
-_FILES = (Kind.REGISTER, Kind.UNIFORM)
 
 
 class Unknown(Fault):
@@ -26,42 +26,52 @@ class Instruction:
     lanes: Mask  # those whose guard holds
     present: Mask  # all of the path
     everywhere: bool  # no living lane is left out, so results need no mask
+    loaded: list[Values] | None = None  # by a load of constants, once it has run
 
     def __init__(self, row: list[int], address: int, wave: Wave) -> None:
         self.row, self.wave = row, wave
         self.following = address + INSTRUCTION_BYTES
-        self.form = FORMS[row[FORM]]
-        self._spellings = self.form.spellings
-        self.values: dict[int, Values] = {}  # words, pairs or predicates; the first register of a wider operand
-        self._discarded: set[int] = set()
-        for column, operand in self.form.operands.items():
-            self.values[column] = self._bind(operand)
-        if constant := self.form.layout.constant:
-            words = self.form.count(constant)
-            self.values[constant.column] = wave.filled(int.from_bytes(self.constant(4 * words), "little"), words)
-        self.a, self.b, self.c = (self.values.get(column, wave.filled(0)) for column in (A, B, C))
+        self.form = form = FORMS[row[FORM]]
+        self._spellings = form.spellings
+        self._discarded: tuple[int, ...] = ()
+        self._words: dict[int, list[Values]] = {}
+        # Words, pairs or predicates; the first register of a wider operand.
+        self.values = values = {column: self._bind(column, kind, count) for column, kind, count in _operands(form)}
+        if constant := form.layout.constant:
+            size = 4 * form.count(constant)
+            (values[constant.column],) = self.constant(size, f"u{size}")
+        self.a, self.b, self.c = values.get(A, wave.zero), values.get(B, wave.zero), values.get(C, wave.zero)
 
     def __getitem__(self, modifier: str) -> str:
         return self._spellings.get(modifier, "")
 
-    def constant(self, size: int) -> bytes:
+    def constant(self, size: int, kind: str) -> list[Values]:
+        """The numbers that those bytes hold, in this launch and in later ones."""
         # A negative offset stands for the bank's upper half. LDCU's field is wide enough to need none.
-        return self.bank().read(self.row[OFFSET] if self.form.mnemonic == "LDCU" else self.row[OFFSET] & 0xFFFF, size)
+        bank, offset = self.bank(), self.row[OFFSET] if self.form.mnemonic == "LDCU" else self.row[OFFSET] & 0xFFFF
+        bank.require(offset, size)
+        return [self.wave.spread(bank.content, at, kind) for at in range(offset, offset + size, int(kind[1]))]
 
     def bank(self) -> Bank:
-        if self.row[BANK] not in self.wave.launch.banks:
+        if self.row[BANK] not in self.wave.banks:
             raise Fault(f"the cubin has no constant bank {self.row[BANK]}")
-        return self.wave.launch.banks[self.row[BANK]]
+        return self.wave.banks[self.row[BANK]]
 
     def registers(self, column: int) -> list[Values]:
         """Each word of an operand."""
+        if column in self._words:
+            return self._words[column]
         operand, first = self.form.operands[column], self.row[column]
         if first == RZ:
             return [np.zeros(self.wave.size, np.uint32)] * self.form.count(operand)
-        return [self._file(operand)[first + word] for word in range(self.form.count(operand))]
+        self._words[column] = [self._file(operand)[first + word] for word in range(self.form.count(operand))]
+        return self._words[column]
 
     def test(self, column: int = PP) -> Mask:
-        return ~self.values[column] if self[_NEGATIONS[column]] else self.values[column]
+        holds = self.values[column]
+        if not self._spellings.get(_NEGATIONS[column]):
+            return holds
+        return self.wave.never if holds is self.wave.always else ~holds
 
     def keeps(self, column: int) -> bool:
         """Whether the form has this result, and sends it to a real register."""
@@ -85,31 +95,36 @@ class Instruction:
     def _file(self, operand: Operand) -> RegisterFile:
         return self.wave.uniforms if operand.kind is Kind.UNIFORM else self.wave.registers
 
-    def _bind(self, operand: Operand) -> Values:
-        number, count = self.row[operand.column], self.form.count(operand)
-        if operand.kind in (Kind.PREDICATE, Kind.UNIFORM_PREDICATE):
+    def _bind(self, column: int, kind: Kind, count: int) -> Values:
+        number, wave = self.row[column], self.wave
+        if kind is Kind.REGISTER or kind is Kind.UNIFORM:
+            if number == RZ:
+                self._discarded += (column,)
+                return wave.filled(0, 2) if count == 2 else wave.zero
+            file = wave.uniforms if kind is Kind.UNIFORM else wave.registers
+            if (view := file.views.get((number, count))) is None:
+                view = file.views[number, count] = _view(file, kind, number, count)
+            return view
+        if kind is Kind.PREDICATE or kind is Kind.UNIFORM_PREDICATE:
             if number == PT:
-                self._discarded.add(operand.column)
-            return np.asarray(
-                (self.wave.predicates if operand.kind is Kind.PREDICATE else self.wave.uniform_predicates)[number]
-            )
-        words = 2 if count == 2 else 1
-        if operand.kind is Kind.DOUBLE:
-            return self.wave.filled(number << 32, 2) if self._is_wide() else self.wave.filled(number)
-        if operand.kind not in _FILES:
-            return self.wave.filled(number)
-        if number == RZ:
-            self._discarded.add(operand.column)
-            return self.wave.filled(0, words)
-        file = self._file(operand)
-        if number + count > file.count:
-            raise Fault(f"it names {operand.kind.value}{number + count - 1}, and the kernel has only {file.count}")
-        if number % (4 if count > 2 else count or 1):
-            raise Fault(f"{count} registers cannot start at {operand.kind.value}{number}")
-        return np.asarray(file.pairs[number >> 1]) if words == 2 else file[number]
+                self._discarded += (column,)
+                return wave.always
+            return np.asarray((wave.predicates if kind is Kind.PREDICATE else wave.uniform_predicates)[number])
+        is_wide = kind is Kind.DOUBLE and not self["function"]  # MUFU takes only the high word of a double
+        return wave.filled(number << 32, 2) if is_wide else wave.filled(number)
 
-    def _is_wide(self) -> bool:
-        return not self["function"]  # MUFU takes only the high word of a double
+
+@cache
+def _operands(form: Form) -> list[tuple[int, Kind, int]]:
+    return [(column, operand.kind, form.count(operand)) for column, operand in form.operands.items()]
+
+
+def _view(file: RegisterFile, kind: Kind, number: int, count: int) -> Values:
+    if number + count > file.count:
+        raise Fault(f"it names {kind.value}{number + count - 1}, and the kernel has only {file.count}")
+    if number % (4 if count > 2 else count or 1):
+        raise Fault(f"{count} registers cannot start at {kind.value}{number}")
+    return np.asarray(file.pairs[number >> 1]) if count == 2 else file[number]
 
 
 Meaning: TypeAlias = Callable[[Instruction], None]

@@ -1,9 +1,8 @@
 """A cubin as the driver's loader leaves it: data in memory, code at addresses, relocations applied."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +23,7 @@ _ADDRESS_BANK = 4
 _Identity: TypeAlias = tuple[str, int, bytes]
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     function: Function
     offset: int
     row: list[int]  # an absolute call holds its target in OFFSET

@@ -55,10 +55,11 @@ def bits_of(values: Values, number: Format, rounding: str = "") -> Values:
     if number is E4M3:
         bits = np.searchsorted(_E4M3_VALUES, np.abs(values)) | np.signbit(values) << 7
     elif number is F32 or number is BF16:
-        bits = values.astype(np.float32).view(np.uint32) >> 32 - number.width
+        bits = values.astype(np.float32, copy=False).view(np.uint32)
+        bits = bits if number is F32 else bits >> 16
     else:
         bits = values.astype(np.float16).view(np.uint16) >> 16 - number.width
-    return np.where(np.isnan(values), number.nan, bits).astype(np.uint32)
+    return np.where(np.isnan(values), number.nan, bits).astype(np.uint32, copy=False)
 
 
 def _rounded(values: Values, number: Format, rounding: str) -> Values:

@@ -208,12 +208,11 @@ class Bank:
             defined[offset : offset + len(part)] = True
         return Bank(content, defined)
 
-    def read(self, offset: int, size: int) -> bytes:
+    def require(self, offset: int, size: int) -> None:
         if offset % size:
             raise Fault(f"{size} bytes of constants are read at the misaligned offset {offset:#x}")
-        if offset < 0 or not self.defined[offset : offset + size].any():
+        if offset < 0 or not some(self.defined[offset : offset + size]):
             raise Fault(f"the constant at {offset:#x} means nothing in this launch on this architecture")
-        return self.content[offset : offset + size].tobytes()
 
     def locate(self, addresses: Indices, lanes: Indices, size: int, *, writing: bool) -> Indices:
         """ptxas loads indexed constants speculatively, so an index that is out of range gives poison."""

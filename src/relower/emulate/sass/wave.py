@@ -16,6 +16,7 @@ from relower.sass.columns import PT, Indices
 
 _HIDDEN_REGISTERS = 2  # the top two of an allocation cannot be named
 _CONVERGENCE_BARRIERS = 16
+_WORDS = {1: "u4", 2: "u8"}
 
 
 class RegisterFile:
@@ -25,6 +26,7 @@ class RegisterFile:
         self.count = count
         self.pairs: Values = np.empty((count // 2 + 1, lanes), np.uint64)
         self._words = self.pairs.view(np.uint32)
+        self.views: dict[tuple[int, int], Values] = {}  # that instructions were given, by first register and count
 
     def __getitem__(self, number: int) -> Values:
         return self._words[number >> 1, number & 1 :: 2]
@@ -54,8 +56,22 @@ class Wave:
         self.uniform_predicates = np.ones((PT + 1, self.size), np.bool_)
         self.barriers = np.zeros((_CONVERGENCE_BARRIERS, self.size), np.uint32)  # the lanes that each lane will await
         self.after_collective = np.zeros(self.size, np.int64)
+        self.always, self.never = np.ones(self.size, np.bool_), np.zeros(self.size, np.bool_)
+        self.banks = launch.banks
         self.clock = self.yields = 0
         self._filled: dict[tuple[int, int], Values] = {}
+        self.zero = self.filled(0)
+
+    def take_on(self, launch: Launch) -> None:
+        """Another launch of the same kernel. Decoded instructions refer to the banks, so those stay where they are."""
+        self.launch, self.clock, self.yields = launch, 0, 0
+        for number, bank in launch.banks.items():
+            self.banks[number].content[:] = bank.content
+
+    def retire(self) -> None:
+        """Let go of the memory that a launch does not pass on."""
+        del self.shared
+        self.__dict__.pop("local", None)
 
     def start(self, first_block: int, blocks: int) -> None:
         """Forget the blocks before. Registers stay where they are, as decoded instructions refer to them."""
@@ -83,8 +99,13 @@ class Wave:
     def filled(self, value: int, words: int = 1) -> Values:
         """The same number in every lane."""
         if (value, words) not in self._filled:
-            self._filled[value, words] = np.full(self.size, value % (1 << 32 * words), f"u{4 * words}")
+            content = (value % (1 << 32 * words)).to_bytes(8, "little")
+            self._filled[value, words] = self.spread(content, 0, _WORDS[words])
         return self._filled[value, words]
+
+    def spread(self, content: bytes | Values, offset: int, kind: str) -> Values:
+        """A view that shows every lane the number at `offset`."""
+        return np.ndarray((self.size,), kind, content, offset, (0,))
 
     def position(self, lane: int) -> tuple[Shape, Shape]:
         """Its block and its thread."""

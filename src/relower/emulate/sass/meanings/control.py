@@ -114,6 +114,8 @@ def move_barrier(i: Instruction) -> None:
 
 def _wait(i: Instruction, wait: Wait, number: int, members: Values) -> Mask | None:
     lanes = _chosen(i)
+    if i.everywhere and lanes is i.lanes:
+        return None
     if not some(lanes := lanes > i.wave.convergence.complete(lanes, members)):
         return None
     i.wave.convergence.meet(wait, number, lanes, members, i.following)
@@ -147,7 +149,10 @@ def end_collective(i: Instruction) -> Mask:
 
 
 @transfers("BAR")
-def barrier(i: Instruction) -> Mask:
+def barrier(i: Instruction) -> Mask | None:
+    is_plain = i["mode"] == "SYNC" and IMM in i.values and i.values[C if C in i.values else B] is i.wave.zero
+    if is_plain and i.everywhere and i.row[IMM] < i.wave.launch.kernel.barriers and i.wave.convergence.is_idle:
+        return None  # all are here already
     present = ballots(i.lanes)
     votes = ballots(i.lanes & i.test()) if i["mode"] == "RED" else present
     warps = np.flatnonzero(present)

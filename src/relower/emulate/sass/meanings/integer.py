@@ -44,18 +44,24 @@ def _pair(low: Values, high: Values) -> Values:
 
 def _add(i: Instruction, terms: Sequence[tuple[Values, str]], carries: Sequence[int]) -> Values:
     """Sum terms under their signs, and set the carries out. A negation is an inversion and a carry in."""
-    if not (i.keeps(PU) or i.keeps(PV)):
-        total = reduce(np.add, (-term if sign == "-" else ~term if sign else term for term, sign in terms))
-        return reduce(np.add, map(i.test, carries), total)
-    addends = [~term if sign else term for term, sign in terms] + [i.test(column) for column in carries]
-    addends += [i.wave.filled(1) for _, sign in terms if sign == "-"]
-    total, out = addends[0], np.zeros(i.wave.size, np.uint8)
+    wave, has_carries_out, addends = i.wave, i.keeps(PU) or i.keeps(PV), []
+    for term, sign in terms:
+        if sign == "-":
+            addends += [~term, wave.filled(1)] if has_carries_out else [-term]
+        else:
+            addends.append(~term if sign else term)
+    addends += map(i.test, carries)
+    total, once, twice = addends[0], wave.never, wave.never
     for addend in addends[1:]:
-        total = total + addend
-        out += total < addend
-    for column, least in ((PU, 1), (PV, 2)):
-        if i.keeps(column):
-            i.put(out >= least, column)
+        if addend is not wave.zero and addend is not wave.never:
+            total = total + addend
+            if has_carries_out:
+                carry = total < addend
+                once, twice = (carry, twice) if once is wave.never else (once | carry, twice | once & carry)
+    if has_carries_out:
+        for column, carry in ((PU, once), (PV, twice)):
+            if i.keeps(column):
+                i.put(carry, column)
     return total
 
 
@@ -68,7 +74,7 @@ def add(i: Instruction) -> None:
 
 @means("IMAD UIMAD")
 def multiply_add(i: Instruction) -> None:
-    i.put(_add(i, [(i.a * i.b, ""), (i.c, i["-c"])], [PP] if i["x"] else []))
+    i.put(_add(i, [(i.a if i.a is i.wave.zero else i.a * i.b, ""), (i.c, i["-c"])], [PP] if i["x"] else []))
 
 
 @means("IMAD.WIDE UIMAD.WIDE IMAD.HI UIMAD.HI")
@@ -241,7 +247,7 @@ def reverse(i: Instruction) -> None:
 
 def set_predicates(i: Instruction, holds: Mask) -> None:
     join, other = JOINS[i["join"]], i.test()
-    first = join(holds, other)
+    first = holds if other is i.wave.always and join is np.logical_and else join(holds, other)
     if i.keeps(PV):
         i.put(join(~holds, other), PV)
     i.put(first, PU)

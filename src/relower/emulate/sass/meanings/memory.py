@@ -27,7 +27,8 @@ def load_constant(i: Instruction) -> None:
     if A in i.values and i.row[A] != RZ:
         load(i)
     else:
-        i.put_all(list(np.frombuffer(i.constant(_SIZES[i["size"]]), _TYPES[i["size"]]).astype(np.uint32)))
+        i.loaded = i.loaded or i.constant(_SIZES[i["size"]], _TYPES[i["size"]])
+        i.put_all(i.loaded)
 
 
 @means("STG ST STS STL")
