@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from relower.arch import SM90, SM120
-from tests.backends.nvidia.judges import build, on_gpu
+from tests.backends.nvidia.judges import HEADER, THREAD, build, on_gpu
 from tests.backends.nvidia.test_arithmetic import table
 from tools.cuda_ir import peer_cubin
 
@@ -60,3 +60,18 @@ def test_equals_what_ptxas_builds(machine, type, size):
     kernel, _, rows = table(type, operations, pairs)
     ours, theirs = (on_gpu(cubin, rows) for cubin in (build(kernel, machine), peer_cubin(kernel, machine.sm)))
     assert [name for (_, name, _), wrong in zip(calls, (ours != theirs).any(0)[2:], strict=True) if wrong] == []
+
+
+@pytest.mark.parametrize(("above", "flush"), [("1.0", ""), ("1.0", ".ftz"), ("2.0", "")])
+def test_a_quotient_by_an_approximate_root(above, flush):
+    kernel = f"""{HEADER}define ptx_kernel void @k(ptr %numbers) {{
+        {THREAD}
+        %own = getelementptr float, ptr %numbers, i32 %thread
+        %x = load float, ptr %own
+        %root = call float @llvm.nvvm.sqrt.approx{flush}.f(float %x)
+        %r = fdiv float {above}, %root
+        store float %r, ptr %own
+        ret void
+    }}"""
+    numbers = np.float32([0, 1e-40, np.inf, *np.random.default_rng(0).uniform(0, 99, 61)])
+    np.testing.assert_array_equal(on_gpu(build(kernel, SM120), numbers), on_gpu(peer_cubin(kernel, 120), numbers))

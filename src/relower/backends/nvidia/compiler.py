@@ -19,7 +19,7 @@ from relower.backends.nvidia.grids import lower_grid_barriers
 from relower.backends.nvidia.intrinsics import cut_after_ends, lower_intrinsic
 from relower.backends.nvidia.meetings import share_meetings
 from relower.backends.nvidia.pointers import copy_changing_structures, lower_pointers
-from relower.backends.nvidia.rules import adapt, combine, contract
+from relower.backends.nvidia.rules import adapt, combine, contract, join_reciprocal_roots
 from relower.backends.nvidia.scalars import scalarize
 from relower.backends.nvidia.scheduling import schedule
 from relower.backends.nvidia.selection import select_instructions
@@ -102,6 +102,7 @@ def _lower(function: Function, machine: arch.Target, module: Module, most: int) 
     copy_changing_structures(function)
     lower_transfers(function)
     scalarize(function)
+    join_reciprocal_roots(function)
     rewrite(function, partial(lower_intrinsic, machine=machine, module=module))
     cut_after_ends(function)
     refuse_unknown_registers(function)

@@ -10,7 +10,7 @@ from relower.ir.function import Function, Instruction, defined_by
 from relower.ir.ops import Condition, Op
 from relower.ir.terms import Term
 from relower.ir.types import F16, F32, F64, I32, I64, Kind
-from relower.ir.values import Constant, Value, uniform_bits
+from relower.ir.values import Constant, Value, constant, uniform_bits
 from relower.legalize.expansions import divide_signed, expand
 from relower.legalize.rewriter import Replacement, Rewriter
 
@@ -37,6 +37,16 @@ def contract(function: Function) -> None:
                     a, c = (build.negate(a), c) if at else (a, build.negate(c))
                 replacements[total.result] = fused(build, a, b, c)
     function.substitute(replacements)
+
+
+def join_reciprocal_roots(function: Function) -> None:
+    """One over an approximate root is one instruction, as in LLVM's own back end. It is CUDA's `1 / sqrtf(x)`."""
+    for each in function.instructions():
+        root = defined_by(each.operands[1], Op.CALL) if each.op is Op.FDIV else None
+        callee = root.attributes.get("callee", "") if root else ""
+        if root and callee.startswith("llvm.nvvm.sqrt.approx") and each.operands[0] == constant(F32, 1):
+            each.op, each.operands = Op.CALL, list(root.operands)
+            each.attributes = {"callee": callee.replace("sqrt", "rsqrt")}
 
 
 def narrow(build: Rewriter, instruction: Instruction) -> Replacement:
