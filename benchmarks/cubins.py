@@ -11,7 +11,7 @@ import time
 
 from relower.arch import SM120
 from relower.containers.cubin import read_cubin
-from relower.jobs.porting.checked import checked_port
+from relower.jobs.checked import checked_port
 from tools import agreement, native_code, toolchain
 
 CUB = """

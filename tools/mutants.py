@@ -383,7 +383,6 @@ def _dropped(name: str, applies: Callable[[Form, list[int]], object], *, repeats
         return (_put(subject, at, _nop()) for at in sites if not (repeats and subject.may_repeat(at)))
 
 
-_dropped("generic pointer's base", lambda each, row: each.mnemonic == "IADD3" and row[B] == -0x400)
 _dropped("CGAERRBAR", lambda each, _: each.mnemonic == "CGAERRBAR")
 _dropped("spill or reload", lambda each, _: each.mnemonic in ("STL", "LDL"))
 _dropped("address scale", lambda each, _: each.mnemonic == "SHF" and each["direction"] == "L", repeats=True)

@@ -47,6 +47,19 @@ mov.u64 %l0, %clock64; mov.b64 {%w3, %w2}, %l0; xor.b32 %w0, %w0, %w3
 
 # Forms that neither the corpus nor `wide_ptx` has: signs and parts of sources, scales, and bytes as floats.
 _SIGNED = "neg.{0} %{1}0, %{1}0; abs.{0} %{1}1, %{1}1; "
+UNIFORM_CHAINS = [
+    # the block's number keeps a chain on the uniform datapath, and the thread's takes its result from there
+    f"mov.u32 %w3, %ctaid.x; {line}; mov.u32 %w3, %tid.x; xor.b32 %w0, %w0, %w3; xor.b32 %w2, %w2, %w3"
+    for line in (
+        "neg.s32 %w1, %w1; mad.lo.s32 %w0, %w0, %w3, %w1",
+        "mul.wide.s32 %l0, %w3, 8; sub.s64 %l0, %l0, %l1; mov.b64 {%w0, %w2}, %l0",
+        "cvt.u64.u32 %l0, %w3; ld.const.s8 %w0, [%l0]",
+        "cvt.u64.u32 %l0, %w3; ld.const.u32 %w0, [%l0+-8]",
+        "prmt.b32 %w0, %w3, %w0, %w1",
+        "szext.clamp.u32 %w0, %w3, 7",
+        "bfind.shiftamt.u32 %w0, %w3",
+    )
+]
 RARE = (
     *(_SIGNED.format("f32", "w") + f"{name}.f32 %w0, %w0, %w1" for name in ("mul.rn", "div.rn")),
     *(
@@ -101,16 +114,14 @@ RARE = (
     "ld.const.s8 %w0, [bytes]; add.s32 %w0, %w0, %w1",
     "add.f16x2 %w0, %w0, %w1; mov.b32 {%h0, %h1}, %w0; setp.lt.f16 %p0, %h1, %h0; selp.b32 %w0, 1, %w2, %p0",
     "add.cc.u32 %w2, %w0, %w2; madc.lo.cc.u32 %w3, %w0, %w1, %w2; madc.hi.u32 %w0, %w0, %w1, %w1",
-    *(  # the block's number keeps a chain on the uniform datapath, and the thread's takes its result from there
-        f"mov.u32 %w3, %ctaid.x; {line}; mov.u32 %w3, %tid.x; xor.b32 %w0, %w0, %w3; xor.b32 %w2, %w2, %w3"
-        for line in (
-            "neg.s32 %w1, %w1; mad.lo.s32 %w0, %w0, %w3, %w1",
-            "mul.wide.s32 %l0, %w3, 8; sub.s64 %l0, %l0, %l1; mov.b64 {%w0, %w2}, %l0",
-            "cvt.u64.u32 %l0, %w3; ld.const.s8 %w0, [%l0]",
-            "prmt.b32 %w0, %w3, %w0, %w1",
-            "szext.clamp.u32 %w0, %w3, 7",
-        )
-    ),
+    *UNIFORM_CHAINS,
+    "mov.b64 %l0, {%w0, %w2}; "  # a factor that is loaded anew while the product may still be reading it
+    + 3
+    * (
+        "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%l0, %l2}, {%l1}, {%l1}, {%l0, %l0}; "
+        "ld.volatile.global.b64 %l1, [%at]; "
+    )
+    + "mov.b64 {%w0, %w2}, %l0",
     *(
         f"mma.sync.aligned.m16n8k32.row.col.f32.{a}.{b}.f32 {{%w0, %w1, %w2, %w3}}, "
         "{%w0, %w1, %w2, %w1}, {%w0, %w1}, {%w0, %w1, %w2, %w1}"
@@ -124,16 +135,16 @@ _LINKED = b""".version 8.8 .target sm_80 .address_size 64
 
 
 def rare_forms(sm: int) -> list[bytes]:
-    modules = [_module(list(RARE), is_uniform).replace(b"sm_80", b"sm_89") for is_uniform in (False, True)]
+    modules = [module(list(RARE), is_uniform).replace(b"sm_80", b"sm_89") for is_uniform in (False, True)]
     return [*(toolchain.assemble(each, sm) for each in modules), toolchain.assemble(_LINKED, sm, "--compile-only")]
 
 
 def cubins(sm: int) -> list[bytes]:
     chains = [f"{first}; {second}; {first}" for first, second in product(LINKS.strip().splitlines(), repeat=2)]
-    return [toolchain.assemble(_module(chains, is_uniform), sm) for is_uniform in (False, True)]
+    return [toolchain.assemble(module(chains, is_uniform), sm) for is_uniform in (False, True)]
 
 
-def _module(chains: list[str], is_uniform: bool) -> bytes:
+def module(chains: list[str], is_uniform: bool) -> bytes:
     """Inputs that come from parameters keep a chain on the uniform datapath, where it can be."""
     load = "ld.param.{} {}, [values+{}];" if is_uniform else "ld.volatile.global.{} {}, [%at+{}];"
     inputs = (("b32", "%w0"), ("b32", "%w1"), ("b32", "%w2"), ("b64", "%l1"))
@@ -141,7 +152,7 @@ def _module(chains: list[str], is_uniform: bool) -> bytes:
     for first in range(0, len(chains), _PER_KERNEL):
         lines = [
             f".visible .entry k{first}(.param .u64 out, .param .align 8 .b8 values[{32 * _PER_KERNEL}]) {{",
-            ".reg .b32 %w<4>; .reg .b64 %l<2>, %at; .reg .pred %p<2>; .reg .b16 %h<3>;",
+            ".reg .b32 %w<4>; .reg .b64 %l<3>, %at; .reg .pred %p<2>; .reg .b16 %h<3>;",
             "ld.param.u64 %at, [out]; mov.u32 %w0, %tid.x; mad.wide.u32 %at, %w0, 2048, %at;",
         ]
         for number, chain in enumerate(chains[first : first + _PER_KERNEL]):

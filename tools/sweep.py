@@ -13,7 +13,7 @@ from relower.arch import SM90, SM120
 from relower.device import Argument, Call
 from relower.emulate.sass import Emulator
 from relower.errors import Refused
-from relower.jobs.porting.checked import checked_port
+from relower.jobs.checked import checked_port
 from tools import wide_ptx
 from tools.gpu_kit.vectors import SHARED_BYTES
 

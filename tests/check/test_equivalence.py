@@ -21,7 +21,7 @@ CASES = {
         *("-0xa0", "0xa0", "WrongConstant"),
     ),
     "indexed parameter": ("LDC R2, c[0x0][R3+0x168]", "LDC R2, c[0x0][R3+?]", "0x388", "0x168", "WrongConstant"),
-    "window": ("ULDC.64 UR4, c[0x0][0x18]", "UMOV UR4, ?; S2UR UR5, SR_SWINHI", "0x400", "0x0", "WrongConstant"),
+    "window": ("ULDC.64 UR4, c[0x0][0x18]", "UMOV UR4, ?; S2UR UR5, SR_SWINHI", "0x400", "0x800", "WrongConstant"),
     "live scratch": (
         f"{SCALE}; {STORE}R7",
         f"LDC ?, c[0x0][0x380]; FMUL R2, R3, ?; {STORE}R7",
@@ -78,8 +78,8 @@ CASES = {
     "shared base": ("LDS R2, [R3+0x10]", "LDS R2, [R3+?]", "0x410", "0x810", "WrongSharedAddress"),
     "scale": ("LDS R2, [R3.X8]", "SHF.L.U32 R2, R3, ?, RZ; LDS R2, [R2+0x400]", "0x3", "0x2", "WrongSharedAddress"),
     "generic pointer": (
-        f"{MASK}; LDS R2, [R4]",
-        f"{MASK}; ?; LDS R2, [R4+0x400]",
+        f"{MASK}; LDS R2, [R4]; LD.E R6, desc[UR4][R8.64]",
+        f"{MASK}; ?; LDS R2, [R4+0x400]; LD.E R6, desc[UR4][R8.64]",
         *("IADD3 R4, PT, PT, R4, -0x400, RZ", "NOP", "WrongSharedAddress"),
     ),
     "lanes": ("WARPSYNC 0xffff", "?", "MOV R2, 0xffff; WARPSYNC R2", "WARPSYNC.ALL", "WrongOperand"),
@@ -189,7 +189,7 @@ def test_one_callers_spent_shared_address_is_anothers_live_register():
     )
     lowering, _, words = port_functions(source.functions, SM90, safe=False)
     assert not lowering.refusals
-    ported = cubin_of("EXIT", 90, code=words.tobytes(), callees=((0xC0, 16),))
+    ported = cubin_of("EXIT", 90, code=words.tobytes(), callees=((0xB0, 16),))
     assert codes(ported, source, check="equivalence") == []
 
 
@@ -207,3 +207,18 @@ def test_a_rebased_address_is_no_data_after_a_return(stored, expected):
     source = f"{MASK}; LDS R6, [R4]; " + rest.format(0x50, 0x70)
     port = f"{MASK}; IADD3 R4, PT, PT, R4, -0x400, RZ; LDS R6, [R4+0x400]; " + rest.format(0x60, 0x80)
     assert differences(source, port, old={"callees": ((0x70, 0x20),)}, new={"callees": ((0x80, 0x20),)}) == expected
+
+
+def test_an_address_that_is_a_masked_pointer_on_some_paths_only_is_never_right():
+    text = f"{MASK}; @P1 MOV R4, R5; LDS R2, [R4{{}}]; LD.E R6, desc[UR4][R8.64]"
+    for base in ("", "+0x400"):
+        assert differences(text.format(""), text.format(base)) == ["WrongSharedAddress"]
+
+
+@pytest.mark.parametrize(("branch", "expected"), [("@P0", []), ("@!P0", ["Clobbered"])])
+def test_a_branch_tells_which_value_a_guarded_write_has_left(branch, expected):
+    """R12 is dead once it has been a return address, and both paths write it before it is read."""
+    text = f"""MOV R12, {{:#x}}; CALL.REL.NOINC {{:#x}}; EXIT
+        MOV R8, R12; @P1 RET.REL.NODEC R8 0x0; @P0 MOV R12, R2; {branch} BRA {{:#x}}; MOV R12, R3; {STORE}R12"""
+    source, port = text.format(0x20, 0x30, 0x80), "NOP;" + text.format(0x30, 0x40, 0x90)
+    assert differences(source, port, old={"callees": ((0x30, 0x70),)}, new={"callees": ((0x40, 0x70),)}) == expected

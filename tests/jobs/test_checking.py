@@ -9,8 +9,7 @@ import relower
 from relower.arch import SM120
 from relower.arch.isa import ISA_12X
 from relower.containers.cubin import read_cubin
-from relower.jobs.porting import checked
-from relower.retarget import retarget
+from relower.retarget import Draft, drafts, retarget
 from relower.sass.codec import decode, encode
 from relower.sass.columns import OFFSET, WAITS
 from tests.jobs.commands import errors, in_empty_folder, port, run, save  # noqa: F401
@@ -89,13 +88,41 @@ def test_bad_input(words, code, cause):
     assert cause in line
 
 
-@pytest.mark.parametrize("column", [WAITS, OFFSET])
-def test_a_port_refuses_what_fails_a_check(monkeypatch, column):
-    def faulty(blob, target, *, safe, refusing):
-        ported = retarget(blob, target, safe=safe, refusing=refusing)
-        return ported if refusing else replace(ported, cubin=spoiled(ported.cubin, column))
+@pytest.fixture
+def spoil(monkeypatch):
+    """Makes the first kernel's port faulty in these modes."""
 
-    monkeypatch.setattr(checked, "retarget", faulty)
+    def arrange(column, modes):
+        def faulty(draft, refusing):
+            ported, first = write(draft, refusing), draft.source.functions[0].name
+            is_safe = draft.results[0].code == drafts(draft.source, [SM120], safe=True)[0].results[0].code
+            is_spoilt = first not in refusing and ("safe" if is_safe else "tuned") in modes
+            return replace(ported, cubin=spoiled(ported.cubin, column)) if is_spoilt else ported
+
+        write = Draft.write
+        monkeypatch.setattr(Draft, "write", faulty)
+
+    return arrange
+
+
+def test_a_kernel_that_fails_a_check_gets_the_safe_lowering(spoil):
+    spoil(OFFSET, ["tuned"])
+    assert "1 with the safe lowering" in run("port", save("k.cubin", original()), "--to", "sm_120").stdout
+    output, report, _ = port(original())
+    first, *others = report["kernels"]
+    assert (first["status"], first["retried"].partition(":")[0]) == ("ported", "NotEquivalent")
+    assert {each["retried"] for each in others} == {None}
+    safe, tuned = (drafts(read_cubin(original()), [SM120], safe=each)[0].results for each in (True, False))
+    assert [each.code for each in read_cubin(output).functions] == [each.code for each in safe[:1] + tuned[1:]]
+    assert "This is the safe lowering" in run("explain", "k.cubin", first["name"], "--to", "sm_120").stdout
+
+
+@pytest.mark.parametrize("column", [WAITS, OFFSET])
+def test_a_port_refuses_what_fails_a_check(spoil, column):
+    spoil(column, ["tuned", "safe"])
+    name = read_cubin(original()).functions[0].name
+    explained = run("explain", save("k.cubin", original()), name, "--to", "sm_120", code=1).stdout
+    assert "Refused, NotEquivalent: its port failed a check" in explained
     run("port", save("k.cubin", original()), "--to", "sm_120", code=1)
     output, report, _ = port(original(), "--partial")
     first, *others = report["kernels"]

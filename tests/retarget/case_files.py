@@ -8,6 +8,7 @@ from pathlib import Path
 from relower.arch import SM86, parse_target
 from relower.arch.isa import ISA_8X
 from relower.containers.cubin import CodeRelocation, Function, Patch
+from relower.jobs.checked import avoids_unproven
 from relower.retarget.analysis import Analysis
 from relower.retarget.pipeline import lower_functions
 from relower.retarget.relocation import relocated_literals
@@ -21,7 +22,7 @@ CASES = sorted((Path(__file__).parent / "cases").glob("*.sass"))
 def function_of(lines, *, registers=32, literals=(), jump_targets=None, return_relocations=(), **fields):
     words, misfits = encode(assemble(lines, ISA_8X))
     assert not misfits.any()
-    plain = dict(is_kernel=True, parameter_base=0x160, max_threads=None, callees=())
+    plain = dict(is_kernel=True, parameter_base=0x160, max_threads=None, callees=(), frame_size=0)
     return Function(
         name="k",
         code=words.tobytes(),
@@ -29,7 +30,6 @@ def function_of(lines, *, registers=32, literals=(), jump_targets=None, return_r
         parameter_size=0x400,
         parameters=(),
         shared_size=0,
-        frame_size=0,
         stack_size=0,
         barriers=0,
         literals=struct.pack(f"<{len(literals)}I", *literals),
@@ -40,7 +40,7 @@ def function_of(lines, *, registers=32, literals=(), jump_targets=None, return_r
 
 
 def port_functions(functions, target, *, safe):
-    return lower_functions(Analysis(functions, SM86), target, safe=safe)
+    return lower_functions(Analysis(functions, SM86), target, safe=safe, avoids=avoids_unproven)
 
 
 @dataclass
@@ -85,7 +85,7 @@ class Case:
             registers=int(lowering.scratch.counts[0]),
             parameter_base=old.parameter_base and self.target.bank0.parameters,
             shared_size=self.target.limits.shared_base,
-            frame_size=growth,
+            frame_size=old.frame_size + growth,
             stack_size=growth,
             callees=tuple((landing(start), size) for start, size in old.callees),
             literals=relocated_literals(code, lowering.analysis.addresses, 0),

@@ -8,7 +8,7 @@ import pytest
 from relower.arch import SM90, SM120
 from relower.arch.isa import ISA_8X
 from relower.containers.cubin import read_cubin
-from relower.jobs.porting.checked import checked_port
+from relower.jobs.checked import checked_port
 from relower.sass.codec import decode
 from relower.sass.text import listing
 from tests.retarget.builds import HEADER, benches, builds

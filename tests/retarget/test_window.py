@@ -1,4 +1,4 @@
-"""Generic pointers that end up as shared addresses: each port equals ptxas's own build, or is refused."""
+"""Generic pointers that end up as shared addresses: each port equals the original, or is refused."""
 
 from pathlib import Path
 
@@ -74,8 +74,11 @@ def refusals(ported):
 @pytest.fixture
 def blind(monkeypatch):
     """A port that adds the base to every access."""
-    nothing = np.empty(0, np.int64)
-    monkeypatch.setattr(analysis, "find_window", lambda *_: Window(nothing, nothing))
+
+    def see_nothing(addresses, *_):
+        return Window(np.empty(0, np.int64), np.zeros(len(addresses.program.functions), bool))
+
+    monkeypatch.setattr(analysis, "find_window", see_nothing)
 
 
 each_target = pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
@@ -108,9 +111,28 @@ def test_loads_copies_and_swizzles(target):
         same(Bench(Emulator(), ported, name)(np.zeros(32, i32), *more, block=32)[0], expected)
 
 
-@pytest.mark.parametrize("name", DOUBTFUL)
-def test_an_address_of_either_kind_is_refused(name):
-    assert refusals(retarget(build({name: DOUBTFUL[name]}, 86), TARGETS[0])) == {name: Reason.SHARED_POINTER}
+@each_target
+def test_an_address_of_either_kind_is_right_all_the_same(target):
+    """Each also follows a pointer that may be to shared, local or global memory."""
+    follow = (
+        "; int own[2] = {1, 2}; volatile int* any[] = {tile + 7, own + zero, out + 40};"
+        "a += 4 * (*any[threadIdx.x % 3 + zero] + atomicAdd(threadIdx.x & 1 ? tile + 9 : out + 41, zero))"
+    )
+    # The second conversion takes the window off an offset, which leaves no address on the source either.
+    bodies = {name: body + follow for name, body in DOUBTFUL.items() if name != "converted_twice"}
+    original = build(bodies, 86)
+    ported = retarget(original, target)
+    assert refusals(ported) == {}
+    assert findings(original, ported.cubin) == []
+    lanes = np.arange(32)
+    for name in bodies:
+        (out,) = Bench(Emulator(), ported.cubin, name)(np.full(42, 3, i32), 0, block=32)
+        same(out[:32], lanes + np.array([7, 1, 3])[lanes % 3] + np.where(lanes & 1, 9, 3))
+
+
+def test_such_a_kernel_is_refused_if_it_may_print_from_shared_memory():
+    body = DOUBTFUL["either_kind"] + '; printf("%s", (char*)tile)'
+    assert refusals(retarget(build({"k": body}, 86), TARGETS[0])) == {"k": Reason.SHARED_POINTER}
 
 
 @pytest.mark.parametrize("name", [*DOUBTFUL, "truncated", "added_to", "swizzled", "shuffled"])

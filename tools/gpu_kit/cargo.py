@@ -10,8 +10,8 @@ import numpy as np
 
 from relower.arch import TARGETS, Target
 from relower.containers.cubin import Body, read_cubin, write_cubin
+from relower.jobs.checked import checked_port
 from relower.jobs.compiling.nvidia import compile_cubin
-from relower.jobs.porting.checked import checked_port
 from relower.sass.columns import INSTRUCTION_BYTES
 from relower.selftest.images import in_fatbin
 from relower.selftest.workloads import IR

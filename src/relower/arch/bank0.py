@@ -18,6 +18,7 @@ class Bank0:
     last_environment: int  # %envreg16 to %envreg31
     multiprocessors: int
     descriptor: int  # of global memory
+    graph: int  # the graph that is running
     parameters: int
     cluster_stride: int  # how far the dynamic shared size and the first environment move for each unit of SR_CgaSize
 
@@ -36,6 +37,7 @@ AMPERE_BANK = Bank0(
     last_environment=0x0C8,
     multiprocessors=0x10C,
     descriptor=0x118,
+    graph=0x130,
     parameters=0x160,
     cluster_stride=0,
 )
@@ -53,6 +55,7 @@ HOPPER_BANK = Bank0(
     last_environment=0x080,
     multiprocessors=0x10C,
     descriptor=0x208,
+    graph=0x190,
     parameters=0x210,
     cluster_stride=0,
 )
@@ -70,6 +73,7 @@ BLACKWELL_BANK = Bank0(
     last_environment=0x0D0,
     multiprocessors=0x2D0,
     descriptor=0x358,
+    graph=0x2E8,
     parameters=0x380,
     cluster_stride=-0xA0,
 )

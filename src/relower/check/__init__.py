@@ -5,5 +5,6 @@ Its flow analysis is a deliberate second copy of the scheduler's, so that one mi
 
 from relower.check.faults import Fault as Fault
 from relower.check.findings import Finding as Finding
+from relower.check.known_forms import is_unproven as is_unproven
 from relower.check.verdicts import Verdict as Verdict
 from relower.check.verdicts import check_cubin as check_cubin

@@ -16,3 +16,5 @@ RETURNS: Final = 8
 LEAVES: Final = 16  # for code that is not in this function, and may use any register
 WILD: Final = 32  # its targets are not known, or lie outside the function
 BRANCHES: Final = 64  # it has edges, or leaves
+DECIDES: Final = 128  # a branch that is taken just where its guard holds
+POINTED_AT: Final = 256  # a call by pointer may lead here

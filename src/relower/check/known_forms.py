@@ -12,7 +12,7 @@ import numpy as np
 
 from relower.check.faults import AT, FAULT, FIELDS, NONE, Fault, Records
 from relower.check.habits import habits_of
-from relower.check.machines import Machine
+from relower.check.machines import MACHINES, Machine
 from relower.check.program import Program
 from relower.sass.columns import FORM, KEEP_ISSUING, NO_SIGNAL, READ_SIGNAL, WRITE_SIGNAL, Ints, Mask
 from relower.sass.fields import OPCODE
@@ -54,6 +54,10 @@ def features(form: Form) -> Iterator[str]:
             yield f"{name}: {word or 'none'}"
         elif word and name[0] != "!":
             yield f"source {word}"
+
+
+def is_unproven(sm: int, form: Form) -> bool:
+    return bool(_unknown_features(MACHINES[sm], form))
 
 
 def unknown_features(machine: Machine, row: Ints) -> list[str]:

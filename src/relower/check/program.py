@@ -21,13 +21,14 @@ from relower.sass.columns import (
     OFFSET,
     PP,
     PT,
+    B,
     Indices,
     Ints,
     Mask,
     Rows,
 )
 from relower.sass.forms import UNKNOWN, Form, flags, numbers
-from relower.sass.syntax import Trait
+from relower.sass.syntax import Kind, Trait
 
 LITERALS = 2  # the constant bank that holds tables of code offsets
 
@@ -97,6 +98,13 @@ def pointed_at(function: Function) -> list[int]:
     return sorted({offset for offset, _ in function.callees}.intersection(pointers))
 
 
+def callees_by_pointer(program: Program, number: int) -> list[int]:
+    """Those of its table. Without one, those whose offset it moves into a register."""
+    function, rows = program.cubin.functions[number], program.rows[program.starts[number] : program.starts[number + 1]]
+    moved = rows[_MOVES_NUMBER()[rows[:, FORM]], B].tolist()
+    return pointed_at(function) or sorted({offset for offset, _ in function.callees}.intersection(moved))
+
+
 def switch_targets(program: Program, at: int) -> tuple[int, ...]:
     """Some toolkits list only how many there are. The table is then where the last load of a literal points."""
     function, offset = program.locate(at)
@@ -109,12 +117,10 @@ def switch_targets(program: Program, at: int) -> tuple[int, ...]:
 
 
 def literal_loads(program: Program, first: int, end: int) -> list[int]:
-    """The offsets that the loads from constant bank 2 among these instructions start at."""
+    """Where the loads from constant bank 2 among these instructions may start. ptxas biases some indices."""
     rows = program.rows[first:end]
-    offsets: list[int] = (
-        rows[_LOADS_CONSTANT()[rows[:, FORM]] & (rows[:, BANK] == LITERALS), OFFSET] & 0xFFFF
-    ).tolist()
-    return offsets
+    offsets = rows[_LOADS_CONSTANT()[rows[:, FORM]] & (rows[:, BANK] == LITERALS), OFFSET].tolist()
+    return [offset + bias for offset in offsets for bias in (0x10000, 0x8000, 0) if offset + bias >= 0]
 
 
 def table_at(function: Function, offset: int, count: int) -> tuple[int, ...]:
@@ -128,6 +134,7 @@ def _is_conditional(form: Form) -> bool:
 
 _TRANSFERS = flags(lambda form: form.has(Trait.JUMPS | Trait.CALLS | Trait.RETURNS | Trait.ENDS))
 _LOADS_CONSTANT = flags(lambda form: form.mnemonic in ("LDC", "ULDC", "LDCU"))
+_MOVES_NUMBER = flags(lambda form: form.mnemonic in ("MOV", "UMOV") and form.kind(B) is Kind.UNSIGNED)
 _TRAITS = numbers(lambda form: form.layout.traits.value)
 _CONDITIONAL = flags(_is_conditional)
 
@@ -155,8 +162,7 @@ def _flow(program: Program) -> Flow:
     tails, heads = [sites[direct]], [targets[direct]]
     callers, callees = [sites[enters & direct]], [targets[enters & direct]]
     for at in np.flatnonzero(indirect & ~outside & ~returns):
-        function, _ = program.locate(sites.item(at))
-        offsets = pointed_at(function) if calls[at] else switch_targets(program, sites.item(at))
+        offsets = callees_by_pointer(program, owners.item(at)) if calls[at] else switch_targets(program, sites.item(at))
         wild[at] = not offsets
         heads.append(program.starts[owners[at]] + np.array(offsets, np.int64) // INSTRUCTION_BYTES)
         tails.append(np.full(len(offsets), sites[at]))
@@ -168,6 +174,9 @@ def _flow(program: Program) -> Flow:
 
     kinds = falls * graph.FALLS | enters * graph.CALLS | returns * graph.RETURNS | outside * graph.LEAVES
     nodes[sites, graph.KIND] = kinds | wild * graph.WILD | (jumps | calls | returns) * graph.BRANCHES
+    nodes[sites[jumps & direct & (rows[:, PP] == PT) & ~_CONDITIONAL()[rows[:, FORM]]], graph.KIND] |= graph.DECIDES
+    for pointed in callees[1:]:
+        nodes[pointed, graph.KIND] |= graph.POINTED_AT
     nodes[program.starts[1:] - 1, graph.KIND] &= ~graph.FALLS
     edges = np.concatenate([edges, resumptions])
     nodes[edges, graph.KIND] |= graph.JOIN

@@ -39,6 +39,9 @@ def command(
     say(f"in {found.file}, from sm_{found.image.sm} to {target.name}")
     say()
     _side_by_side(explanation.steps)
+    if explanation.retried:
+        say()
+        say(f"This is the safe lowering. The tuned one was refused, {explanation.retried}", style="yellow")
     if explanation.refusal:
         say()
         say(f"Refused, {explanation.refusal}", style="bold red")

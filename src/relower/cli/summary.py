@@ -58,6 +58,8 @@ def _ported(files: list[FileResult], kernels: list[KernelResult], was_written: b
         if stubs := sum(kernel.stub for kernel in rows):
             line += f" ({sum(not kernel.stub for kernel in ported):,} of {len(rows) - stubs:,} without empty stubs)"
         say(line, style="green" if len(ported) == len(rows) else "yellow")
+        if retried := sum(bool(kernel.retried) for kernel in rows):
+            say(f"  {target}: {retried:,} with the safe lowering, as the tuned one was refused; --report says why")
 
 
 def _refused(kernels: list[KernelResult], was_written: bool) -> None:

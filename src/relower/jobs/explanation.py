@@ -12,6 +12,7 @@ from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
 from relower.errors import BadInput, Reason, Refused
+from relower.jobs.checked import avoids_unproven, checked_port
 from relower.jobs.names import counted, demangled, naming, shortened
 from relower.jobs.survey.gpu_files import GpuFile, in_wheel
 from relower.jobs.survey.inputs import expand
@@ -41,7 +42,14 @@ def explain_kernel(
         if not kernels:
             raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, "it has no kernel that relower ports; see `relower doctor`")
         kernel = kernels[_choose(list(kernels), part)]
-        return kernel, explain(kernel.image.packed().unpack(), kernel.name, target, safe=safe)
+        return kernel, _explain_as_ported(kernel.image.packed().unpack(), kernel.name, target, safe)
+
+
+def _explain_as_ported(blob: bytes, name: str, target: Target, safe: bool) -> Explanation:
+    """The lowering that a port would keep, or the one that a check refused."""
+    outcome = next(each for each in checked_port(blob, target, safe=safe).outcomes if each.name == name)
+    steps = explain(blob, name, target, safe=safe or bool(outcome.retried), avoids=avoids_unproven).steps
+    return Explanation(steps, outcome.refusal, outcome.retried)
 
 
 def _files(path: Path, spool: Spool, limits: Limits) -> Iterator[GpuFile]:

@@ -3,21 +3,23 @@
 import struct
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from relower.containers.cubin import Function
 from relower.errors import Reason
-from relower.retarget.calls import CALLS_OUT
+from relower.retarget.calls import CALLS_OUT, CallGraph
 from relower.retarget.program import Program
 from relower.retarget.refusals import Refusals
 from relower.sass.columns import BANK, FIRST_UNIFORM, INSTRUCTION_BYTES, OFFSET, RZ, A, B, C, Indices, Ints, Mask
-from relower.sass.forms import flags, numbers
+from relower.sass.forms import FORMS, flags, numbers
 from relower.sass.schedule import flow
 from relower.sass.schedule.origins import ENTRY, Origins, Tracer, loads_immediate, moved_columns
 from relower.sass.syntax import Kind, Trait
 
 LITERALS = 2  # the constant bank that holds tables
+_BIASES = (0, 0x8000, 0x10000)  # that ptxas adds to an index, so that the offset fits its signed field
 _RETURN_REGISTER = 20  # of an absolute call
 
 _RELATIVE = flags(lambda form: form.kind(OFFSET) is Kind.TARGET or (form.has(Trait.JUMPS) and OFFSET in form.operands))
@@ -32,6 +34,7 @@ _CALLS_BY_POINTER = flags(
 READS_CONSTANT = flags(lambda form: form.has(Trait.CONSTANT_OPERAND))
 _IS_INDEXED_LOAD = flags(lambda form: form.mnemonic in ("LDC", "ULDC") and A in form.operands)
 _LOADED_BYTES = numbers(lambda form: {"32": 4, "64": 8}.get(form["size"], 0) * (form.mnemonic in ("LDC", "ULDC")))
+_IS_TRAP = flags(lambda form: form.mnemonic == "BPT")
 _READS_PC = flags(lambda form: form.mnemonic == "LEPC")
 _IS_DIFFERENCE_PLUS = flags(
     lambda form: (
@@ -45,6 +48,15 @@ _NONE = np.empty(0, np.int64)
 _NO_EDGES = flow.Edges(_NONE, _NONE)
 
 
+class MergedTable(NamedTuple):
+    """The linker puts a device function's literals among those of each kernel that may call it."""
+
+    kernel: int
+    start: int
+    callee: int
+    targets: tuple[int, ...]
+
+
 @dataclass
 class Addresses:
     """Targets are source instructions."""
@@ -55,7 +67,9 @@ class Addresses:
     branches: flow.Edges  # plain branches, which are what makes loops
     jumps: flow.Edges  # everywhere that control may go
     immediates: flow.Edges = _NO_EDGES  # moves of a target's offset into a register
+    early: Indices = field(default_factory=lambda: _NONE)  # those of them that point one instruction before it
     entries: dict[int, dict[int, int]] = field(default_factory=dict)  # by function and byte of its literals
+    merged: list[MergedTable] = field(default_factory=list)
 
     @cached_property
     def tracer(self) -> Tracer:
@@ -64,7 +78,7 @@ class Addresses:
         return Tracer(program.rows, program.accesses, flow.build(program.rows, program.bounds, self.jumps))
 
 
-def find_addresses(program: Program, refusals: Refusals) -> Addresses:
+def find_addresses(program: Program, calls: CallGraph, refusals: Refusals) -> Addresses:
     branches = program.having(_RELATIVE)
     offsets = program.offsets(branches) + INSTRUCTION_BYTES + program.rows[branches, OFFSET]
     is_based_elsewhere = _IS_COMPUTED()[program.forms[branches]] & (offsets != 0)
@@ -79,8 +93,9 @@ def find_addresses(program: Program, refusals: Refusals) -> Addresses:
 
     switches, pointer_calls = program.having(_SWITCHES), program.having(_CALLS_BY_POINTER)
     _add_listed_targets(found, switches, pointer_calls)
+    pointer_calls = _find_chosen_callees(found, pointer_calls)
     table_reads = np.concatenate(
-        [_find_jump_tables(found, switches), _find_table_reads(found, pointer_calls, 8).makers]
+        [_find_jump_tables(found, calls, switches), _find_table_reads(found, pointer_calls, 8).makers]
     )
     _find_call_tables(found, pointer_calls, table_reads)
     _find_absolute_returns(found, reads_pc)
@@ -105,6 +120,42 @@ def _add_listed_targets(found: Addresses, switches: Indices, pointer_calls: Indi
     if listed:
         sources, offsets = np.array(listed).T
         found.jumps = found.jumps.plus(sources, _instructions_at(program, found.refusals, sources, offsets))
+
+
+def _find_chosen_callees(found: Addresses, calls: Indices) -> Indices:
+    """Prove the calls whose pointer is one of some immediates, and return the others."""
+    program, others = found.program, []
+    for call in calls.tolist():
+        makers = _through_choices(found, call)
+        offsets = _moved_offsets(program, makers)
+        if set(offsets.tolist()) <= {offset for offset, _ in program.functions[program.function_of[call]].callees}:
+            users = np.full(len(makers), call)
+            targets = _instructions_at(program, found.refusals, users, offsets)
+            found.jumps, found.immediates = found.jumps.plus(users, targets), found.immediates.plus(makers, targets)
+            del found.tracer  # it has yet to learn of these callees
+        else:
+            others.append(call)
+    return np.array(others, np.int64)
+
+
+def _through_choices(found: Addresses, call: int) -> Indices:
+    """What may have made a call's pointer, seen through selections and uniform registers as well."""
+    program, makers = found.program, set[int]()
+    asked = [(call, A)]
+    for at, column in asked:  # grows as it is walked
+        kind = FORMS[program.forms[at]].kind(column)
+        register = program.rows[at, column] + FIRST_UNIFORM * (kind is Kind.UNIFORM)
+        is_named = kind in (Kind.REGISTER, Kind.UNIFORM) and program.rows[at, column] != RZ
+        for maker in (
+            found.tracer.origins(np.array([at]), np.array([register])).makers.tolist() if is_named else [ENTRY]
+        ):
+            form, moved = FORMS[program.forms[maker]], int(moved_columns(program.rows, np.array([maker]))[0])
+            columns = (A, B) if form.mnemonic in ("SEL", "USEL") else (moved,) * (form.kind(moved) is Kind.UNIFORM)
+            if maker == ENTRY or not columns:
+                makers.add(maker)
+            else:
+                asked += [(maker, each) for each in columns if (maker, each) not in asked]
+    return np.array(sorted(makers or {ENTRY}), np.int64)
 
 
 def _call_table(function: Function) -> dict[int, int]:
@@ -138,27 +189,46 @@ def _find_table_reads(found: Addresses, users: Indices, size: int) -> Origins:
     return Origins(questions[is_read], makers[is_read])
 
 
-def _find_jump_tables(found: Addresses, switches: Indices) -> Indices:
+def _find_jump_tables(found: Addresses, calls: CallGraph, switches: Indices) -> Indices:
     """A table starts at the offset in the load, and must hold just the targets that the cubin lists."""
     program = found.program
     questions, reads = _find_table_reads(found, switches, 4)
-    for switch, start in zip(switches[questions].tolist(), program.rows[reads, OFFSET].tolist(), strict=True):
-        function, listed = int(program.function_of[switch]), _listed_targets(program, switch)
-        table = program.functions[function].literals[start & 0xFFFF :][: 4 * len(listed)]
-        if (
-            listed
-            and len(table) == 4 * len(listed)
-            and sorted(struct.unpack(f"<{len(listed)}I", table)) == sorted(listed)
-        ):
-            places = range(start & 0xFFFF, (start & 0xFFFF) + len(table), 4)
-            found.entries.setdefault(function, {}).update(
-                zip(places, struct.unpack(f"<{len(listed)}I", table), strict=True)
-            )
+    for switch, offset in zip(switches[questions].tolist(), program.rows[reads, OFFSET].tolist(), strict=True):
+        number, listed = int(program.function_of[switch]), _listed_targets(program, switch)
+        if program.is_kernel[number] or program.functions[number].literals:
+            tables = _tables(program.functions[number].literals, offset, listed)
+            for start, targets in tables.items():
+                found.entries.setdefault(number, {}).update({start + 4 * k: each for k, each in enumerate(targets)})
+            is_found = bool(tables)
         else:
-            found.refusals.add(
-                np.array([switch]), Reason.JUMP_TABLE, "its table does not hold the targets that the cubin lists"
-            )
+            is_found = _find_merged_tables(found, number, calls.kernels_over(number), offset, listed)
+        if not is_found:
+            why = "its table does not hold the targets that the cubin lists"
+            found.refusals.add(np.array([switch]), Reason.JUMP_TABLE, why)
     return reads
+
+
+def _tables(literals: bytes, offset: int, listed: tuple[int, ...]) -> dict[int, tuple[int, ...]]:
+    """By their start."""
+    starts = [offset + bias for bias in _BIASES if listed and 0 <= offset + bias <= len(literals) - 4 * len(listed)]
+    tables = {start: struct.unpack_from(f"<{len(listed)}I", literals, start) for start in starts}
+    return {start: targets for start, targets in tables.items() if sorted(targets) == sorted(listed)}
+
+
+def _find_merged_tables(
+    found: Addresses, callee: int, kernels: list[int], offset: int, listed: tuple[int, ...]
+) -> bool:
+    """A kernel that has the table nowhere cannot run the switch: it only seems to call it, through a pointer."""
+    literals = {kernel: found.program.functions[kernel].literals for kernel in kernels}
+    tables = [
+        MergedTable(kernel, start, callee, targets)
+        for kernel in kernels
+        for start, targets in _tables(literals[kernel], offset, listed).items()
+    ]
+    found.merged += tables
+    contents = {struct.pack(f"<{len(listed)}I", *table.targets) for table in tables}
+    lacking = literals.keys() - {table.kernel for table in tables}
+    return not lacking or (bool(tables) and not any(each in literals[k] for k in lacking for each in contents))
 
 
 def _find_call_tables(found: Addresses, calls: Indices, table_reads: Indices) -> None:
@@ -217,12 +287,15 @@ def _find_absolute_returns(found: Addresses, reads_pc: Indices) -> None:
         calls, sums = calls[questions[is_computed]], makers[is_computed]
         pc_offset, return_offset, pc = (_sole_origins(found, sums, rows[sums, column]) for column in (A, B, C))
         is_proved = (sums != ENTRY) & _IS_DIFFERENCE_PLUS()[program.forms[sums]] & _is_pc(program, pc)
-        is_proved &= _moved_offsets(program, pc_offset) == program.offsets(pc)
+        # ptxas may schedule a move between its label and the LEPC. The call then returns past the trap that follows it.
+        is_early = _moved_offsets(program, pc_offset) == program.offsets(pc) - INSTRUCTION_BYTES
+        is_early &= _IS_TRAP()[program.forms.take(calls + 1, mode="clip")]
+        is_proved &= is_early | (_moved_offsets(program, pc_offset) == program.offsets(pc))
         is_proved &= _moved_offsets(program, return_offset) == program.offsets(calls) + INSTRUCTION_BYTES
         found.refusals.add(
             calls[~is_proved], Reason.EXTERNAL_CALL, "its return address is made in a way that is not known"
         )
-        calls, explained = calls[is_proved], pc[is_proved]
+        calls, explained, found.early = calls[is_proved], pc[is_proved], pc_offset[is_proved & is_early]
         following = _instructions_at(program, found.refusals, calls, program.offsets(calls) + INSTRUCTION_BYTES)
         found.immediates = found.immediates.plus(pc_offset[is_proved], explained).plus(
             return_offset[is_proved], following

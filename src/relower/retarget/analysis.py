@@ -20,8 +20,8 @@ class Analysis:
     def __init__(self, functions: Sequence[Function], source: Architecture) -> None:
         self.program = program = Program(functions, source)
         self.refusals = unreadable(program)
-        self.addresses = find_addresses(program, self.refusals)
         self.calls = find_calls(program)
+        self.addresses = find_addresses(program, self.calls, self.refusals)
         self.graph = flow.build(program.rows, program.bounds, self.addresses.jumps)
         self.window = find_window(self.addresses, self.calls, self.graph)
 

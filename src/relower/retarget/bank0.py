@@ -54,6 +54,7 @@ def _items(route: Route) -> Ints:
         (old.last_environment, new.last_environment, plain * 16),
         (old.multiprocessors, new.multiprocessors, plain),
         (old.descriptor, new.descriptor, plain * 2),
+        (old.graph, new.graph, plain * 2),
     ):
         for word, source in enumerate(sources):
             if start is not None:

@@ -22,6 +22,16 @@ class CallGraph:
     returns: Edges  # from a return to the instruction after each such call
     is_called: Mask  # by function
     is_linked: Mask  # it is a device function, or may call one
+    program: Program
+
+    def kernels_over(self, function: int) -> list[int]:
+        """Those from which a chain of calls may lead to it."""
+        callers, callees = (self.program.function_of[each] for each in self.entries)
+        is_over = np.arange(len(self.is_called)) == function
+        while len(new := callers[is_over[callees] & ~is_over[callers]]):
+            is_over[new] = True
+        kernels: list[int] = np.flatnonzero(is_over & self.program.is_kernel).tolist()
+        return kernels
 
 
 def find_calls(program: Program) -> CallGraph:
@@ -48,4 +58,4 @@ def find_calls(program: Program) -> CallGraph:
     returns = Edges(exits[chosen], np.repeat(calls + 1, counts))
     is_called = np.bincount(reached, minlength=len(program.functions)) > 0
     is_linked = ~program.is_kernel | program.any_in_function(calls)
-    return CallGraph(Edges(calls, program.bounds[reached]), returns, is_called, is_linked)
+    return CallGraph(Edges(calls, program.bounds[reached]), returns, is_called, is_linked, program)

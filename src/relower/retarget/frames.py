@@ -1,4 +1,4 @@
-"""Room on the stack for spills. It is added above a kernel's frame, so that the frame's own offsets stay."""
+"""Room on the stack for spills: above a kernel's frame and below a device function's, so that their offsets stay."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from relower.retarget.program import Program
 from relower.sass.columns import BANK, OFFSET, RZ, STACK_POINTER, A, B, C, Indices, Ints, Mask
 from relower.sass.forms import flags
 from relower.sass.schedule.flow import Flow, is_unguarded
-from relower.sass.schedule.origins import loads_constant
+from relower.sass.schedule.origins import ENTRY, Tracer, loads_constant
 from relower.sass.syntax import Kind
 
 NO_ROOM = -1
@@ -38,10 +38,15 @@ class Frames:
         self._program = program
         self._spilled = np.zeros(len(program.rows), np.int32)  # bytes, for each instruction
 
-    def slots(self, prologues: Prologues, at: Indices) -> Ints:
+    def slots(self, prologues: Prologues, tracer: Tracer, at: Indices) -> Ints:
         """The offset from the stack pointer of eight bytes that are these instructions' own, or NO_ROOM."""
         sizes, has_room = prologues.sizes[self._program.function_of[at]], prologues.is_settled(self._program, at)
         offsets = np.where(has_room, sizes + self._spilled[at], NO_ROOM).astype(np.int32)
+        if (is_linked := ~self._program.is_kernel[self._program.function_of[at]]).any():
+            unpushed = _unpushed(self._program, tracer, at[is_linked])
+            has_room[is_linked] = unpushed != NO_ROOM
+            below = -(unpushed + self._spilled[at[is_linked]] + _SLOT)
+            offsets[is_linked] = np.where(has_room[is_linked], below, NO_ROOM)
         self._spilled[at[has_room]] += _SLOT
         return offsets
 
@@ -49,6 +54,23 @@ class Frames:
         """By function, in bytes."""
         needed: Ints = np.maximum.reduceat(self._spilled, self._program.bounds[:-1])
         return needed + -needed % _ALIGNMENT
+
+
+def _unpushed(program: Program, tracer: Tracer, at: Indices) -> Indices:
+    """How much of a device function's frame lies below the stack pointer: all of it, none, or NO_ROOM if not known."""
+    sizes = np.array([function.frame_size for function in program.functions])[program.function_of[at]]
+    questions, makers = tracer.origins(at, np.full(len(at), STACK_POINTER, np.int32))
+    is_step = (makers != ENTRY) & _is_step(program, makers)
+    is_push, is_pop = (is_step & (program.rows[makers, B] == sign * sizes[questions]) for sign in (-1, 1))
+    inside, outside = (np.bincount(questions, ~each, len(at)) == 0 for each in (is_push, is_pop | (makers == ENTRY)))
+    return np.where(outside, sizes, np.where(inside, 0, NO_ROOM))
+
+
+def _is_step(program: Program, at: Indices) -> Mask:
+    rows = program.rows
+    is_step: Mask = _ADDS_IMMEDIATE()[program.forms[at]] & (rows[at, A] == STACK_POINTER) & (rows[at, C] == RZ)
+    is_step &= (rows[at, B] % _SLOT == 0) & is_unguarded(rows, at)
+    return is_step
 
 
 def find_prologues(program: Program, flow: Flow) -> Prologues:
@@ -64,8 +86,7 @@ def find_prologues(program: Program, flow: Flow) -> Prologues:
         & (rows[writers, BANK] == 0)
         & (rows[writers, OFFSET] == program.source.bank0.stack_pointer)
     )
-    is_step = _ADDS_IMMEDIATE()[program.forms[writers]] & (rows[writers, A] == STACK_POINTER)
-    is_step &= (rows[writers, C] == RZ) & (rows[writers, B] < 0) & (rows[writers, B] % _SLOT == 0)
+    is_step = _is_step(program, writers) & (rows[writers, B] < 0)
     is_plain = np.where(is_first, is_load, is_step) & is_unguarded(rows, writers)
     is_plain &= writers < first_block_ends[functions]
 

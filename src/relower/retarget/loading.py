@@ -79,7 +79,7 @@ def load(constants: Constants, into: Ints, *, uniform: bool = False, guarded: bo
                 _load_plain(each, "", constants.banks[chosen], offsets, registers, uniform, guard)
             elif source == Source.WINDOW_LOW:
                 line = "UMOV U%into, #base" if uniform else "MOV %into, #base"
-                each.before(guard + line, into=registers, base=sites.target.limits.shared_base)
+                each.before(guard + line, into=registers, base=sites.target.limits.shared_base * ~each.is_unshifted)
             elif source == Source.WINDOW_HIGH:
                 each.before(guard + ("S2UR U%into, SR_SWINHI" if uniform else "S2R %into, SR_SWINHI"), into=registers)
             elif source == Source.PER_CLUSTER:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relower.retarget.legalising import Avoids, legalise
 from relower.retarget.rules import RULES
 from relower.retarget.sites import AFTER, SIDES, Lowering, Sites
 from relower.retarget.translation import translation
@@ -26,11 +27,12 @@ class Code(NamedTuple):
         return Code(rows, places[self.landings], places[self.counterparts])
 
 
-def lower(lowering: Lowering) -> Code:
+def lower(lowering: Lowering, avoids: Avoids) -> Code:
     for rule in RULES:
         if rule.when(lowering) and len(at := lowering.program.having(rule.forms)):
             lowering.rule = rule.name
             rule.apply(Sites(lowering, at))
+    legalise(lowering, avoids)
     _grow_frames(lowering)
     lowering.rule = ""
     Sites(lowering, select(lowering.rows[:, FORM].copy(), _IS_SOURCE_FORM())).become(translation(lowering.target))
@@ -39,7 +41,7 @@ def lower(lowering: Lowering) -> Code:
 
 def _grow_frames(lowering: Lowering) -> None:
     growth = lowering.frames.growth()
-    if len(growing := np.flatnonzero(growth)):
+    if len(growing := np.flatnonzero(growth * lowering.program.is_kernel)):
         lowering.rule = "room for spills"
         starts = Sites(lowering, lowering.analysis.prologues.loads[growing])
         starts.after("IADD3 R1, PT, PT, R1, #room, RZ", room=-growth[growing])

@@ -18,6 +18,7 @@ class Outcome:
     instructions: tuple[int, int]
     # By source instruction, the offset of the one that does its work.
     counterparts: Indices | None = field(default=None, compare=False, repr=False)
+    retried: Refused | None = None  # why its tuned lowering gave way to the safe one
 
 
 @dataclass(frozen=True)

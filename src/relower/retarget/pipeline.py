@@ -1,7 +1,7 @@
 """The way of a kernel: decode, analyse, lower, scoreboards, stalls, relocate, encode."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ from relower.arch import ARCHITECTURES, Target
 from relower.containers.cubin import Body, Cubin, Function, Trap, Use, read_cubin, require_portable, write_cubin
 from relower.errors import Reason, Refused
 from relower.retarget.analysis import Analysis
+from relower.retarget.legalising import Avoids, avoids_nothing
+from relower.retarget.linking import Links
 from relower.retarget.lowering import Code, lower
 from relower.retarget.outcome import Outcome, Ported
 from relower.retarget.relocation import relocate, relocated_literals
@@ -40,9 +42,9 @@ class Lowered(NamedTuple):
     words: Words
 
 
-def lower_functions(analysis: Analysis, target: Target, *, safe: bool) -> Lowered:
+def lower_functions(analysis: Analysis, target: Target, *, safe: bool, avoids: Avoids = avoids_nothing) -> Lowered:
     lowering = Lowering(analysis, target, safe=safe)
-    code = _schedule(lower(lowering), lowering)
+    code = _schedule(lower(lowering, avoids), lowering)
     relocate(code, analysis.addresses)
     words, misfits = encode(code.rows)
     astray = code.rows[misfits, ORIGIN].astype(np.int64)
@@ -66,6 +68,23 @@ class Draft:
     target: Target
     results: list[Body | Refused]
     stubs: list[bool]
+    links: Links | None  # of a cubin with separately compiled functions
+
+    @property
+    def refusals(self) -> dict[str, Refused]:
+        results = zip(self.source.functions, self.results, strict=True)
+        return {function.name: result for function, result in results if isinstance(result, Refused)}
+
+    def with_safe(self, names: Collection[str], avoids: Avoids) -> "Draft":
+        """These functions lowered again, in the safe mode."""
+        functions, results = self.source.functions, list(self.results)
+        numbers = [number for number, each in enumerate(functions) if self.links or each.name in names]
+        (again,) = _lower(
+            replace(self.source, functions=tuple(functions[k] for k in numbers)), [self.target], True, avoids
+        )
+        for number, result in zip(numbers, again.results, strict=True):
+            results[number] = result if functions[number].name in names else results[number]
+        return replace(self, results=results)
 
     def write(self, refusing: Mapping[str, Refused] | None = None, *, capsule_flag: bool = True) -> Ported:
         """A refused function traps in the result, and so does each one named in `refusing`."""
@@ -73,28 +92,35 @@ class Draft:
         results = [
             (refusing or {}).get(each.name, result) for each, result in zip(functions, self.results, strict=True)
         ]
-        _refuse_callers(functions, results)
+        if self.links:
+            self.links.settle(functions, results)
         bodies = [result if isinstance(result, Body) else _trap(self.target) for result in results]
         outcomes = tuple(map(_outcome, functions, self.stubs, results, bodies))
         return Ported(write_cubin(self.source, self.target.sm, bodies, capsule_flag=capsule_flag), outcomes)
 
 
-def drafts(source: Cubin, targets: Sequence[Target], *, safe: bool) -> list[Draft]:
+def drafts(source: Cubin, targets: Sequence[Target], *, safe: bool, avoids: Avoids = avoids_nothing) -> list[Draft]:
     """One analysis serves all targets, and those that get the same words share one lowering."""
     require_portable(source)
+    return _lower(source, targets, safe, avoids)
+
+
+def _lower(source: Cubin, targets: Sequence[Target], safe: bool, avoids: Avoids) -> list[Draft]:
     stubs: list[bool] = []
-    made = [Draft(source, target, [], stubs) for target in targets]
+    results: list[list[Body | Refused]] = [[] for _ in targets]
+    links = None
     for batch in source.batches():
         analysis = Analysis(source.functions[batch], ARCHITECTURES[source.sm])
         stubs += (np.diff(analysis.program.bounds) <= _STUB_LENGTH).tolist()
+        links = None if analysis.program.is_kernel.all() else Links(analysis.calls, analysis.addresses.merged)
         shared: dict[object, list[Body | Refused]] = {}
-        for draft in made:
-            key = draft.target.isa, draft.target.bank0, draft.target.limits, draft.target.timing
-            results = shared.get(key) or list(_bodies(*lower_functions(analysis, draft.target, safe=safe)))
-            if all(isinstance(each, Body) for each in results):  # a refusal may name its target
-                shared[key] = results
-            draft.results.extend(results)
-    return made
+        for target, so_far in zip(targets, results, strict=True):
+            key = target.isa, target.bank0, target.limits, target.timing
+            bodies = shared.get(key) or list(_bodies(*lower_functions(analysis, target, safe=safe, avoids=avoids)))
+            if all(isinstance(each, Body) for each in bodies):  # a refusal may name its target
+                shared[key] = bodies
+            so_far += bodies
+    return [Draft(source, target, each, stubs, links) for target, each in zip(targets, results, strict=True)]
 
 
 def retarget(
@@ -126,6 +152,7 @@ def _bodies(lowering: Lowering, code: Code, words: Words) -> Iterator[Body | Ref
         counterparts = _as_offsets(code.counterparts[first:end] - start, stop - start, count)
         literals = relocated_literals(code, lowering.analysis.addresses, number)
         used = Use(sum(use.value for use, by_function in uses.items() if by_function[number]))
+        used |= Use.TEXTURES if function.handles else Use.NOTHING
         yield Body(body, int(lowering.scratch.counts[number]), landings, counterparts, literals, used, growth[number])
 
 
@@ -134,19 +161,6 @@ def _as_offsets(places: Indices, padding: int, count: int) -> Indices:
     offsets = np.full(count, padding * INSTRUCTION_BYTES)
     offsets[: len(places)] = places * INSTRUCTION_BYTES
     return offsets
-
-
-def _refuse_callers(functions: Sequence[Function], results: list[Body | Refused]) -> None:
-    trapping = [
-        function.name
-        for function, result in zip(functions, results, strict=True)
-        if isinstance(result, Refused) and not function.is_kernel
-    ]
-    for callee in trapping:  # grows as it is walked
-        for number, function in enumerate(functions):
-            if isinstance(results[number], Body) and any(each.symbol == callee for each in function.relocations):
-                results[number] = Refused(Reason.EXTERNAL_CALL, f"it calls {callee}, which is refused")
-                trapping += [] if function.is_kernel else [function.name]
 
 
 @cache

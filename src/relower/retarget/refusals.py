@@ -4,9 +4,13 @@ import numpy as np
 
 from relower.errors import Reason, Refused
 from relower.retarget.program import Program
-from relower.sass.columns import INSTRUCTION_BYTES, Indices
-from relower.sass.forms import UNKNOWN, undescribed
+from relower.sass.columns import BANK, INSTRUCTION_BYTES, OFFSET, Indices
+from relower.sass.forms import UNKNOWN, flags, undescribed
+from relower.sass.syntax import Trait
+from relower.sass.table.texture import SURFACES, TEXTURES
 from relower.sass.text import show
+
+_READS_CONSTANT = flags(lambda form: form.has(Trait.CONSTANT_OPERAND) and form.mnemonic not in TEXTURES + SURFACES)
 
 
 class Refusals(dict[int, Refused]):
@@ -30,7 +34,18 @@ def unreadable(program: Program) -> Refusals:
         word = int.from_bytes(program.functions[function].code[offset : offset + INSTRUCTION_BYTES], "little")
         detail = f"{word:#034x} at {offset:#x}: {undescribed(word)}"
         found.setdefault(function, Refused(Reason.UNKNOWN_INSTRUCTION, detail))
+    if any(function.handles for function in program.functions):
+        _refuse_handles_as_data(program, found)
     return found
+
+
+def _refuse_handles_as_data(program: Program, found: Refusals) -> None:
+    """sm_8x code sets a bit in a reference's handle to make an object's of it. What the targets need is not known."""
+    reads = program.having(_READS_CONSTANT)
+    for at in reads[program.rows[reads, BANK] == 0].tolist():
+        function = program.functions[program.function_of[at]]
+        if any(handle.offset == program.rows[at, OFFSET] - function.parameter_base for handle in function.handles):
+            found.add(np.array([at]), Reason.UNKNOWN_CONSTANT, "it takes a texture reference's handle as a number")
 
 
 def _first_in_each_function(program: Program, at: Indices) -> list[tuple[int, int, int]]:

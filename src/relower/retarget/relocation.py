@@ -24,8 +24,10 @@ def relocate(code: Code, addresses: Addresses) -> None:
 
     moves, targets = addresses.immediates
     starts = code.landings[program.bounds[program.function_of[moves]]]
-    columns = moved_columns(program.rows, moves)
-    code.rows[code.counterparts[moves], columns] = (code.landings[targets] - starts) * INSTRUCTION_BYTES
+    columns, places = moved_columns(program.rows, moves), code.landings[targets]
+    if len(addresses.early):
+        places -= np.isin(moves, addresses.early)
+    code.rows[code.counterparts[moves], columns] = (places - starts) * INSTRUCTION_BYTES
     if len(program.having(_USES_OBJECT)):
         _close_loops(code.rows)
 

@@ -72,8 +72,8 @@ class Scratch:
         is_free = ~self._in_use(at, with_results=True)[:, : RZ + 1] & self._are_allocated(at)
         return self._take(at, _last(is_free, width), width)
 
-    def predicates(self, at: Indices) -> Ints:
-        is_free = ~self._analysis.liveness.before(at) & ~self._in_use(at, with_results=True)
+    def predicates(self, at: Indices, *, may_be_live: bool = False) -> Ints:
+        is_free = (~self._analysis.liveness.before(at) | may_be_live) & ~self._in_use(at, with_results=True)
         chosen = _last(is_free[:, FIRST_PREDICATE : FIRST_PREDICATE + PT], 1)
         self._take(at, np.where(chosen == NONE_FREE, NONE_FREE, chosen + FIRST_PREDICATE), 1)
         return chosen

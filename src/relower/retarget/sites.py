@@ -35,9 +35,9 @@ from relower.sass.forms import FORMS, UNKNOWN, Form, PerForm, flags, numbers
 
 Values: TypeAlias = int | NDArray[np.integer]
 
-# Where a row is inserted. Spilled registers are restored last.
-BEFORE, AFTER, LAST = range(3)
-SIDES = 3
+# Where a row is inserted. A saved predicate is restored before the spilled register that may hold it.
+BEFORE, AFTER, LATER, LAST = range(4)
+SIDES = 4
 
 
 class Insertion(NamedTuple):
@@ -92,6 +92,10 @@ class Sites:
     def functions(self) -> Indices:
         return self.program.function_of[self.at]
 
+    @property
+    def is_unshifted(self) -> Mask:
+        return self.lowering.analysis.window.is_unshifted[self.functions]
+
     def where(self, mask: Mask) -> "Sites":
         return Sites(self.lowering, self.at[mask])
 
@@ -144,11 +148,11 @@ class Sites:
         return registers
 
     def _spill(self, width: int) -> Ints:
-        victims = self.lowering.scratch.victims(self.at, width)
+        analysis, victims = self.lowering.analysis, self.lowering.scratch.victims(self.at, width)
         reason, what = (Reason.NO_FREE_REGISTER, "register") if width == 1 else (Reason.NO_FREE_PAIR, "register pair")
         size = ".64" if width > 1 else ""
         for word in range(0, width, 2):
-            slots = self.lowering.frames.slots(self.lowering.analysis.prologues, self.at)
+            slots = self.lowering.frames.slots(analysis.prologues, analysis.addresses.tracer, self.at)
             why = f"no {what} is free, more would shrink the largest block, and there is no fixed frame to spill to"
             self.refuse(reason, why, where=(victims == NONE_FREE) | (slots == NO_ROOM))
             values = {"victim": victims + word, "slot": slots}
@@ -158,8 +162,17 @@ class Sites:
 
     def scratch_predicate(self) -> Ints:
         predicates = self.lowering.scratch.predicates(self.at)
-        self.refuse(Reason.NO_FREE_REGISTER, "no predicate is free", where=predicates == NONE_FREE)
-        return np.maximum(predicates, 0)
+        if len(lacking := self.where(predicates == NONE_FREE)):
+            predicates[predicates == NONE_FREE] = lacking._save_predicate()
+        return predicates
+
+    def _save_predicate(self) -> Ints:
+        victims = self.lowering.scratch.predicates(self.at, may_be_live=True)
+        self.refuse(Reason.NO_FREE_REGISTER, "no predicate is free", where=victims == NONE_FREE)
+        values = {"keeper": self.scratch(may_use_result=False), "bit": 1 << victims.clip(0)}
+        self._insert(BEFORE, "@PT P2R %keeper, PR, RZ, #bit", values)
+        self._insert(LATER, "@PT R2P PR, %keeper, #bit", values)
+        return np.maximum(victims, 0)
 
     def refuse(self, reason: Reason, why: str, *, where: Mask | None = None) -> None:
         self.lowering.refusals.add(self.at if where is None else self.at[where], reason, why)

@@ -22,7 +22,7 @@ _RENAMED = {
 _CLEARED = {"policy": "", "reuse": ""}
 
 
-def _translate(form: Form, target: Target) -> Form | None:
+def translated(form: Form, target: Target) -> Form | None:
     if form.mnemonic == "ULDC" and target.isa.uniform_load != form.mnemonic:
         return form.counterpart(target.isa, target.isa.uniform_load, {A: Kind.UNIFORM})
     if form.mnemonic == "IMNMX":  # on sm_12x the old opcode also writes a predicate
@@ -34,4 +34,4 @@ def _translate(form: Form, target: Target) -> Form | None:
 
 @cache
 def translation(target: Target) -> PerForm[np.int32]:
-    return changing(lambda form: _translate(form, target))
+    return changing(lambda form: translated(form, target))

@@ -13,9 +13,25 @@ from relower.retarget import window_loops as loops
 from relower.retarget.addresses import READS_CONSTANT, Addresses
 from relower.retarget.calls import CALLS_OUT, CallGraph
 from relower.retarget.frames import find_prologues
+from relower.retarget.program import Program
 from relower.retarget.window_loops import Effect, Term
 from relower.sass.access import FILES
-from relower.sass.columns import BANK, COLUMNS, FIRST_UNIFORM, IMM, OFFSET, RZ, STACK_POINTER, A, B, C, Indices, Ints, U
+from relower.sass.columns import (
+    BANK,
+    COLUMNS,
+    FIRST_UNIFORM,
+    IMM,
+    OFFSET,
+    RZ,
+    STACK_POINTER,
+    A,
+    B,
+    C,
+    Indices,
+    Ints,
+    Mask,
+    U,
+)
 from relower.sass.forms import Form, flags, numbers, records
 from relower.sass.schedule import flow
 from relower.sass.schedule.origins import ENTRY, moved_columns
@@ -34,6 +50,7 @@ _ROLES = {
     **dict.fromkeys(("FADD", "FMUL", "FFMA", "FMNMX", "FSET", "MUFU", "FRND", "F2F", "F2FP", "F2I"), loops.REAL),
     **dict.fromkeys(("HADD2", "HMUL2", "HFMA2", "HFMA2.MMA", "HMMA", "DADD", "DMUL", "DFMA"), loops.REAL),
 }
+_TAKE_NO_SHARED_POINTER = {"__assertfail", "malloc", "free"}
 _SPACES = {
     **dict.fromkeys(("LDG", "STG", "ATOMG", "TEX", "TLD", "SULD", "SUST"), loops.GLOBAL),
     **dict.fromkeys(("LDS", "STS", "ATOMS", "LDSM"), loops.SHARED),
@@ -43,8 +60,12 @@ _SPACES = {
 
 
 class Window(NamedTuple):
-    masks: Indices  # ptxas's own, of a generic pointer for an atomic. The base is taken off their results
     pointers: Indices  # shared accesses whose address has the base already
+    is_unshifted: Mask  # by function: its generic pointers lack the base too, and each generic access adds it
+
+
+def _adds_uniform(form: Form) -> bool:
+    return U in form.operands and (form.mnemonic != "LDGSTS" or bool(form["stage"]))
 
 
 def _shared_address(form: Form) -> int:
@@ -53,6 +74,7 @@ def _shared_address(form: Form) -> int:
 
 def _effect(form: Form) -> Effect:
     address = {"shared_address": _shared_address(form), "is_scaled": bool(form["scale"])}
+    address["adds_uniform"] = _adds_uniform(form)
     if form.mnemonic not in _SPACES:
         role = _ROLES.get(form.mnemonic.removeprefix("U"), loops.OTHER)
         if form.mnemonic.endswith("PRMT") and form.kind(B) is Kind.UNSIGNED and not form["mode"]:
@@ -79,7 +101,7 @@ def _terms(form: Form) -> list[Term]:
 _EFFECTS, _TERMS = records(Effect, _effect), records(Term, _terms)
 _SHARED_ACCESSES = flags(_shared_address)
 _ADDRESS_COLUMN = numbers(_shared_address)
-_ADDS_UNIFORM = flags(lambda form: U in form.operands and form.mnemonic != "LDGSTS")
+_ADDS_UNIFORM = flags(_adds_uniform)
 _TAKES_INDEX = flags(lambda form: form.mnemonic in ("LDC", "ULDC") and A in form.operands)
 _MAY_MASK = flags(lambda form: form.mnemonic in ("LOP3", "ULOP3") and form.kind(B) is Kind.UNSIGNED)
 _SPINS = flags(lambda form: form["operation"] == "CAST.SPIN")
@@ -91,23 +113,34 @@ _RETURNS = flags(lambda form: form.has(Trait.RETURNS))
 
 def find_window(addresses: Addresses, calls: CallGraph, graph: flow.Flow) -> Window:
     program, rows = addresses.program, addresses.program.rows
-    masks = _generic_masks(addresses)
+    masks, doubtful = _generic_masks(addresses)
     reads = program.having(READS_CONSTANT)
     reads = reads[(rows[reads, BANK] == 0) & (rows[reads, OFFSET] & ~3 == program.source.bank0.shared_window)]
     reads = reads[~_TAKES_INDEX()[program.forms[reads]] | (rows[reads, A] == RZ)]
-    if not len(reads) and not len(masks):
-        return Window(masks, reads)
+    pointers = reads[:0]
+    if len(reads) or len(masks):
+        marks = _marks(addresses, calls, graph)
+        marks[reads] |= loops.READS_WINDOW
+        marks[masks] |= loops.MASKS_POINTER
+        degrees = _follow(addresses, calls, marks, np.unique(program.function_of[np.concatenate([reads, masks])]))
+        is_converted = degrees & (loops.LESS | loops.FOREIGN) != loops.LESS
+        is_plain = (degrees & (loops.POINTER | loops.MURKY) == 0) & is_converted
+        is_pointer = degrees & loops.DEGREES == loops.POINTER
+        pointers, doubtful = np.flatnonzero(is_pointer), np.append(doubtful, np.flatnonzero(~is_plain & ~is_pointer))
 
-    marks = _marks(addresses, calls, graph)
-    marks[reads] |= loops.READS_WINDOW
-    marks[masks] |= loops.CORRECTED
-    degrees = _follow(addresses, calls, marks, np.unique(program.function_of[np.concatenate([reads, masks])]))
-    is_converted = degrees & (loops.LESS | loops.FOREIGN) != loops.LESS
-    is_plain = (degrees & (loops.POINTER | loops.MURKY) == 0) & is_converted
-    is_pointer = degrees & loops.DEGREES == loops.POINTER
-    why = "its address may or may not come from a generic pointer, which has the shared base already"
-    addresses.refusals.add(np.flatnonzero(~is_plain & ~is_pointer), Reason.SHARED_POINTER, why)
-    return Window(masks, np.flatnonzero(is_pointer))
+    is_unshifted = program.any_in_function(doubtful)
+    if len(doubtful):
+        is_unshifted &= _keeps_its_pointers(program, calls)
+        why = "a generic pointer, which has the shared base already, may be its address, and other code may get one"
+        addresses.refusals.add(doubtful[~is_unshifted[program.function_of[doubtful]]], Reason.SHARED_POINTER, why)
+    return Window(pointers[~is_unshifted[program.function_of[pointers]]], is_unshifted)
+
+
+def _keeps_its_pointers(program: Program, calls: CallGraph) -> Mask:
+    """By function: no code but its own can be handed a pointer to shared memory."""
+    are_known = [bool(each.externs) and set(each.externs) <= _TAKE_NO_SHARED_POINTER for each in program.functions]
+    keeps: Mask = ~calls.is_linked & (~program.any_in_function(program.having(CALLS_OUT)) | are_known)
+    return keeps
 
 
 def _marks(addresses: Addresses, calls: CallGraph, graph: flow.Flow) -> Ints:
@@ -141,13 +174,16 @@ def _follow(addresses: Addresses, calls: CallGraph, marks: Ints, functions: Indi
     return degrees
 
 
-def _generic_masks(addresses: Addresses) -> Indices:
-    """An atomic on a generic pointer asks whether it is shared, masks off its window, and loops on shared memory."""
+def _generic_masks(addresses: Addresses) -> tuple[Indices, Indices]:
+    """An atomic on a generic pointer asks whether it is shared, masks off its window, and loops on shared memory.
+
+    Returns those masks, and others that may do the same.
+    """
     program, rows = addresses.program, addresses.program.rows
     logic = program.having(_MAY_MASK)
     masks: Indices = logic[(rows[logic, B] | _ALIGNMENT_BITS == _WINDOW_BITS) & (rows[logic, IMM] == _A_AND_B)]
     if not len(masks):
-        return masks
+        return masks, masks
     accesses = program.having(_SHARED_ACCESSES)
     users, makers = _address_origins(addresses, accesses[program.any_in_function(masks)[program.function_of[accesses]]])
     functions = program.function_of[masks]
@@ -155,10 +191,7 @@ def _generic_masks(addresses: Addresses) -> Indices:
     is_idiom = is_asked & np.isin(masks, makers[_SPINS()[program.forms[users]]])
     # Such code deals in pointers that were made elsewhere, so that no read of the window need lead to them.
     is_doubtful = ~is_idiom & (is_asked | ~program.is_kernel[functions]) & np.isin(masks, makers)
-    addresses.refusals.add(
-        masks[is_doubtful], Reason.SHARED_POINTER, "it may turn a generic pointer into a shared address"
-    )
-    return np.array(masks[is_idiom])
+    return masks[is_idiom], masks[is_doubtful]
 
 
 def _address_origins(addresses: Addresses, accesses: Indices) -> tuple[Indices, Indices]:

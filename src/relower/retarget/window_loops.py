@@ -77,7 +77,7 @@ ENTERS: Final = 2  # a call that returns
 RETURNS: Final = 4
 IS_LINKED: Final = 8  # a call or return between separately compiled functions
 IN_SLOT: Final = 16
-CORRECTED: Final = 32  # the port takes the base off its result
+MASKS_POINTER: Final = 32  # its result is a pointer's low bits, wherever that came from
 
 _FIRST_RESULT: Final = 4
 _END_OF_RESULTS: Final = 16  # of a linked function; ptxas hands larger ones back through the stack
@@ -93,6 +93,7 @@ class Effect(NamedTuple):
     is_exact: int = 0  # memory gets and gives whole words, unchanged
     shared_address: int = 0  # its column
     is_scaled: int = 0
+    adds_uniform: int = 0
 
 
 class Term(NamedTuple):
@@ -175,7 +176,7 @@ def _step(code: Code, state: Ints, memory: Indices, addresses: Ints, at: int) ->
         return False
     if effect.shared_address:
         address = _term(code, state, at, wide(effect.shared_address), 0)
-        uniform = PLAIN if effect.shared_address == B else _term(code, state, at, wide(U), 0)
+        uniform = _term(code, state, at, wide(U), 0) if effect.adds_uniform else PLAIN
         addresses[at] |= _sum(_opaque(address) if effect.is_scaled else address, uniform)
     has_stored = effect.shared_address == B and _store(code, memory, at, 0, memory[GLOBAL])  # an asynchronous copy
     for word in range(effect.stored_words):
@@ -238,8 +239,7 @@ def _result(code: Code, state: Ints, at: int) -> int:
     if role == PERMUTATION:
         return _permutation(wide(rows[at, B]), a, c)
     if role == LOGIC:
-        result = _logic(code, at, a, b, c)
-        return _sum(result, LESS) if code.marks[at] & CORRECTED else result
+        return POINTER if code.marks[at] & MASKS_POINTER else _logic(code, at, a, b, c)
     if role == PRODUCT:
         factor = rows[at, B] if code.terms[rows[at, FORM], B].file == NUMBER else 0
         a, b = a if factor == 1 else _negated(a) if factor == -1 else _opaque(a | b), PLAIN

@@ -112,7 +112,14 @@ class Long:
     high: Operand
 
 
-Part: TypeAlias = str | Modifier | Operand | Omissible | Hidden | Sum | Long
+@dataclass(frozen=True, eq=False)
+class Second:
+    """The second register of a pair whose words mean different things."""
+
+    pair: Operand
+
+
+Part: TypeAlias = str | Modifier | Operand | Omissible | Hidden | Sum | Long | Second
 Parts: TypeAlias = tuple[Part, ...]
 
 

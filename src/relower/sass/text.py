@@ -32,7 +32,21 @@ from relower.sass.columns import (
     Rows,
 )
 from relower.sass.forms import FORMS, Form, anatomy, by_mnemonic, spell
-from relower.sass.syntax import ZERO, Hidden, Kind, Layout, Long, Modifier, Omissible, Operand, Part, Parts, Sum, leaves
+from relower.sass.syntax import (
+    ZERO,
+    Hidden,
+    Kind,
+    Layout,
+    Long,
+    Modifier,
+    Omissible,
+    Operand,
+    Part,
+    Parts,
+    Second,
+    Sum,
+    leaves,
+)
 
 _LINE = re.compile(r"(?:\[(?P<control>[^]]*)\]\s+)?(?:@(?P<negated>!?)(?P<guard>U?P\w) )?(?P<body>(?P<name>\w+).*)")
 _ALIAS = re.compile(r"^(U?IMAD)\.(?:MOV|IADD|SHL)")
@@ -140,6 +154,8 @@ class _Printer:
                 return "" if self._is_blank(part.parts) else self.parts(part.parts)
             case Hidden():
                 return self.parts(part.parts) if self.reveal or self.form[part.unless] else ""
+            case Second():
+                return numerals.write(part.pair.kind, self.row[part.pair.column] + 1, self.following)
             case Sum():
                 return self._sum(part)
 
@@ -211,6 +227,8 @@ def _expression(layout: Layout) -> tuple[re.Pattern[str], list[Modifier | Operan
             case Long():
                 groups.append(part)
                 return f"({numerals.pattern(part.high.kind)})"
+            case Second():
+                return f"(?:{numerals.pattern(part.pair.kind)})"
             case Omissible() | Hidden():
                 return f"(?:{of(part.parts)})?"
             case Sum():

@@ -41,17 +41,17 @@ def debug_build():
     return toolchain.assemble(toolchain.ptx(toolchain.kernel_source("globals"), 86, "-G"), 86, "-g")
 
 
-def texture_reference():
+def sampler():
     code = b""".version 8.0
-        .target sm_86
+        .target sm_86, texmode_independent
         .address_size 64
-        .global .texref t;
+        .global .texref t; .global .samplerref s;
         .entry k(.param .u64 p) {
           .reg .b32 %r<4>; .reg .b64 %p;
-          tex.1d.v4.u32.s32 {%r0, %r1, %r2, %r3}, [t, {1}];
+          tex.1d.v4.u32.s32 {%r0, %r1, %r2, %r3}, [t, s, {1}];
           ld.param.u64 %p, [p]; st.global.u32 [%p], %r0;
         }"""
-    return toolchain.assemble(code, 86, toolkit="12.9")
+    return toolchain.assemble(code, 86)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def texture_reference():
         (lambda: mixed(120), Reason.UNSUPPORTED_ARCHITECTURE, "sm_120"),
         (lambda: unlinked(LINKED), Reason.UNSUPPORTED_CUBIN, "linked file"),
         (debug_build, Reason.UNSUPPORTED_CUBIN, "-G"),
-        (texture_reference, Reason.UNSUPPORTED_CUBIN, "texture"),
+        (sampler, Reason.UNSUPPORTED_CUBIN, "sampler"),
         (lambda: mixed().replace(b"vprintf", b"vlaunch"), Reason.UNSUPPORTED_CUBIN, "vlaunch"),
         (lambda: mixed().replace(b".nv.constant3", b".nv.constant5"), Reason.UNSUPPORTED_CUBIN, ".nv.constant5"),
         (lambda: View(mixed()).patched(".nv.info", 1, b"\x7e"), Reason.UNKNOWN_ATTRIBUTE, "0x7e"),
@@ -87,14 +87,6 @@ def test_one_function_can_be_the_obstacle():
     assert obstacles(view.patched(".rel.text.busy", 8, b"\x63")) == {"busy": Reason.UNKNOWN_RELOCATION}
     assert obstacles(view.patched(".text.busy", first_relocation + 5, b"\x01")) == {"busy": Reason.UNKNOWN_RELOCATION}
     assert obstacles(view.patched(".nv.constant0.busy", 8, b"\x01")) == {"busy": Reason.UNKNOWN_CONSTANT}
-
-
-def test_a_linked_function_does_not_own_its_jump_tables():
-    cases = toolchain.kernel_source("control").partition("K switch_thread")[0]
-    source = """
-    extern "C" __device__ __noinline__ int pick(int* o, int v) { switch (v >> 8) { CASES(v) } return v; }
-    K k(int* o) { o[0] = pick(o, o[1]); }"""
-    assert list(obstacles(linked(cases + source)).values()) == [Reason.JUMP_TABLE]
 
 
 def test_an_unknown_abi_is_refused():

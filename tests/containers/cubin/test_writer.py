@@ -226,12 +226,10 @@ def test_linked_code_keeps_its_call_graph_and_prototypes():
         assert ours.attributes(f".nv.info.{name}").keys() == native.attributes(f".nv.info.{name}").keys() - {0x5F}
 
 
-@pytest.mark.parametrize(("callee", "kernel"), [("leaf", "direct"), ("pointee", "indirect")])
-def test_a_kernel_has_registers_for_its_callees(callee, kernel):
-    ported = write(linked(), body=lambda f: replace(unchanged(f), registers=99) if f.name == callee else unchanged(f))
-    counts = View(ported).figures(0x2F)
-    assert counts[kernel] == 99
-    assert counts["alone"] == View(linked()).figures(0x2F)["alone"]
+def test_a_kernel_has_stack_for_what_its_callees_spill():
+    ported = write(linked(), body=lambda f: replace(unchanged(f), callee_growth=16 * (f.name == "direct")))
+    before, after = (View(each).figures(0x12) for each in (write(linked()), ported))
+    assert after == before | {"direct": before["direct"] + 16}
 
 
 @pytest.mark.parametrize("sm", TARGETS)

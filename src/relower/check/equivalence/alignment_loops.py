@@ -47,7 +47,7 @@ def _align_function(pair: Pair, function: Function, cursor: Indices, plan: Map, 
     for origin in range(cursor[ORIGIN], function.source_end):
         if pairs.is_idle(forms, source, origin):
             continue
-        if not pair.is_replaced[source[origin, FORM]]:
+        if not pair.is_replaced[origin]:
             last = _counterpart(pair, function, origin, at)
         elif cursor[SEQUENCE_END] == NONE:
             cursor[ORIGIN], cursor[AT] = origin, at
@@ -110,7 +110,7 @@ def _fits(pair: Pair, origin: int, at: int) -> bool:
             continue
         if operands[old, column].writes:
             return False
-        if is_ambiguous and kind in (pairs.NAMED, pairs.NUMBER):
+        if is_ambiguous and kind in (pairs.NAMED, pairs.NUMBER, pairs.SET):
             is_immediate = kind == pairs.NUMBER == operands[new, column].kind
             if not (is_immediate and column == pairs.moved_column(forms, operands, source, origin)):
                 return False

@@ -22,6 +22,7 @@ _ITEMS = {
     "envreg16 to envreg31": (16, 0x0C8),
     "number of SMs": (1, 0x10C),
     "global descriptor": (2, 0x118),
+    "running graph": (2, 0x130),
 }
 
 

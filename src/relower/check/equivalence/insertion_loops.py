@@ -5,7 +5,23 @@ from relower.check.equivalence.pairs import Function, Pair
 from relower.check.equivalence.values import BIASED, CONSTANT, NUMBER, UNKNOWN, WORD
 from relower.check.faults import NONE
 from relower.compiled import inner, wide
-from relower.sass.columns import BANK, FORM, OFFSET, PP, PQ, PT, PU, STACK_POINTER, A, B, C, D, Indices, Rows
+from relower.sass.columns import (
+    BANK,
+    FIRST_PREDICATE,
+    FORM,
+    OFFSET,
+    PP,
+    PQ,
+    PT,
+    PU,
+    STACK_POINTER,
+    A,
+    B,
+    C,
+    D,
+    Indices,
+    Rows,
+)
 
 
 @inner
@@ -37,12 +53,18 @@ def result_of(pair: Pair, function: Function, state: Indices, at: int, column: i
         return found if is_aligned else UNKNOWN
     if role in (pairs.READ_WINDOW, pairs.READ_CLUSTER_SIZE):
         return CONSTANT + pairs.WINDOW + 4 if role == pairs.READ_WINDOW else values.CLUSTER_SIZE
+    for bit in range(PT if role in (pairs.PACK, pairs.UNPACK) else 0):
+        predicate = FIRST_PREDICATE + bit
+        if role == pairs.PACK and rows[at, B] == 1 << bit and values.read(state, predicate, guard) == predicate:
+            return values.PACKED + predicate
+        if role == pairs.UNPACK and word == bit and a == values.PACKED + predicate:
+            return values.SAME + predicate
     if role == pairs.RELOAD:
         slot = slot_of(rows, function, state, at, word)
         return UNKNOWN if slot == NONE else values.read(state, slot, guard)
     if role == pairs.MULTIPLY_ADD and is_binary and a == values.CLUSTER_SIZE:
         return values.CLUSTER_STEP if is_plain and b == NUMBER + (pairs.CLUSTER_STRIDE & WORD) else UNKNOWN
-    if role == pairs.SHIFT_LEFT and a < values.MOVED and a & values.KINDS != values.MASKED:
+    if role == pairs.SHIFT_LEFT and a < values.MAYBE_MASKED:
         is_scale = NUMBER <= b <= NUMBER + values.MOST_SHIFT
         return values.SHIFTED + (b - NUMBER) * values.NEXT_KIND + (a & values.PAYLOAD) if is_scale else UNKNOWN
     if role == pairs.ADD and is_plain and is_binary:
@@ -68,12 +90,12 @@ def _sum(function: Function, a: int, b: int, column: int) -> int:
 
 @inner
 def slot_of(rows: Rows, function: Function, state: Indices, at: int, word: int) -> int:
-    """The cell of a word in the room that the port has added above the source's frame, or NONE."""
+    """The cell of a word in the room that the port has added above a kernel's frame or below another, or NONE."""
     depth = state[values.DEPTH]
     if rows[at, A] != STACK_POINTER or state[STACK_POINTER] != STACK_POINTER or depth & values.KINDS != NUMBER:
         return NONE
     offset = rows[at, OFFSET] - (depth & WORD)
-    place = offset + 4 * word
+    place = offset + 4 * word if function.is_kernel else -(offset + 4 * word + 4) - function.frame
     if offset & (7 if word else 3) or not 0 <= place < min(function.growth, 4 * values.SLOTS):
         return NONE
     return wide(values.FIRST_SLOT + place // 4)

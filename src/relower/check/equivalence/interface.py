@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from relower.check.equivalence.links import called_by
 from relower.check.faults import NONE, Fault
-from relower.check.program import Program, literal_loads, pointed_at, switch_targets, table_at
+from relower.check.program import Program, callees_by_pointer, literal_loads, pointed_at, switch_targets, table_at
 from relower.containers.cubin import Cubin, Function, attributes
 from relower.containers.cubin.portable import OFFSET_LISTS
 from relower.sass.columns import INSTRUCTION_BYTES, Ints
@@ -53,6 +54,10 @@ class Twin:
     def new_span(self) -> tuple[int, int]:
         return self.ported.starts.item(self.number), self.ported.starts.item(self.number + 1)
 
+    @property
+    def growth(self) -> int:
+        return self.new.frame_size - self.old.frame_size
+
     def counterpart(self, offset: int) -> int:
         if offset % INSTRUCTION_BYTES or not 0 <= offset < len(self.old.code):
             return -1
@@ -72,12 +77,24 @@ class Twin:
         return len(old_offsets) == len(offsets)
 
 
-def compare_interfaces(twin: Twin) -> Iterator[tuple[Fault, str]]:
-    yield from ((Fault.WRONG_INTERFACE, detail) for detail in _launch(twin))
+def compare_interfaces(twins: dict[int, Twin]) -> Iterator[tuple[int, Fault, str]]:
+    """Device functions that spill or switch concern the kernels that may call them too."""
+    demanding = {k for k, each in twins.items() if not each.old.is_kernel and (each.growth or each.old.jump_targets)}
+    for number, twin in twins.items():
+        reached = demanding.intersection(called_by(twin.source, number)) if demanding and twin.old.is_kernel else ()
+        yield from ((number, *problem) for problem in _compare(twin, [twins[each] for each in sorted(reached)]))
+
+
+def _compare(twin: Twin, callees: list[Twin]) -> Iterator[tuple[Fault, str]]:
+    yield from ((Fault.WRONG_INTERFACE, detail) for detail in _launch(twin, callees))
     old, new = twin.old, twin.new
     if not twin.all_land(*(tuple(offset for offset, _ in each.callees) for each in (old, new))):
         yield Fault.WRONG_TARGET, "the symbols of its subroutines have not moved with them"
-    if (old.literals or new.literals) and not _literals_agree(twin):
+    if _calls_by_pointer(twin):
+        pointed = (tuple(callees_by_pointer(each, twin.number)) for each in (twin.source, twin.ported))
+        if not twin.all_land(*pointed):
+            yield Fault.WRONG_TARGET, "its pointers to subroutines have not all moved with them"
+    if (old.literals or new.literals or old.jump_targets) and not _literals_agree(twin, callees):
         yield Fault.WRONG_JUMP_TABLE, "constant bank 2 is not the source's with its code offsets moved"
     if (old.relocations or new.relocations) and not _relocations_agree(twin):
         yield Fault.WRONG_TARGET, "its relocations have not moved with its instructions"
@@ -105,11 +122,12 @@ def _data(cubin: Cubin) -> dict[str, object]:
     return described
 
 
-def _launch(twin: Twin) -> Iterator[str]:
+def _launch(twin: Twin, callees: list[Twin]) -> Iterator[str]:
     old, new, machine = twin.old, twin.new, twin.ported.machine
     for what, before, after in (
         ("kind", old.is_kernel, new.is_kernel),
         ("parameters", (old.parameters, old.parameter_size), (new.parameters, new.parameter_size)),
+        ("texture and surface references", *([each[:3] for each in one.handles] for one in (old, new))),
         ("barriers", old.barriers, new.barriers),
         ("launch bounds", old.max_threads, new.max_threads),
     ):
@@ -119,8 +137,8 @@ def _launch(twin: Twin) -> Iterator[str]:
         yield f"its parameters start at {new.parameter_base:#x}, which is not where sm_{twin.ported.cubin.sm} has them"
     if new.shared_size != old.shared_size + machine.shared_base and (new.shared_size or _needs_shared(twin)):
         yield f"it has {new.shared_size:,} bytes of shared memory, and needs {old.shared_size + machine.shared_base:,}"
-    growth = new.frame_size - old.frame_size
-    stack = min(max(old.stack_size, old.frame_size) + growth, _UNBOUNDED_STACK)
+    growth, below = twin.growth, max((each.growth for each in callees), default=0)
+    stack = min(max(old.stack_size, old.frame_size) + growth + below, _UNBOUNDED_STACK)
     if growth < 0 or growth % 16 or (old.is_kernel and new.stack_size < stack):
         yield f"its frame of {new.frame_size:,} bytes and its stack of {new.stack_size:,} do not hold the source's"
     threads = min(largest_block(old.registers), old.max_threads or largest_block(1))
@@ -133,21 +151,27 @@ def _needs_shared(twin: Twin) -> bool:
     return bool(twin.old.shared_size or (twin.old.is_kernel and accesses.any()))
 
 
-def _literals_agree(twin: Twin) -> bool:
+def _literals_agree(twin: Twin, callees: list[Twin]) -> bool:
+    """The linker puts a device function's tables among the literals of each kernel that can run them."""
     old, new = twin.old, twin.new
-    switches = _switches(twin)
-    tables = {(start, len(each.targets)) for each in switches for start in each.tables}
+    tables = {(place, 1): twin for place in _function_pointers(twin)}
+    for owner in (twin, *(each for each in callees if not each.old.literals)):
+        for switch in _switches(owner, old):
+            is_needed = owner is twin and (old.is_kernel or bool(old.literals))
+            if not _switch_agrees(owner, switch, new) or (is_needed and not switch.tables):
+                return False
+            tables |= {(start, len(switch.targets)): owner for start in switch.tables}
     expected = bytearray(old.literals)
-    for start, count in tables | {(place, 1) for place in _function_pointers(twin)}:
+    for (start, count), owner in tables.items():
         moved = table_at(new, start, count)
-        if not twin.all_land(table_at(old, start, count), moved):
+        if not owner.all_land(table_at(old, start, count), moved):
             return False
         struct.pack_into(f"<{count}I", expected, start, *moved)
-    return new.literals.startswith(expected) and all(_switch_agrees(twin, each) for each in switches)
+    return new.literals.startswith(expected)
 
 
-def _switches(twin: Twin) -> list[_Switch]:
-    """The source's, each with the tables that hold just its targets."""
+def _switches(twin: Twin, holder: Function) -> list[_Switch]:
+    """The source's, each with the tables in the holder's literals that hold just its targets."""
     listed = {
         offset: switch_targets(twin.source, twin.old_span[0] + offset // INSTRUCTION_BYTES)
         for offset in twin.old.jump_targets
@@ -155,22 +179,26 @@ def _switches(twin: Twin) -> list[_Switch]:
     tables, counts = defaultdict(list), {len(targets) for targets in listed.values()}
     for start in set(literal_loads(twin.source, *twin.old_span)) if listed else ():
         for count in counts:
-            if table := table_at(twin.old, start, count):
+            if table := table_at(holder, start, count):
                 tables[tuple(sorted(table))].append(start)
     return [_Switch(offset, targets, tables[tuple(sorted(targets))]) for offset, targets in listed.items()]
 
 
-def _switch_agrees(twin: Twin, old: _Switch) -> bool:
+def _switch_agrees(twin: Twin, old: _Switch, holder: Function) -> bool:
     """The flow graph that the values were followed on came from the listed targets, so they must be the table's."""
     targets = switch_targets(twin.ported, twin.new_span[0] + twin.counterpart(old.offset) // INSTRUCTION_BYTES)
-    is_listed = all(set(table_at(twin.new, start, len(old.targets))) <= set(targets) for start in old.tables)
-    return bool(old.tables) and is_listed and twin.all_land(old.targets, targets)
+    is_listed = all(set(table_at(holder, start, len(old.targets))) <= set(targets) for start in old.tables)
+    return is_listed and twin.all_land(old.targets, targets)
+
+
+def _calls_by_pointer(twin: Twin) -> bool:
+    return bool(twin.old.callees and _CALLS_BY_POINTER()[twin.source.forms[slice(*twin.old_span)]].any())
 
 
 def _function_pointers(twin: Twin) -> list[int]:
     """The places in the source's literals that hold a subroutine's offset."""
     old = twin.old
-    if not (old.callees and _CALLS_BY_POINTER()[twin.source.forms[slice(*twin.old_span)]].any()):
+    if not _calls_by_pointer(twin):
         return []
     pointers = [(each, 0) for each in pointed_at(old)]
     return [place for place in range(0, len(old.literals), 8) if table_at(old, place, 2) in pointers]

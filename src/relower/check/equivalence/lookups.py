@@ -148,17 +148,20 @@ def _serves_every_thread_once(old: list[int], ported: Program, core: list[int]) 
 
 
 def _has_clear_high_word(ported: Program, at: int) -> bool:
-    """It is cleared before the function's first branch, never written again, and survives any call out."""
     form, high = _form(ported, at), ported.rows.item(at, U) + 1
-    if form.count(form.operands[U]) == 1:
-        return True
+    return form.count(form.operands[U]) == 1 or is_set_at_entry(ported, at, high, f"UMOV UR{high}, URZ")
+
+
+def is_set_at_entry(ported: Program, at: int, uniform: int, setting: str) -> bool:
+    """It is set before the function's first branch, never written again, and survives any call out."""
     first, end = _function_around(ported, at)
-    others = [each for each in _users(ported, at, high) if not is_lookup(_form(ported, each))]
-    if len(others) != 1 or others[0] > at or show(ported.rows[others[0]]) != f"UMOV UR{high}, URZ":
+    forms = {each: _form(ported, each) for each in _users(ported, at, uniform)}
+    others = [each for each, form in forms.items() if not is_lookup(form) and form.mnemonic != "LDGSTS"]
+    if len(others) != 1 or others[0] > at or show(ported.rows[others[0]]) != setting:
         return False
     kinds = ported.flow.nodes[first:end, graph.KIND]
-    is_at_entry = not (kinds[: others[0] - first] & graph.BRANCHES).any()
-    return is_at_entry and (high in _KEPT_BY_CALLEES or not (kinds & graph.LEAVES).any())
+    is_at_entry = not ((kinds[: others[0] - first + 1] & graph.BRANCHES).any())
+    return is_at_entry and (uniform in _KEPT_BY_CALLEES or not (kinds & graph.LEAVES).any())
 
 
 def _function_around(program: Program, at: int) -> list[int]:

@@ -1,5 +1,7 @@
 """Whether the operands of one counterpart hold the source's values, in a given state."""
 
+from typing import Final
+
 from relower.check.equivalence import pairs, values
 from relower.check.equivalence.alignment_loops import lands_well
 from relower.check.equivalence.insertion_loops import value_of
@@ -20,6 +22,8 @@ from relower.sass.columns import (
     Indices,
     U,
 )
+
+_THROUGH_REGISTER: Final = (pairs.NUMBER, pairs.NAMED)
 
 
 @inner
@@ -43,6 +47,7 @@ def compare_sources(
         note(found, Fault.FACT_OF_SOURCE_CARD, at, origin, NONE, 0, 0)
     old, new = forms[form], forms[rows[at, FORM]]
     is_reread = old.shift != new.shift or old.is_inverted != new.is_inverted
+    has_base, choice = False, UNKNOWN
     for place in range(pair.columns.shape[1]):
         column = wide(pair.columns[form, place])
         if column == NONE or operands[form, column].writes:
@@ -54,13 +59,32 @@ def compare_sources(
                 register = pairs.register_of(operands, source, origin, column, word)
                 differences |= 0 if register == NONE else state[register] ^ register
             if not differences and operands[form, column].file == operands[rows[at, FORM], column].file:
+                choice = _chosen(choice, values.SAME) if column in (A, B) else choice
                 continue
-        if kind in (pairs.NAMED, pairs.SET, pairs.CONSTANT, pairs.LANES):
+        handed = values.SAME
+        if kind in (pairs.NAMED, pairs.SET, pairs.CONSTANT, pairs.LANES) or (kind, new_kind) == _THROUGH_REGISTER:
             for word in range(operands[form, column].words):
-                result = max(result, _compare_word(pair, function, state, found, origin, at, column, word, guard))
+                handed = max(handed, _compare_word(pair, function, state, found, origin, at, column, word, guard))
         else:
-            result = max(result, _compare_number(pair, function, plan, found, origin, at, column))
+            handed = _compare_number(pair, function, plan, found, origin, at, column, has_base)
+        if old.role == pairs.SHARED_ACCESS:
+            has_base |= handed == values.MASKED
+        elif old.is_choice:
+            choice = _chosen(choice, handed) if column in (A, B) else choice
+        else:
+            result = max(result, handed)
+    if old.is_choice:
+        return choice
     return values.COUNTER if forms[form].role == pairs.READ_COUNTER else result
+
+
+@inner
+def _chosen(so_far: int, kind: int) -> int:
+    """A selection is a code address only if neither source is one that has not moved."""
+    if so_far == UNKNOWN:
+        return kind
+    is_stale = min(so_far, kind) == values.UNMOVED and max(so_far, kind) == values.MOVED
+    return values.SPENT if is_stale else values.either(so_far, kind)
 
 
 @inner
@@ -81,14 +105,16 @@ def _compare_word(
     kind, new_kind = operands[form, column].kind, operands[rows[at, FORM], column].kind
     held, role = value_of(operands, rows, state, at, column, word, guard), forms[form].role
     if kind == pairs.CONSTANT:
-        if new_kind != pairs.NAMED or held != pairs.source_constant(source, origin, word, function.shared_base):
+        if new_kind != pairs.NAMED or held != pairs.source_constant(source, origin, word, function.window):
             note(found, Fault.WRONG_CONSTANT, at, origin, NONE, 0, 0)
         return values.SAME
     is_inverted = column == U and forms[form].is_inverted != forms[rows[at, FORM]].is_inverted
     if register == NONE:
-        wanted = NUMBER + (source[origin, column] & WORD if kind == pairs.LANES else WORD * is_inverted)
+        is_number = kind in (pairs.LANES, pairs.NUMBER)
+        wanted = NUMBER + (source[origin, column] & WORD if is_number else WORD * is_inverted)
         is_predicate = operands[form, column].file >= FIRST_PREDICATE
-        if held != wanted or (is_predicate and source[origin, column] != rows[at, column]):
+        is_wider = is_number and operands[rows[at, FORM], column].words > 1
+        if held != wanted or is_wider or (is_predicate and source[origin, column] != rows[at, column]):
             note(found, Fault.WRONG_OPERAND, at, origin, NONE, 0, 0)
         return values.SAME
 
@@ -97,15 +123,19 @@ def _compare_word(
         fault = Fault.WRONG_OPERAND
     is_right, addend = tag < values.MOVED, max(pairs.register_of(operands, rows, at, C, 0), 0)
     is_copied = column == pairs.moved_column(forms, operands, source, origin)
-    if role == pairs.SHARED_ACCESS and column in (forms[form].address, forms[form].other_address):
+    is_address = role == pairs.SHARED_ACCESS and column in (forms[form].address, forms[form].other_address) and not word
+    if is_address:
         old_shift, shift = forms[form].shift * (column != U), forms[rows[at, FORM]].shift * (column != U)
         shift += (tag - values.SHIFTED) // values.NEXT_KIND if tag >= values.SHIFTED else 0
-        is_right = shift == old_shift and tag not in (values.MASKED, values.MOVED, values.COUNTER, values.SPENT)
+        is_right = shift == old_shift and tag not in (values.MAYBE_MASKED, values.MOVED, values.COUNTER, values.SPENT)
+        is_right &= not (shift and tag == values.MASKED)
         fault = Fault.WRONG_SHARED_ADDRESS
     elif role == pairs.COMPUTED_JUMP and word == 0:
         is_right, fault = tag in (values.SAME, values.MOVED), Fault.WRONG_RETURN_ADDRESS
     elif role == pairs.SPILL and column == B:  # a subroutine that makes calls saves its return address
         is_right = tag <= values.MOVED
+    elif forms[form].is_choice and column in (A, B):
+        is_right, is_copied = tag <= values.MOVED, True
     elif is_copied:
         is_right = tag <= values.COUNTER
     elif role in (pairs.ADD, pairs.ADD_CARRY) and state[addend] & KINDS == values.COUNTER:
@@ -115,12 +145,12 @@ def _compare_word(
         values.use_up(state, register)
     if not is_right or is_inverted or tag >= UNKNOWN or held & PAYLOAD != register:
         note(found, fault, at, origin, register, 0, 0)
-    return tag if is_copied else values.SAME
+    return tag if is_copied or is_address else values.SAME
 
 
 @inner
 def _compare_number(
-    pair: Pair, function: Function, plan: Map, found: Records, origin: int, at: int, column: int
+    pair: Pair, function: Function, plan: Map, found: Records, origin: int, at: int, column: int, has_base: bool
 ) -> int:
     """Returns the kind that the number hands on to the result."""
     source, rows, operands = pair.source, pair.rows, pair.operands
@@ -134,7 +164,10 @@ def _compare_number(
         if role == pairs.COMPUTED_JUMP:  # code addresses count from the start of the function
             is_right = old_target == 0 and target == 0
     elif kind == pairs.SHARED_OFFSET:
-        rebasing, fault = plan.mapped[origin, pairs.REBASING], Fault.WRONG_SHARED_ADDRESS
+        rebasing, fault = (
+            pairs.HAS_BASE if has_base else plan.mapped[origin, pairs.REBASING],
+            Fault.WRONG_SHARED_ADDRESS,
+        )
         is_right = new == old + function.shared_base * (rebasing == pairs.LACKS_BASE)
         is_right &= rebasing != pairs.MAY_HAVE_BASE
     elif kind == pairs.PLACE:
@@ -161,6 +194,4 @@ def _is_same_place(pair: Pair, function: Function, origin: int, at: int) -> bool
         found = pairs.meaning(pair.meanings, function, bank, offset & ~3, False)
         return found == values.CONSTANT + bank * values.BANK_SIZE + (old & ~3) and offset & 3 == old & 3
     wanted = source[origin, OFFSET] + (0 if bank else function.base - function.source_base)
-    wraps = operands[pair.rows[at, FORM], OFFSET].wraps_at != 0
-    is_known = bank != 0 or function.source_base != 0
-    return bool(is_known and (offset == wanted & values.BANK_SIZE - 1 if wraps else offset == wanted >= 0))
+    return bool((bank != 0 or function.source_base != 0) and pair.rows[at, OFFSET] == wanted)

@@ -83,12 +83,16 @@ def _operands(form: Form) -> dict[int, Operand]:
 def _role(form: Form) -> Operation:
     name, said = form.mnemonic, {word for word in form.spellings.values() if word}
     if form.has(Trait.SHARED_ACCESS):
-        first, second = (B, B) if name == "LDGSTS" else (A, U)
+        first, second = (B, U if form["stage"] else B) if name == "LDGSTS" else (A, U)
         return Operation(pairs.SHARED_ACCESS, shift=_SCALES[form["scale"]], address=first, other_address=second)
     if form.has(Trait.INDIRECT) and not form.has(Trait.ABSOLUTE):
         return Operation(pairs.COMPUTED_JUMP)
     if name in ("MOV", "UMOV", "R2UR") and not said:
         return Operation(pairs.MOVE, copied=A if name == "R2UR" else B)
+    if name in ("SEL", "USEL"):
+        return Operation(pairs.PURE, is_choice=True)
+    if name in ("P2R", "R2P") and not said:
+        return Operation(pairs.PACK if name == "P2R" else pairs.UNPACK)
     if name == "IMAD":
         return Operation(pairs.MULTIPLY_ADD, is_plain=said <= {"U32", "S32"})
     if name in _CONSTANT_LOADS:

@@ -36,17 +36,19 @@ READ_CLUSTER_SIZE: Final = 7
 SHIFT_LEFT: Final = 8
 ADD: Final = 9
 ADD_CARRY: Final = 10
-RELOAD: Final = 11
-SPILL: Final = 12
-OTHER: Final = 13
-SHARED_ACCESS: Final = 14
-READ_COUNTER: Final = 15
-COMPUTED_JUMP: Final = 16
-COMMIT: Final = 17  # of asynchronous copies, which DEPBAR counts
-ASK_IF_SHARED: Final = 18
-LOOKUP: Final = 19  # in a texture or surface
-BRANCH_ON_LANES: Final = 20
-READ_WARP: Final = 21  # its place on the multiprocessor
+PACK: Final = 11  # predicates into a register
+UNPACK: Final = 12
+RELOAD: Final = 13
+SPILL: Final = 14
+OTHER: Final = 15
+SHARED_ACCESS: Final = 16
+READ_COUNTER: Final = 17
+COMPUTED_JUMP: Final = 18
+COMMIT: Final = 19  # of asynchronous copies, which DEPBAR counts
+ASK_IF_SHARED: Final = 20
+LOOKUP: Final = 21  # in a texture or surface
+BRANCH_ON_LANES: Final = 22
+READ_WARP: Final = 23  # its place on the multiprocessor
 
 # Kinds of operand
 ABSENT: Final = 0
@@ -86,6 +88,7 @@ class Operation(NamedTuple):
     is_plain: int = 0  # no modifier changes its result; of a load, it is of whole words
     shift: int = 0  # of a shared address
     is_inverted: int = 0  # the lanes of a branch
+    is_choice: int = 0  # between A and B
     address: int = 0  # the columns of a shared address's registers
     other_address: int = 0
 
@@ -108,9 +111,11 @@ class Function(NamedTuple):
     end: int
     source_base: int  # of the parameters
     base: int
-    growth: int  # of the stack frame
+    frame: int  # the size of the source's
+    growth: int
     is_kernel: int
     shared_base: int
+    window: int  # the low word of a generic pointer to the start of shared memory: that base, or 0
     first_join: int
     joins: int
     has_other_warps: int  # the two cards hold different numbers of them
@@ -123,7 +128,7 @@ Operands: TypeAlias = Table[Operand]  # by form and column
 class Pair(NamedTuple):
     source: Rows
     rows: Rows  # the port's, and after them the stand-ins of replacement sequences
-    is_replaced: Mask  # by form
+    is_replaced: Mask  # by source instruction
     forms: Forms
     columns: Ints  # by form: those of its operands, reads first, then NONE
     operands: Operands
@@ -217,6 +222,6 @@ def meaning(meanings: Indices, function: Function, bank: int, offset: int, is_st
 
 
 @inner
-def source_constant(source: Rows, at: int, word: int, shared_base: int) -> int:
+def source_constant(source: Rows, at: int, word: int, window: int) -> int:
     place = source[at, BANK] * values.BANK_SIZE + (source[at, OFFSET] & values.BANK_SIZE - 1) + 4 * word
-    return values.NUMBER + shared_base if place == WINDOW else values.CONSTANT + place
+    return values.NUMBER + window if place == WINDOW else values.CONSTANT + place

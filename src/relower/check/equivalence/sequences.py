@@ -39,7 +39,7 @@ from relower.sass.syntax import ZERO, Kind, Operand
 
 Register = tuple[Kind, int]
 _WITH_EFFECTS = ("ATOMS", "ERRBAR", "CGAERRBAR")
-_PASSED_OVER = ("NOP", "LDC", "LDCU", "ULDC", "LDL", "STL", "CS2R", "UMOV", "S2UR")  # the value analysis judges them
+_PASSED_OVER = ("NOP", "LDC", "LDCU", "ULDC", "LDL", "STL", "CS2R", "UMOV", "S2UR", "P2R", "R2P")  # left to values
 
 
 @dataclass(frozen=True)

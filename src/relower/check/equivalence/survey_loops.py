@@ -2,6 +2,7 @@
 
 from relower.check import graph
 from relower.check.equivalence import pairs, values
+from relower.check.equivalence.alignment_loops import lands_well
 from relower.check.equivalence.pairs import COUNTERPART, IS_LINKED, Function, Map, Pair
 from relower.check.equivalence.values import UNKNOWN
 from relower.check.faults import NONE, Fault, Records, note
@@ -39,7 +40,7 @@ def survey(pair: Pair, function: Function, plan: Map, found: Records) -> bool:
         for side in range(WRITE_SIGNAL, READ_SIGNAL + 1):
             old, new = source[origin, side] if is_counterpart else NO_SIGNAL, rows[at, side]
             is_lost = old != NO_SIGNAL and forms[rows[at, FORM]].may_signal and not is_move
-            if origin != NONE and pair.is_replaced[source[origin, FORM]]:
+            if origin != NONE and pair.is_replaced[origin]:
                 old = source[origin, side] if plan.stand_ins[at] and new == source[origin, side] else NO_SIGNAL
                 is_lost = False
             if old != new and (is_lost or (counted >> old | counted >> new) & 1):
@@ -50,12 +51,12 @@ def survey(pair: Pair, function: Function, plan: Map, found: Records) -> bool:
             if owed and not is_move:
                 note(found, Fault.LOST_ORDER, at, origin, NONE, 1, 0)
             given, seen = 0, origin + 1
-    return has_pointers
+    return has_pointers and function.window != 0
 
 
 @inner
 def address_kind(pair: Pair, function: Function, plan: Map, origin: int) -> int:
-    """What a move of an immediate leaves, if that may be a return address or the offset of a LEPC. Else UNKNOWN."""
+    """What a move of an immediate leaves, if that may be a code address or the offset of a LEPC. Else UNKNOWN."""
     column = pairs.moved_column(pair.forms, pair.operands, pair.source, origin)
     if column == NONE or pair.operands[pair.source[origin, FORM], column].kind != pairs.NUMBER:
         return UNKNOWN
@@ -63,9 +64,28 @@ def address_kind(pair: Pair, function: Function, plan: Map, origin: int) -> int:
     target = function.source_start + old // INSTRUCTION_BYTES
     if old <= 0 or old % INSTRUCTION_BYTES or target >= function.source_end:
         return UNKNOWN
-    is_counter = pair.forms[pair.source[target, FORM]].role == pairs.READ_COUNTER
-    place = plan.mapped[target, COUNTERPART] if is_counter else plan.mapped[target - 1, COUNTERPART] + 1
-    is_address = is_counter or plan.nodes[min(place, function.end) - 1, graph.KIND] & (graph.CALLS | graph.LEAVES)
+    place = plan.mapped[target - 1, COUNTERPART] + 1
+    is_address = plan.nodes[min(place, function.end) - 1, graph.KIND] & (graph.CALLS | graph.LEAVES) != 0
+    if pair.forms[pair.source[target, FORM]].role == pairs.READ_COUNTER:
+        place, is_address = plan.mapped[target, COUNTERPART], True
+    elif not is_address and _returns_one_late(pair, function, plan, target + 1):
+        place, is_address = plan.mapped[target + 1, COUNTERPART] - 1, True
+    elif not is_address:
+        place = function.start + new // INSTRUCTION_BYTES
+        is_address = lands_well(function, plan.mapped, plan.origins, wide(old), wide(new))
+        is_address = is_address and plan.nodes[place, graph.KIND] & graph.POINTED_AT != 0
     if is_address and new == (place - function.start) * INSTRUCTION_BYTES:
         return values.SAME if new == old else values.MOVED
     return values.UNMOVED if new == old else UNKNOWN
+
+
+@inner
+def _returns_one_late(pair: Pair, function: Function, plan: Map, counter: int) -> bool:
+    """If a LEPC's label is one instruction early, its call returns one late. That must be the same place in both."""
+    if counter >= function.source_end or pair.forms[pair.source[counter, FORM]].role != pairs.READ_COUNTER:
+        return False
+    for at in range(plan.mapped[counter, COUNTERPART], function.end):
+        if plan.nodes[at, graph.KIND] & graph.BRANCHES:
+            old, new = wide(plan.origins[at]) + 2 - function.source_start, at + 2 - function.start
+            return lands_well(function, plan.mapped, plan.origins, old * INSTRUCTION_BYTES, new * INSTRUCTION_BYTES)
+    return False

@@ -74,6 +74,8 @@ def compare(pair: Pair, functions: Table[Function], is_aligned: Mask, plan: Map,
 def _follow(pair: Pair, function: Function, plan: Map, work: Work, has_pointers: bool) -> None:
     state, first, end = work.states[-2], function.start, function.end
     _copy(work.states[-1], state)
+    if not function.is_kernel:
+        state[values.DEPTH] = NUMBER
     for place in range(STATES_OF_JOIN * function.joins):
         work.progress[place] = _UNSEEN
     for register in range(REGISTERS):
@@ -105,11 +107,14 @@ def _follow(pair: Pair, function: Function, plan: Map, work: Work, has_pointers:
                 _arrive(work, _join(function, plan, at + 1) + _BEFORE_CALL * function.joins)
                 values.enter(state)
                 is_running = False
+            guard = pairs.guard_of(pair.operands, pair.rows, at) if kind & graph.DECIDES else values.UNGUARDED
+            values.assume(state, guard)
             for edge in range(plan.nodes[at, graph.FIRST_EDGE], plan.nodes[at, graph.END_EDGE]):
                 join = _join(function, plan, wide(plan.edges[edge]))
                 join += _AT_RETURN * function.joins if kind & graph.RETURNS else 0
                 _arrive(work, join)
                 again |= plan.edges[edge] <= at and work.progress[join] == _CHANGED
+            values.assume(state, guard ^ (guard != values.UNGUARDED))
 
 
 @inner
@@ -152,7 +157,7 @@ def _step(
     origin, guard = wide(plan.origins[at]), pairs.guard_of(operands, pair.rows, at)
     is_counterpart = origin != NONE and plan.mapped[origin, COUNTERPART] == at
     is_move = origin != NONE and pairs.moves_constant(forms, operands, source, origin)
-    is_itself = is_counterpart and not (is_move or pair.is_replaced[source[origin, FORM]])
+    is_itself = is_counterpart and not (is_move or pair.is_replaced[origin])
     result, stand_in = values.SAME, at if is_itself else wide(plan.stand_ins[at])
     if is_itself or stand_in:
         result = compare_sources(
@@ -176,7 +181,7 @@ def _step(
         guard = pairs.guard_of(operands, source, origin)
         for word in range(operands[source[origin, FORM], D].words * is_move):
             register = pairs.register_of(operands, source, origin, D, word)
-            wanted = pairs.source_constant(source, origin, word, function.shared_base)
+            wanted = pairs.source_constant(source, origin, word, function.window)
             if values.read(state, register, guard) != wanted or not guard_holds(state, guard):
                 note(work.found, Fault.WRONG_CONSTANT, at, origin, register, 0, 0)
         _assign_results(pair, work, origin, at, values.SAME, guard)
@@ -264,6 +269,8 @@ def _transfer(pair: Pair, function: Function, plan: Map, work: Work, origin: int
             note(work.found, Fault.WRONG_RETURN_ADDRESS, at, origin, NONE, 0, 0)
         return
     values.release(state, state)
+    for slot in range(values.FIRST_SLOT, values.DEPTH if not function.is_kernel else 0):  # a callee's frame is there
+        state[slot] = UNKNOWN
     if not work.uses[STACK_POINTER] & _IS_NAMED:
         _mark_named(pair, function, work.uses)
     for register in range(REGISTERS):

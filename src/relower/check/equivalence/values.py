@@ -17,13 +17,15 @@ KINDS: Final = 0xFF * NEXT_KIND
 # The payload of these is a register of the source.
 SAME: Final = 0
 UNMOVED: Final = 1 * NEXT_KIND  # the same, but it would be wrong as a code address
-MASKED: Final = 2 * NEXT_KIND  # the same, but it may be a generic pointer's low bits, which count the shared base
-MOVED: Final = 3 * NEXT_KIND  # the code address that matches the source's
-UNMASKED: Final = 4 * NEXT_KIND  # the source's shared address, from a generic pointer
-COUNTER: Final = 5 * NEXT_KIND  # the program counter
-SPENT: Final = 6 * NEXT_KIND  # one of those, by the path that was taken, so nothing may read it
-SHIFTED: Final = 7 * NEXT_KIND  # and up to SHIFTED + 4 kinds: the register shifted left by that many bits
+MAYBE_MASKED: Final = 2 * NEXT_KIND  # the same, and on some paths MASKED
+MASKED: Final = 3 * NEXT_KIND  # the same: a generic pointer's low bits, which count the shared base
+MOVED: Final = 4 * NEXT_KIND  # the code address that matches the source's
+UNMASKED: Final = 5 * NEXT_KIND  # the source's shared address, from a generic pointer
+COUNTER: Final = 6 * NEXT_KIND  # the program counter
+SPENT: Final = 7 * NEXT_KIND  # one of those, by the path that was taken, so nothing may read it
+SHIFTED: Final = 8 * NEXT_KIND  # and up to SHIFTED + 4 kinds: the register shifted left by that many bits
 MOST_SHIFT: Final = 4
+PACKED: Final = 13 * NEXT_KIND  # the predicate, in its own bit of a word
 
 UNKNOWN: Final = 16 * NEXT_KIND
 NUMBER: Final = 17 * NEXT_KIND
@@ -39,24 +41,28 @@ BANK_SIZE: Final = 1 << 16
 _GUARD_SHIFT: Final = 48
 _VALUE: Final = (1 << _GUARD_SHIFT) - 1
 _GUARDS: Final = 0xFF
-_ELSE_SAME: Final = 1 << 56  # where the guard is false, the register is the source's
-_ELSE_SPENT: Final = 1 << 57
+_ELSE_SHIFT: Final = 56  # one more than the kind of its own register that it holds where the guard is false, or 0
 UNGUARDED: Final = 0
+_END_OF_PREDICATES: Final = FIRST_PREDICATE + 16
 
-# Beyond the registers: spill slots, the depth of the source's stack, which registers some cell depends on, and
-# since the subroutine was entered, which cells have been written and which have been used as a code address.
+# Beyond the registers: spill slots, the depth of the source's stack, which registers some cell depends on, which
+# guards may be false, and since the subroutine was entered, which cells have been written and which have been used as a
+# code address.
 FIRST_SLOT: Final = REGISTERS
 SLOTS: Final = 32
 DEPTH: Final = FIRST_SLOT + SLOTS
 CELLS: Final = DEPTH + 1
 _WATCHED: Final = CELLS
-_WRITTEN: Final = _WATCHED + REGISTERS // 64
+_DOUBTED: Final = _WATCHED + REGISTERS // 64
+_WRITTEN: Final = _DOUBTED + 1
 _USED_UP: Final = _WRITTEN + CELLS // 64 + 1
 STATE: Final = _USED_UP + CELLS // 64 + 1
 
 
 def at_entry() -> Indices:
-    return np.array([*range(REGISTERS), *[UNKNOWN] * (CELLS - REGISTERS), *[0] * (STATE - CELLS)], np.int64)
+    state = np.array([*range(REGISTERS), *[UNKNOWN] * (CELLS - REGISTERS), *[0] * (STATE - CELLS)], np.int64)
+    state[_DOUBTED] = -1
+    return state
 
 
 @inner
@@ -70,16 +76,18 @@ def read(state: Indices, cell: int, guard: int) -> int:
     """The value in the threads that run an instruction with this guard."""
     held = int(state[cell])
     needs = held >> _GUARD_SHIFT & _GUARDS
-    if needs in (UNGUARDED, guard):
+    if needs in (UNGUARDED, guard) or not state[_DOUBTED] >> needs & 1:
         return held & _VALUE
-    otherwise = cell if held & _ELSE_SAME else SPENT + cell if held & _ELSE_SPENT else UNKNOWN
-    return otherwise if needs == guard ^ 1 else either(held & _VALUE, otherwise)
+    otherwise = ((held >> _ELSE_SHIFT) - 1) * NEXT_KIND + cell if held >> _ELSE_SHIFT else UNKNOWN
+    is_false = needs == guard ^ 1 or not state[_DOUBTED] >> (needs ^ 1) & 1
+    return otherwise if is_false else either(held & _VALUE, otherwise)
 
 
 @inner
 def write(state: Indices, cell: int, value: int, guard: int) -> None:
     if cell >= FIRST_PREDICATE:
         _forget(state, cell, False)
+        state[_DOUBTED] |= 3 << guard_on(cell, 0) if cell < _END_OF_PREDICATES else 0
     if guard != UNGUARDED:
         otherwise = read(state, cell, guard ^ 1)
         if value != otherwise:
@@ -90,7 +98,7 @@ def write(state: Indices, cell: int, value: int, guard: int) -> None:
                 _watch(state, predicate)
                 value |= guard << _GUARD_SHIFT
                 if otherwise < SHIFTED and otherwise & PAYLOAD == cell:
-                    value |= _ELSE_SAME if otherwise < MOVED else _ELSE_SPENT
+                    value |= otherwise // NEXT_KIND + 1 << _ELSE_SHIFT
     if value & KINDS < UNKNOWN and value & PAYLOAD != cell:
         _watch(state, value & PAYLOAD)
     state[cell] = value
@@ -111,10 +119,20 @@ def either(one: int, other: int) -> int:
     if one == other:
         return one
     low, high = min(one, other), max(one, other)
-    is_compatible = high < COUNTER and (low < MASKED or high < MOVED)
+    is_compatible = high < COUNTER and (low < MAYBE_MASKED or high < MOVED)
     if high >= SHIFTED or low & PAYLOAD != high & PAYLOAD:
         return UNKNOWN
+    if high & KINDS == MASKED:
+        return MAYBE_MASKED + (high & PAYLOAD)
     return high if is_compatible else SPENT + (high & PAYLOAD)
+
+
+@inner
+def assume(state: Indices, guard: int) -> None:
+    """Past a branch, every thread of a path has the same value of its guard. It is kept only if a cell needs it."""
+    predicate = FIRST_PREDICATE + (guard >> 1) - 1
+    if guard != UNGUARDED and state[_WATCHED + (predicate >> 6)] >> (predicate & 63) & 1:
+        state[_DOUBTED] = (state[_DOUBTED] | 1 << (guard ^ 1)) & ~(1 << guard)
 
 
 @inner
@@ -127,7 +145,7 @@ def merge(state: Indices, into: Indices) -> bool:
             has_changed |= value != into[cell]
             into[cell] = value
     for word in range(_WATCHED, STATE):
-        has_changed |= word >= _WRITTEN and state[word] & ~into[word] != 0
+        has_changed |= word >= _DOUBTED and state[word] & ~into[word] != 0
         into[word] |= state[word]
     return has_changed
 

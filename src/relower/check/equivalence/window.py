@@ -4,12 +4,13 @@ import numpy as np
 
 from relower.check.equivalence import pairs
 from relower.check.equivalence import window_loops as loops
+from relower.check.equivalence.links import CALLS_ANY, are_linked
 from relower.check.equivalence.pairs import Function
 from relower.check.equivalence.window_loops import IN_GLOBAL, IN_LOCAL, IN_SHARED, Step
 from relower.check.program import Program
 from relower.compiled import table_of
 from relower.containers.cubin import Patch
-from relower.sass.columns import BANK, FIRST_PREDICATE, INSTRUCTION_BYTES, OFFSET, RZ, A, B, C, Indices, Ints, Mask
+from relower.sass.columns import BANK, FIRST_PREDICATE, INSTRUCTION_BYTES, OFFSET, RZ, A, B, C, Indices, Ints
 from relower.sass.forms import Form, flags, records
 from relower.sass.syntax import Kind, Trait, Unit
 
@@ -48,7 +49,6 @@ def _step(form: Form) -> Step:
 _STEPS = records(Step, _step)
 _NAMES_CONSTANT = flags(lambda form: form.has(Trait.CONSTANT_OPERAND))
 _IS_INDEXED = flags(lambda form: not form.layout.constant and A in form.operands)
-_CALLS_ANY = flags(lambda form: form.has(Trait.CALLS) and form.has(Trait.ABSOLUTE) and form.has(Trait.INDIRECT))
 
 
 def find_rebasing(
@@ -63,7 +63,7 @@ def find_rebasing(
         return
     reads_window = np.zeros(len(rows), np.bool_)
     reads_window[at] = True
-    is_reader, is_linked = np.isin(numbers, source.owners(at)), _are_linked(source)[numbers]
+    is_reader, is_linked = np.isin(numbers, source.owners(at)), are_linked(source)[numbers]
     groups = [*np.flatnonzero(is_reader & ~is_linked)[:, None]]
     groups += [np.flatnonzero(is_linked)] * bool((is_reader & is_linked).any())
     callees = _callees(source, numbers[is_linked])
@@ -77,19 +77,10 @@ def find_rebasing(
         loops.count_bases(pair, table_of(Function, group), plan, walk)
 
 
-def _are_linked(source: Program) -> Mask:
-    """Device functions, and the kernels that may call them."""
-    functions = source.cubin.functions
-    names = {each.name for each in functions if not each.is_kernel}
-    linked = np.array([each.name in names or any(r.symbol in names for r in each.relocations) for each in functions])
-    linked[source.owners(np.flatnonzero(_CALLS_ANY()[source.forms]))] |= bool(names)
-    return linked
-
-
 def _callees(source: Program, linked: Indices) -> Ints:
     callees = np.full(len(source.rows), loops.NO_CALLEE, np.int32)
     if len(linked):
-        callees[_CALLS_ANY()[source.forms]] = loops.ANY_CALLEE
+        callees[CALLS_ANY()[source.forms]] = loops.ANY_CALLEE
     places = {source.cubin.functions[number].name: place for place, number in enumerate(linked.tolist())}
     for number in linked.tolist():
         for each in source.cubin.functions[number].relocations:

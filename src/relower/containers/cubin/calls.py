@@ -6,43 +6,13 @@ import numpy as np
 
 from relower.containers.cubin import attributes as at
 from relower.containers.cubin import layout as ly
-from relower.containers.cubin.model import Body, Cubin, Patch, Trap
+from relower.containers.cubin.model import Cubin, Patch
 from relower.errors import BadInput
 
 _PAIR = np.dtype([("symbol", "<i4"), ("other", "<i4")])
 # The call graph is four lists of pairs, each after a pair (0, heading).
 _CALLS, _ADDRESS_TAKEN, _INDIRECT_CALLERS, _ADDRESS_TAKERS = -1, -2, -3, -4
 _HEADINGS = (_CALLS, _ADDRESS_TAKEN, _INDIRECT_CALLERS, _ADDRESS_TAKERS)
-
-
-def register_counts(source: Cubin, bodies: Sequence[Body | Trap]) -> list[int]:
-    """A kernel is launched with registers for all that it may call, so it grows with its callees."""
-    counts = [
-        body.registers if isinstance(body, Body) else function.registers
-        for function, body in zip(source.functions, bodies, strict=True)
-    ]
-    if all(function.is_kernel for function in source.functions):
-        return counts
-    place = {parts.symbol: index for index, parts in enumerate(source.parts)}
-    by_pointer = {place[symbol] for symbol in _address_taken(source) if not source.functions[place[symbol]].is_kernel}
-    callees = [
-        {
-            place[r.symbol_index]
-            for r in function.relocations
-            if r.patch is Patch.CALL_TARGET and r.symbol_index in place
-        }
-        for function in source.functions
-    ]
-    for index, kernel in enumerate(source.functions):
-        if kernel.is_kernel and kernel.relocations and isinstance(bodies[index], Body):
-            # The linker made room for every possible target of a pointer, so a larger function is not one.
-            pending = callees[index] | {f for f in by_pointer if source.functions[f].registers <= kernel.registers}
-            reached = {index}
-            while pending:
-                reached |= pending
-                pending = set().union(*(callees[callee] for callee in pending)) - reached
-            counts[index] = max(counts[callee] for callee in reached)
-    return counts
 
 
 def _address_taken(source: Cubin) -> set[int]:

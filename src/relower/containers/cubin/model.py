@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,15 @@ class CodeRelocation:
     symbol_index: int = 0  # in Cubin.symbols; the names of local symbols can repeat
 
 
+class Handle(NamedTuple):
+    """The loader stores the handle of a texture or surface reference in a kernel's bank 0, past its parameters."""
+
+    offset: int  # from the parameters' base
+    relocation: int
+    symbol: str
+    symbol_index: int
+
+
 @dataclass(frozen=True)
 class Function:
     """One code section: a kernel with its local callees, or a separately linked device function."""
@@ -53,6 +63,8 @@ class Function:
     jump_targets: Mapping[int, tuple[int, ...]]  # by the offset of each indirect branch
     relocations: tuple[CodeRelocation, ...]
     obstacle: Refused | None = None  # why an sm_8x function can only be written as a Trap
+    externs: tuple[str, ...] = ()  # the driver's functions that it calls
+    handles: tuple[Handle, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -123,7 +135,8 @@ class Body:
     counterparts: NDArray[np.int64]  # the instruction that does its work
     literals: bytes  # constant bank 2, with its code offsets moved
     uses: Use = Use.NOTHING
-    frame_growth: int = 0  # bytes added to a kernel's stack frame
+    frame_growth: int = 0  # bytes added to its stack frame
+    callee_growth: int = 0  # the most that is added to the frame of a function that a kernel may call
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,11 @@ from relower.containers.cubin.model import Cubin
 from relower.errors import Reason, Refused
 
 _SOURCES = sorted(each.sm for each in SOURCES)
-_EXTERNS = {"vprintf", "__assertfail", "malloc", "free"}
+# The driver links these in. ptxas calls them alike for every architecture.
+_EXTERNS = {
+    *("vprintf", "__assertfail", "malloc", "free", "cudaGraphLaunch", "cudaGraphSetConditional"),
+    *(f"cudaGraphKernelNode{name}" for name in ("SetEnabled", "SetGridDim", "SetParam", "UpdatesApply")),
+}
 
 # A function's attributes, with the format that each must have.
 COPIED = {
@@ -19,6 +23,8 @@ COPIED = {
     at.MAX_THREADS: at.SIZED,
     at.REQNTID: at.SIZED,
     at.CRS_STACK_SIZE: at.SIZED,
+    at.BINDLESS_TEXTURE_BANK: at.BYTE,
+    at.BINDLESS_SURFACE_BANK: at.BYTE,
     at.WMMA_USED: at.FLAG,
     at.RESERVED_SMEM_USED: at.FLAG,
 }
@@ -90,15 +96,14 @@ def find_obstacle(layout: Layout, parts: Parts, parameters_end: int) -> Refused 
     if ly.real_sm(layout.header) not in _SOURCES:
         return None
     bank = layout.sections[parts.parameters].content
-    if bank != bytes(parameters_end):
+    handles = [offset for offset, *_ in layout.relocations.get(parts.parameters, ())]
+    if min(handles, default=parameters_end) < parameters_end or bank != bytes(max([parameters_end - 4, *handles]) + 4):
         return Refused(Reason.UNKNOWN_CONSTANT, "constant bank 0 holds more than the parameters")
     return _attribute_obstacle(parts) or _relocation_obstacle(layout, parts)
 
 
 def _attribute_obstacle(parts: Parts) -> Refused | None:
     for name, form, _ in parts.attributes:
-        if name == at.INDIRECT_BRANCH_TARGETS and not parts.literals:
-            return Refused(Reason.JUMP_TABLE, "the linker merged its jump tables into its callers' constants")
         if FORMATS.get(name) != form:
             if name in _MBARRIER:
                 return Refused(Reason.UNKNOWN_ATTRIBUTE, "mbarrier objects are described differently on the target")
@@ -107,7 +112,8 @@ def _attribute_obstacle(parts: Parts) -> Refused | None:
 
 
 def _relocation_obstacle(layout: Layout, parts: Parts) -> Refused | None:
-    if parts.literals in layout.relocations or parts.parameters in layout.relocations:
+    in_bank = layout.relocations.get(parts.parameters, ())
+    if parts.literals in layout.relocations or any(kind not in ly.HANDLE_RELOCATIONS or n for _, kind, _, n in in_bank):
         return Refused(Reason.UNKNOWN_RELOCATION, "the loader patches the function's own constants")
     code = layout.sections[parts.text].content
     for offset, kind, symbol, addend in layout.relocations.get(parts.text, ()):
@@ -124,7 +130,7 @@ def _stays_valid(layout: Layout, index: int, addend: int) -> bool:
     """Whether an address means the same after code has moved: it is data, or the start of a function."""
     home = layout.symbols[index].section
     if home == elf.SHN_UNDEF or home >= len(layout.sections):
-        return index != 0
+        return index != 0 and layout.symbols[index].info & 0xF not in ly.REFERENCES
     section = layout.sections[home]
     if section.flags & elf.SHF_EXECINSTR:
         return addend == 0 and index == ly.function_symbol(section)
@@ -174,8 +180,10 @@ def _require_sections(cubin: Cubin) -> None:
 
 def _require_symbol(cubin: Cubin, symbol: Symbol) -> None:
     kind = symbol.info & 0xF
+    if symbol.section == elf.SHN_UNDEF and kind in ly.REFERENCES:
+        return
     if symbol.section >= len(cubin.layout.sections) or kind > elf.STT_SECTION:
-        raise Refused(Reason.UNSUPPORTED_CUBIN, f"symbol {symbol.name!r} of type {kind}, such as a texture reference")
+        raise Refused(Reason.UNSUPPORTED_CUBIN, f"symbol {symbol.name!r} of type {kind}, such as a sampler")
     if symbol.section == elf.SHN_UNDEF:
         if symbol.name not in _EXTERNS and symbol.name:
             raise Refused(Reason.UNSUPPORTED_CUBIN, f"it needs {symbol.name!r} from outside")

@@ -7,7 +7,7 @@ from relower.containers import elf
 from relower.containers.cubin import attributes as at
 from relower.containers.cubin import layout as ly
 from relower.containers.cubin.layout import INSTRUCTION_SIZE, Layout, Parts, Section
-from relower.containers.cubin.model import CodeRelocation, Cubin, Data, DataRelocation, Function, Patch
+from relower.containers.cubin.model import CodeRelocation, Cubin, Data, DataRelocation, Function, Handle, Patch
 from relower.containers.cubin.portable import find_obstacle
 from relower.errors import BadInput
 
@@ -105,7 +105,11 @@ def _figures(attributes: list[at.Attribute], symbol_count: int) -> dict[tuple[in
 
 def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int]) -> Function:
     text, symbol = layout.sections[parts.text], layout.symbols[parts.symbol]
-    base, size = layout.sections[parts.parameters].size, 0
+    patched = sorted(each for each in layout.relocations.get(parts.parameters, ()) if each[1] in ly.HANDLE_RELOCATIONS)
+    if patched and patched[-1][0] + 4 > layout.sections[parts.parameters].size:
+        raise BadInput(f"damaged cubin: a handle of {symbol.name!r} lies outside its bank")
+    base, size = patched[0][0] if patched else layout.sections[parts.parameters].size, 0
+    externs: tuple[str, ...] = ()
     barriers = text.flags >> ly.BARRIERS_SHIFT & 0x1F
     max_threads = None
     parameters = []
@@ -123,8 +127,10 @@ def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int])
                 raise BadInput(f"damaged cubin: the parameters of {symbol.name!r} have no bank")
             if base + size > layout.sections[parts.parameters].size:
                 raise BadInput(f"damaged cubin: the parameters of {symbol.name!r} lie outside their bank")
-        elif name == at.EXTERNS and max(at.words(payload), default=0) >= len(layout.symbols):
-            raise BadInput(f"damaged cubin: {symbol.name!r} calls a symbol that does not exist")
+        elif name == at.EXTERNS:
+            if max(at.words(payload), default=0) >= len(layout.symbols):
+                raise BadInput(f"damaged cubin: {symbol.name!r} calls a symbol that does not exist")
+            externs += tuple(layout.symbols[index].name for index in at.words(payload))
         elif name in (at.MAX_THREADS, at.REQNTID):
             max_threads = math.prod(at.fields(_BLOCK, payload))
         elif name == at.NUM_BARRIERS:
@@ -154,6 +160,8 @@ def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int])
         jump_targets=jump_targets,
         relocations=_code_relocations(layout, parts),
         obstacle=find_obstacle(layout, parts, base + size),
+        externs=externs,
+        handles=tuple([Handle(place - base, kind, layout.symbols[k].name, k) for place, kind, k, _ in patched]),
     )
 
 

@@ -59,10 +59,9 @@ class _Twin:
         self.shared: Group = []
         self.parameters: Group = []
         self._add_data()
-        counts = calls.register_counts(source, bodies)
-        for function, parts, body, registers in zip(source.functions, source.parts, bodies, counts, strict=True):
+        for function, parts, body in zip(source.functions, source.parts, bodies, strict=True):
             self._add_code(function, parts, body)
-            self._add_attributes(function, parts, body, registers)
+            self._add_attributes(function, parts, body)
             self._add_memory(function, parts, body)
 
     def groups(self) -> list[tuple[int, list[Section]]]:
@@ -113,7 +112,8 @@ class _Twin:
         if function.relocations and isinstance(body, Body):
             self._add_relocations(name, parts.text, remap.code_relocations(function, body, self.numbers))
 
-    def _add_attributes(self, function: Function, parts: Parts, body: Body | Trap, registers: int) -> None:
+    def _add_attributes(self, function: Function, parts: Parts, body: Body | Trap) -> None:
+        registers = body.registers if isinstance(body, Body) else function.registers
         content = remap.function_attributes(self.target, function, parts, body, registers, self.numbers)
         section = _section(
             f".nv.info.{self._suffix(parts)}", ly.SHT_INFO, content, _OWNED, ly.SYMBOLS_INDEX, parts.text
@@ -127,6 +127,7 @@ class _Twin:
             self._add_figure(at.FRAME_SIZE, symbol, function.frame_size + growth)
         if function.is_kernel:
             stack_size = max(function.stack_size, function.frame_size) + growth
+            stack_size += body.callee_growth if isinstance(body, Body) else 0
             self._add_figure(at.MIN_STACK_SIZE, parts.symbol, min(stack_size, _UNBOUNDED_STACK))
 
     def _add_figure(self, name: int, symbol: int, value: int) -> None:
@@ -141,16 +142,22 @@ class _Twin:
             section = _section(name, elf.SHT_PROGBITS, literals, _CONSTANT | _OWNED, 0, parts.text, alignment)
             self.constants.append((parts.literals or _NEW, section))
         if parts.parameters:
-            content = bytes(self.target.bank0.parameters + function.parameter_size)
-            section = _section(
-                f".nv.constant0.{self._suffix(parts)}", elf.SHT_PROGBITS, content, _CONSTANT | _OWNED, 0, parts.text
-            )
-            self.parameters.append((parts.parameters, section))
+            self._add_parameters(function, parts, body)
         if parts.shared or (function.is_kernel and isinstance(body, Body) and Use.SHARED_MEMORY in body.uses):
             size, alignment = function.shared_size + self.target.limits.shared_base, old[parts.shared].alignment or 16
             name = f".nv.shared.{self._suffix(parts)}"
             section = Section(name, elf.SHT_NOBITS, _WRITABLE | _OWNED, size, 0, parts.text, alignment, 0, b"")
             self.shared.append((parts.shared or _NEW, section))
+
+    def _add_parameters(self, function: Function, parts: Parts, body: Body | Trap) -> None:
+        name, base = f".nv.constant0.{self._suffix(parts)}", self.target.bank0.parameters
+        handles = function.handles if isinstance(body, Body) else ()
+        content = bytes(base + max([function.parameter_size, *(handle.offset + 4 for handle in handles)]))
+        section = _section(name, elf.SHT_PROGBITS, content, _CONSTANT | _OWNED, 0, parts.text)
+        self.parameters.append((parts.parameters, section))
+        if handles:
+            records = (remap.RELA.pack(base + place, kind, self.numbers[k], 0) for place, kind, _, k in handles)
+            self._add_relocations(name, parts.parameters, b"".join(records))
 
     def _tables(self) -> Group:
         """The first five sections. The tables are filled in once every section has its place."""

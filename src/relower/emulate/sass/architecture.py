@@ -35,6 +35,7 @@ class Item(Enum):
     RESERVED_SHARED_SIZE = auto()
     RESERVED_SHARED_END = auto()
     DESCRIPTOR = auto()
+    GRAPH = auto()
 
 
 @dataclass(frozen=True, kw_only=True)  # no defaults, so that a missing fact fails at import
@@ -73,6 +74,7 @@ _AMPERE = Architecture(
         0x114: Item.RESERVED_SHARED_SIZE,
         0x118: Item.DESCRIPTOR,
         0x120: Item.RESERVED_SHARED_END,
+        0x130: Item.GRAPH,
     },
     shared_base=0,
     shared_window=0x7E00_F500_0000,
@@ -97,6 +99,7 @@ _HOPPER = Architecture(
         0xD0: Item.BANK_3_ADDRESS,
         0x10C: Item.MULTIPROCESSORS,
         0x114: Item.RESERVED_SHARED_SIZE,
+        0x190: Item.GRAPH,
         0x198: Item.PARAMETERS_ADDRESS,
         0x208: Item.DESCRIPTOR,
     },
@@ -120,6 +123,7 @@ _BLACKWELL = Architecture(
         0x278 + _BY_CLUSTER: Item.RESERVED_SHARED_END,
         0x2AC + _BY_CLUSTER: Item.DYNAMIC_SHARED,
         0x2D0: Item.MULTIPROCESSORS,
+        0x2E8: Item.GRAPH,
         0x2F8: Item.LOCAL_WINDOW,
         0x348: Item.PARAMETERS_ADDRESS,
         0x358: Item.DESCRIPTOR,

@@ -95,6 +95,10 @@ class Launch:
         items = self._items(copy)
         parts = {offset: items[item] for offset, item in self.program.architecture.bank_0.items()}
         parts |= {base + at: value for (at, _), value in zip(self.kernel.parameters, self.arguments, strict=True)}
+        parts |= {
+            base + each.offset: struct.pack("<I", self.program.bound.get(each.symbol, 0))
+            for each in self.kernel.handles
+        }
         bank = Bank.of(parts)
         self.memory.span(copy + base, self.kernel.parameter_size)[:] = np.resize(
             bank.content[base:], self.kernel.parameter_size
@@ -126,6 +130,7 @@ class Launch:
             Item.PARAMETERS_ADDRESS: copy + self.kernel.parameter_base,
             Item.BANK_3_ADDRESS: self.program.bank_3_address,
             Item.DESCRIPTOR: arch.DESCRIPTOR,
+            Item.GRAPH: 0,  # no launch is part of one
         }
         packed = {item: struct.pack(f"<{len(value)}I", *value) for item, value in words.items()}
         return packed | {item: struct.pack("<Q", value) for item, value in pairs.items()}

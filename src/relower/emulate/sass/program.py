@@ -56,6 +56,7 @@ class Program:
         self._rows = cache(self._link)
         self._memory = memory
         self.bank_3_address = 0
+        self.bound: dict[str, int] = {}  # the handle that the host has given each texture or surface reference
         for index, data in cubin.data.items():
             content = bytearray(data.content.ljust(data.size, b"\0"))
             for relocation in data.relocations:

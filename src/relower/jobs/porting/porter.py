@@ -34,14 +34,14 @@ class Interrupted(KeyboardInterrupt):
 @contextmanager
 def porter_for(options: Options, progress: Progress, scratch: Path | None) -> Iterator["Porter"]:
     with closing(Spool(scratch)) as spool, Translator(spool, progress, options) as translator:
-        yield Porter(options, translator)
+        yield Porter(options, translator, progress)
 
 
 class Porter:
-    def __init__(self, options: Options, translator: Translator) -> None:
+    def __init__(self, options: Options, translator: Translator, progress: Progress) -> None:
         self.options = options
         self.report = Report([target.name for target in options.targets])
-        self._translator = translator
+        self._translator, self._progress = translator, progress
 
     @contextmanager
     def recording_errors(self, input_name: str) -> Iterator[None]:
@@ -114,12 +114,11 @@ class Porter:
         for choice in plan.choices[1:] if failed and not first.is_clean else []:
             # The trial stops at the first refusal, so one in vain costs little.
             trial = [image for each in failed for image in choice.work.get(each, [])]
-            if (
-                choice.work
-                and self._is_clean(trial, plan.target)
-                and (other := self._from_choice(plan, choice)).is_clean
-            ):
-                return other
+            if choice.work and self._is_clean(trial, plan.target):
+                name, cards = Path(plan.file.name).name, (plan.choices[0].card, choice.card)
+                self._progress.say(f"{name}: some sm_{cards[0]} code is refused, so a second pass ports sm_{cards[1]}.")
+                if (other := self._from_choice(plan, choice)).is_clean:
+                    return other
         return first
 
     def _from_choice(self, plan: Plan, choice: Choice) -> FilePort:

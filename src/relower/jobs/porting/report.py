@@ -30,6 +30,7 @@ class KernelResult:
     registers: tuple[int, int]
     instructions: tuple[int, int]
     stub: bool  # the source does nothing but exit
+    retried: str | None = None  # why it has the safe lowering, if that was not asked for
 
 
 @dataclass(frozen=True)

@@ -139,4 +139,5 @@ def _kernel_row(file: FileResult, source: Image, outcome: Outcome) -> KernelResu
         registers=outcome.registers,
         instructions=outcome.instructions,
         stub=outcome.is_stub,
+        retried=str(outcome.retried) if outcome.retried and not refusal else None,
     )

@@ -1,12 +1,16 @@
 """Port some cubins for their targets. This runs in a worker process, so all that goes in and out can be pickled."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from relower.arch import Target
 from relower.containers.cubin import architecture, compat_record, read_cubin
 from relower.containers.fatbin import NewImage, Packed
 from relower.errors import BadInput, Refused
 from relower.retarget.outcome import Outcome
+
+if TYPE_CHECKING:
+    from relower.retarget import Draft
 
 
 @dataclass(frozen=True)
@@ -45,26 +49,33 @@ def translate(load: Load, safe: bool) -> list[Translation]:
     blob = load.packed.unpack()
     if (found := architecture(blob)) != load.sm:
         raise BadInput(f"damaged: a fatbin entry for sm_{load.sm} holds code for sm_{found}")
-    return [_for_target(blob, target, safe) for target in load.targets]
-
-
-def _for_target(blob: bytes, target: Target, safe: bool) -> Translation:
-    from relower.jobs.porting.checked import checked_port  # loads Numba, which a job with nothing to port never needs
+    from relower.jobs.checked import drafts_of  # loads Numba, which a job with nothing to port never needs
 
     try:
-        ported = checked_port(blob, target, safe=safe)
+        made = drafts_of(blob, load.targets, safe=safe)
     except Refused as refusal:
-        return Translation(None, _all_refused(blob, refusal), refusal)
-    image = NewImage.pack(ported.cubin, target.sm, compat_record(ported.cubin))
+        return [_all_refused(blob, refusal)] * len(load.targets)
+    return [_finished(blob, draft, safe) for draft in made]
+
+
+def _finished(blob: bytes, draft: "Draft", safe: bool) -> Translation:
+    from relower.jobs.checked import checked
+
+    try:
+        ported = checked(draft, safe=safe)
+    except Refused as refusal:
+        return _all_refused(blob, refusal)
+    image = NewImage.pack(ported.cubin, draft.target.sm, compat_record(ported.cubin))
     return Translation(image, ported.outcomes, had_line_tables=b".nv_debug_line_sass\0" in blob)
 
 
-def _all_refused(blob: bytes, refusal: Refused) -> tuple[Outcome, ...]:
+def _all_refused(blob: bytes, refusal: Refused) -> Translation:
     try:
         functions = read_cubin(blob).functions
     except Refused:
-        return ()
-    return tuple(
+        functions = ()
+    outcomes = tuple(
         Outcome(each.name, each.is_kernel, False, refusal, (each.registers, 0), (len(each.code) // 16, 0))
         for each in functions
     )
+    return Translation(None, outcomes, refusal)

@@ -5,12 +5,13 @@ from relower.retarget.rules import arithmetic, constants, control, memory, spars
 RULES = (
     textures.texture_or_surface,  # first, since a handle must have a uniform register
     control.branch_on_all_lanes,  # and so must its lanes
+    memory.staged_copy,  # and its descriptor
     constants.constant_in_uniform_register,
     constants.constant_move,
     constants.constant_operand,
     constants.constant_load,
     constants.uniform_constant_load,
-    memory.generic_to_shared,
+    memory.generic_access,
     memory.byte_address,
     memory.shared_access,
     memory.spinning_swap,
@@ -19,6 +20,7 @@ RULES = (
     memory.fence,
     memory.reserved_shared_memory,
     control.warp_synchronisation,
+    control.wait_before_join,
     control.program_counter,
     control.number_of_warp,
     arithmetic.absolute_difference,

@@ -106,6 +106,9 @@ def uniform_constant_load(sites: Sites) -> None:
     computed = rest.where(~is_simple & (rest.sites[D] != RZ))
     carries = unnamed_predicates(computed.sites)
     is_address = (computed.low.sources == Source.BANK_LOW) & (computed.widths == 2) & (carries != NOT_KEPT)
+    # Once the warp may have diverged, no uniform predicate is ours to change.
+    graph, functions = sites.lowering.analysis.graph, computed.sites.functions
+    is_address &= computed.sites.at < graph.starts[np.searchsorted(graph.starts, sites.program.bounds[functions]) + 1]
     load_uniform_bank_address(computed.where(is_address), carries[is_address])
     _load_through_registers(computed.where(~is_address))
     rest.sites[GUARD] = PT
@@ -116,7 +119,7 @@ def _move_offsets(sites: Sites, *, signed: bool) -> Constants:
     """Point the loads at the target's places, and return those that one load cannot serve."""
     is_indexed: Mask = sites[A] != RZ
     if is_indexed.any():
-        _move_indexed(sites.where(is_indexed), signed=signed)
+        _move_indexed(sites.where(is_indexed))
     constants = _constants(sites.where(~is_indexed))
     constants.refuse_unknown()
     is_whole, offsets = constants.is_one_load, constants.low.offsets
@@ -126,17 +129,13 @@ def _move_offsets(sites: Sites, *, signed: bool) -> Constants:
     return rest
 
 
-def _move_indexed(sites: Sites, *, signed: bool) -> None:
+def _move_indexed(sites: Sites) -> None:
     """PTX can index nothing in bank 0 but parameters. Their base may be in the offset or in the register."""
     is_parameter = sites[BANK] == 0
     is_unknown = locate(sites, sites[BANK], parameter_bases(sites))[0, 0] != Source.PLAIN
     is_unknown |= is_parameter & ~sites.program.is_kernel[sites.functions]
     sites.refuse(Reason.UNKNOWN_CONSTANT, "the target's place for these constants is not known", where=is_unknown)
-    offsets = sites[OFFSET] + is_parameter * parameter_shifts(sites)
-    if not signed:
-        # A negative offset may stand for the bank's upper half, and whether LDCU wraps around too is not known.
-        sites.refuse(Reason.UNKNOWN_CONSTANT, "its negative offset is ambiguous on the target", where=offsets < 0)
-    sites[OFFSET] = as_encoded(offsets) if signed else offsets
+    sites[OFFSET] = sites[OFFSET] + is_parameter * parameter_shifts(sites)  # with an index, ptxas never lets it wrap
 
 
 def _load_instead(constants: Constants, *, uniform: bool) -> None:

@@ -1,9 +1,11 @@
 """Control instructions that change in more than their encoding. Branch targets are moved after scheduling."""
 
+import numpy as np
+
 from relower.errors import Reason
 from relower.retarget.sites import Sites, changing, rule
 from relower.retarget.uniforms import NOT_KEPT, reserve_temporaries
-from relower.sass.columns import RZ, B, D, U
+from relower.sass.columns import RZ, WAITS, B, D, U
 from relower.sass.forms import Form
 from relower.sass.syntax import Kind
 
@@ -25,6 +27,20 @@ def warp_synchronisation(sites: Sites) -> None:
         partial.before("MOV %mask, #lanes", mask=masks, lanes=partial[B])
         partial[B] = masks
         partial.become(_MASK_IN_REGISTER)
+
+
+@rule("NOP")
+def wait_before_join(sites: Sites) -> None:
+    """A NOP has no counterpart, so the instruction after it shows that its wait is kept."""
+    if not len(sites := sites.where(sites[WAITS] != 0)):
+        return
+    working = np.flatnonzero(sites.program.forms != sites.program.forms[sites.at[0]])
+    following = working[np.searchsorted(working, sites.at).clip(max=len(working) - 1)]
+    joins = np.sort(sites.lowering.analysis.addresses.jumps.targets)
+    is_joined = np.searchsorted(joins, sites.at, "right") < np.searchsorted(joins, following, "right")
+    for at, waits in zip(following[is_joined], sites[WAITS][is_joined].tolist(), strict=True):
+        site = Sites(sites.lowering, np.array([at]))
+        site[WAITS] = site[WAITS] | waits
 
 
 @rule("LEPC")

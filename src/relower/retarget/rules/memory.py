@@ -10,8 +10,10 @@ import numpy as np
 
 from relower.arch.isa import Feature, Isa
 from relower.errors import Reason
+from relower.retarget.loading import Constants, load
 from relower.retarget.sites import Sites, changing, has, rule
-from relower.sass.columns import OFFSET, PU, RZ, A, D, U
+from relower.retarget.uniforms import NOT_KEPT, reserve_pairs
+from relower.sass.columns import OFFSET, PU, RZ, A, B, D, U
 from relower.sass.forms import Form, PerForm, flags, numbers
 from relower.sass.syntax import Kind, Trait
 from relower.sass.text import template_form
@@ -21,21 +23,48 @@ def _is_shared_access(form: Form) -> bool:
     return form.has(Trait.SHARED_ACCESS)
 
 
+def _is_generic(form: Form) -> bool:
+    return form.mnemonic in ("LD", "ST", "ATOM")
+
+
 _OFFSET_LIMIT = numbers(lambda form: form.operands[OFFSET].field.bounds[1] if _is_shared_access(form) else 0)
 _SHIFT = numbers(lambda form: {"X4": 2, "X8": 3, "X16": 4}.get(form["scale"], 0))
 _UNSCALED = changing(lambda form: form.counterpart(form.isa, spellings={"scale": ""}))
 _IS_64_BIT = flags(lambda form: form["type"] == "64")
-_IS_VECTOR = flags(lambda form: form.kind(D) is Kind.REGISTER)
+_IS_GENERIC = flags(_is_generic)
+_HAS_UNIFORM_ADDRESS = flags(lambda form: form["uniform"])
+_UNSTAGED = changing(lambda form: form.counterpart(form.isa, spellings={"stage": ""}))
 
 
-@rule(lambda form: form.mnemonic in ("LOP3", "ULOP3"))
-def generic_to_shared(sites: Sites) -> None:
-    """Atomics on a generic pointer mask off its window and loop on shared memory. That would count the base twice."""
-    masks = Sites(sites.lowering, sites.lowering.analysis.window.masks)
-    vector, uniform = masks.where(masks.are(_IS_VECTOR)), masks.where(~masks.are(_IS_VECTOR))
-    base = -sites.lowering.route.shared_shift
-    vector.after("IADD3 %address, PT, PT, %address, #base, RZ", address=vector[D], base=base)
-    uniform.after("UIADD3 U%address, UPT, UPT, U%address, #base, URZ", address=uniform[D], base=base)
+@rule(_is_generic, when=lambda lowering: bool(lowering.analysis.window.is_unshifted.any()))
+def generic_access(sites: Sites) -> None:
+    """Where pointers and shared addresses cannot be told apart, neither holds the base. The hardware tells."""
+    sites = sites.where(sites.is_unshifted)
+    why = "its address is no register pair, and its kernel's pointers have to get the shared base at each access"
+    sites.refuse(Reason.SHARED_POINTER, why, where=sites.are(_HAS_UNIFORM_ADDRESS) | (sites[A] == RZ))
+    lines = """
+        QSPC.E.S ?shared, RZ, [%pointer+#offset]
+        SEL %address, RZ, #base, !?shared
+        IMAD.WIDE.U32 %address, %address, 0x1, %pointer
+    """
+    addresses, shared, base = sites.scratch(2), sites.scratch_predicate(), sites.lowering.route.shared_shift
+    sites.before(lines, shared=shared, pointer=sites[A], offset=sites[OFFSET], address=addresses, base=base)
+    sites[A] = addresses
+
+
+@rule(lambda form: form["stage"])
+def staged_copy(sites: Sites) -> None:
+    # Its descriptor is half of a pair, which no other form takes. So it gets the default one, and loses a cache hint.
+    functions, which = np.unique(sites.functions, return_inverse=True)
+    pairs = reserve_pairs(sites.lowering, functions)
+    sites.refuse(Reason.NO_FREE_REGISTER, "no uniform pair is free for its descriptor", where=pairs[which] == NOT_KEPT)
+    pairs, entries = pairs.clip(0), Sites(sites.lowering, sites.program.bounds[functions])
+    place = np.full_like(pairs, sites.program.source.bank0.descriptor)
+    load(Constants(entries, np.zeros_like(pairs), place, np.full_like(pairs, 2)), pairs, uniform=True, guarded=False)
+    addresses = sites.scratch()
+    sites.before("IADD3 %address, PT, PT, %own, U%stage, RZ", address=addresses, own=sites[B], stage=sites[U])
+    sites[B], sites[U] = addresses, pairs[which]
+    sites.become(_UNSTAGED)
 
 
 @rule(lambda form: form["scale"] and _is_shared_access(form), when=lambda lowering: lowering.safe)
@@ -84,8 +113,16 @@ def atomic_offset(sites: Sites) -> None:
         .operands[OFFSET]
         .field.bounds
     )
-    is_too_far = (sites[OFFSET] < lowest) | (sites[OFFSET] >= end)
-    sites.refuse(Reason.ATOMIC_OFFSET, "its offset is wider than the target's field", where=is_too_far)
+    if len(far := sites.where((sites[OFFSET] < lowest) | (sites[OFFSET] >= end))):
+        why = "its offset is wider than the target's field"
+        far.refuse(Reason.ATOMIC_OFFSET, why, where=far.is_unshifted & far.are(_IS_GENERIC))
+        lines = """
+            MOV %address, #offset
+            IMAD.WIDE %address, %address, 0x1, %pointer
+        """
+        addresses = far.scratch(2)
+        far.before(lines, address=addresses, offset=far[OFFSET], pointer=far[A])
+        far[A], far[OFFSET] = addresses, 0
 
 
 @rule(lambda form: form["uniform"] and not form["index"])

@@ -1,11 +1,12 @@
 """Loads, stores, atomics and cache control."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from relower.arch.isa import Feature
 from relower.sass.columns import BANK, IMM, OFFSET, A, B, C, U
 from relower.sass.fields import Field, bits
-from relower.sass.syntax import Hidden, Kind, Modifier, Operand, Parts, Spellings, Sum, Trait, Unit
+from relower.sass.syntax import Hidden, Kind, Modifier, Operand, Parts, Second, Spellings, Sum, Trait, Unit
 from relower.sass.table.rows import UNIFORM_FORM, Table, always, choice, flag, ones
 
 SIZES = "U8 S8 U16 S16 32 64 128"
@@ -253,9 +254,17 @@ def _asynchronous(t: Table) -> None:
         size,
         flag("ZFILL", 82),
     )
-    destination = ("[", Sum(((t.register(B, 16),), _offset(bits(44, 20, signed=True))), signed=True), "]")
-    operands = (destination, _described(t, 64, _offset(bits(32, 12, signed=True), IMM)), t.may_test())
+    shared_offset, offset = _offset(bits(44, 20, signed=True)), _offset(bits(32, 12, signed=True), IMM)
+    destination: Parts = ("[", Sum(((t.register(B, 16),), shared_offset), signed=True), "]")
+    operands = (destination, _described(t, 64, offset), t.may_test())
     t.row("LDGSTS", 0xFAE | UNIFORM_FORM | form | 1 << 76, Unit.MEMORY, suffixes, *operands, traits=Trait.SHARED_ACCESS)
+    if not t.since_hopper:  # the targets' ptxas writes this form too, but with registers that it never fills
+        pair = replace(t.uniform.register(U, 64, 2), may_be_zero=False)
+        staged = Modifier("stage", bits(101), {1: "added"}, template="", silent="added")
+        destination = ("[", Sum(((t.register(B, 16),), (pair,), shared_offset), kept=1, always=True), "]")
+        source = ("desc[", Second(pair), "][", Sum(((t.register(A, 24, 2), ".64"), offset), always=True), "]")
+        code, operands = 0xDAE | UNIFORM_FORM | form | 1 << 76, (destination, (staged, *source), t.may_test())
+        t.row("LDGSTS", code, Unit.MEMORY, suffixes, *operands, traits=Trait.SHARED_ACCESS)
     t.row("LDGDEPBAR", 0x9AF, Unit.MEMORY)
 
 

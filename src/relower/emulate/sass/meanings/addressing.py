@@ -33,6 +33,8 @@ def narrow_addresses(i: Instruction, lanes: Indices, base: int = A) -> Indices:
     addresses = i.values[base][lanes] << _SCALES.get(i["scale"], 0)
     if U in i.values and base == A:
         addresses += i.values[U][lanes]
+    elif i["stage"]:  # the other word of the pair is a descriptor's high one
+        addresses += i.values[U][lanes].astype(np.uint32)
     return (addresses + np.uint32(i.row[OFFSET] & 0xFFFFFFFF)).astype(np.int64)
 
 
