@@ -5,7 +5,7 @@ BIN := .venv/bin
 	fault-injection gpu-kit gpu-kit-rehearsal \
 	op-db \
 	selftest-kernels test-gpu corpus digests twins sweep nvidia-fuzz nvidia-bench native checks mutations install-check \
-	mine
+	mine fix-kills release-sets
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -120,6 +120,13 @@ checks: .venv/installed
 mutations: .venv/installed
 	$(BIN)/python -m pip install --quiet basalt-sass==1.0.0
 	$(BIN)/python -m benchmarks.mutations --basalt $(BIN)/basalt
+
+# `relower fix` and its undo, killed at random moments.
+fix-kills: .venv/installed
+	$(BIN)/python -m tests.jobs.fix_kills 50
+
+release-sets: .venv/installed
+	$(BIN)/python -m tools.release_sets
 
 install-check: .venv/installed
 	$(BIN)/python -m tools.install_check $(PYTHONS)

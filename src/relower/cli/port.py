@@ -1,5 +1,6 @@
 """relower port"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -36,6 +37,9 @@ def command(
         list[str] | None,
         typer.Option("--include", metavar="GLOB", help="Port only these files of a wheel, package or folder."),
     ] = None,
+    keep_version: Annotated[
+        bool, typer.Option("--keep-version", help="Mark a ported wheel by a build tag, and leave its version alone.")
+    ] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")] = False,
     remove_signature: Annotated[
         bool, typer.Option("--remove-signature", help="Port signed Windows files, which then are unsigned.")
@@ -76,6 +80,7 @@ def command(
     flags = (partial, force, safe, only_target, overwrite, remove_signature)
     ceilings = limit.Limits().changed(parse_limits(limits))
     options = Options(choose_targets(to), *flags, tuple(include or ()), ceilings, jobs)
+    options = replace(options, keep_version=keep_version, hashes=bool(report))
     keep_stdout_for(report)
     try:
         with shown_progress() as progress:

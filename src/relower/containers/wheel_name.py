@@ -3,12 +3,15 @@
 import re
 from dataclasses import dataclass, replace
 from email.parser import BytesHeaderParser
+from urllib.parse import unquote
 
 from packaging.version import InvalidVersion, Version
 
 from relower.errors import BadInput
 
-_FILE_NAME = re.compile(r"[^-]+-[^-]+(?:-(?P<build>\d[\w.]*))?-(?P<tags>[\w.]+-[\w.]+-[\w.]+)\.whl", re.ASCII)
+_FILE_NAME = re.compile(
+    r"[^-]+-(?P<version>[^-]+)(?:-(?P<build>\d[\w.]*))?-(?P<tags>[\w.]+-[\w.]+-[\w.]+)\.whl", re.ASCII
+)
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class WheelName:
     version: Version
     build: str
     tags: str
+    label: str = ""  # a local version that only the file's name has, as flash-attn's do
 
     @staticmethod
     def read(file_name: str, metadata: bytes, wheel: bytes) -> "WheelName":
@@ -33,12 +37,14 @@ class WheelName:
         match = _FILE_NAME.fullmatch(file_name) or _FILE_NAME.fullmatch(rebuilt)
         if not match or not re.fullmatch(r"\w+", name, re.ASCII):
             raise BadInput("its METADATA and WHEEL do not give a valid name and tags")
-        return WheelName(name, version, match["build"] or "", match["tags"])
+        public, _, label = unquote(match["version"]).partition("+")
+        is_label = not version.local and public == str(version) and re.fullmatch(r"[^\W_]+([._][^\W_]+)*", label, re.A)
+        return WheelName(name, version, match["build"] or "", match["tags"], label if is_label else "")
 
-    def ported(self, architectures: set[int], *, alone: bool = False) -> "WheelName":
+    def ported(self, architectures: set[int], *, alone: bool = False, keep_version: bool = False) -> "WheelName":
         """A pin such as `==1.0+cu118` matches no other local version, so such a wheel gets a build tag instead."""
         local = self.version.local or ""
-        if local and not local.startswith("relower."):
+        if keep_version or self.label or "relower" in self.build or (local and not local.startswith("relower.")):
             number = int(re.split(r"\D", self.build)[0] or 0) + 1
             return replace(
                 self, build=f"{number}{_label('' if alone else self.build, architectures)}".replace(".", "_")
@@ -51,7 +57,7 @@ class WheelName:
 
     @property
     def file_name(self) -> str:
-        return "-".join(filter(None, [self.stem, self.build, self.tags])) + ".whl"
+        return "-".join(filter(None, [self.stem + f"+{self.label}" * bool(self.label), self.build, self.tags])) + ".whl"
 
 
 def _label(earlier: str, architectures: set[int]) -> str:

@@ -20,10 +20,11 @@ from relower.jobs.cards import Targets, cards_here, driver_here, named_targets, 
 from relower.jobs.diagnosis.compilers import compilers_among
 from relower.jobs.diagnosis.obstacles import Obstacle, torch_without_cuda
 from relower.jobs.diagnosis.prescription import Case, Prescription, own_obstacles, prescribe
+from relower.jobs.diagnosis.releases import is_of_toolkit
 from relower.jobs.diagnosis.remedies import Fix, Remedy
 from relower.jobs.diagnosis.steps import steps_of
 from relower.jobs.diagnosis.verdicts import Finding, Judgement, Setting, Subject, Verdict, judge, judge_other_card
-from relower.jobs.environment.finders import Package
+from relower.jobs.environment.finders import Origin, Package
 from relower.jobs.environment.packages import Environment, in_package, processor_name
 from relower.jobs.failures import one_line
 from relower.jobs.names import naming
@@ -124,7 +125,8 @@ class Examination:
             names = package.files()
             files = list(in_package(package, names, self._limits))
             sources = read_sources(_python_files((name, package.root / name) for name in names), self._limits)
-            subject = Subject(package.name, package.version, files, sources, package.name, is_installed=True)
+            is_closed = is_of_toolkit(package.name, in_conda=package.origin == Origin.CONDA)
+            subject = Subject(package.name, package.version, files, sources, package.name, True, is_closed)
             self._cases.append(Case(package, self._judge(subject), compilers_among(package.root, names)))
 
     def read_path(self, path: Path) -> None:
@@ -146,6 +148,10 @@ class Examination:
             for place, finding in enumerate(findings):
                 if finding.name in lacking and finding.name in cures:
                     findings[place] = replace(finding, command=cures[finding.name])
+                elif finding.verdict not in (Verdict.NATIVE, Verdict.PTX) or finding.traps:
+                    own = (each for each in prescription.obstacles if each.blocks and each.subject == finding.name)
+                    told = " ".join(finding.notes)
+                    finding.notes.extend(dict.fromkeys(each.way_round for each in own if each.way_round not in told))
             for finding in _torch_without_cuda(environment, target):
                 findings.append(finding)
                 effect, _, cure = finding.detail.partition("; ")
@@ -174,7 +180,8 @@ class Examination:
         if isinstance(opened, Wheel):
             files = list(in_wheel(opened, spool, self._limits))
             sources = read_sources(opened.sources(), self._limits)
-            return Subject(name, str(opened.name.version), files, sources, opened.name.name)
+            is_closed = is_of_toolkit(opened.name.name, in_conda=False)
+            return Subject(name, str(opened.name.version), files, sources, opened.name.name, is_of_toolkit=is_closed)
         return Subject(name, None, [opened] if opened else [], Sources())
 
     def _judge(self, subject: Subject) -> dict[Target, Judgement]:

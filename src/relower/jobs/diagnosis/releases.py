@@ -59,13 +59,14 @@ def _releases(cuda: str, cards: tuple[int, ...], text: str) -> ReleaseSet:
     return ReleaseSet(Version(cuda), frozenset(cards), dict(each.split("==") for each in text.split()))
 
 
-# In rising order. Every release of CUDA 13 has all the cards, so it needs no set.
+# In rising order. NCCL for CUDA 11 serves sm_90 only through PTX, so it is left as it is.
+# Every release of CUDA 13 has all the cards, so it needs no set.
 SETS = (
     _releases(
         "11.8",
         (90,),
         """cublas==11.11.3.6 cudnn==8.7.0.84 cufft==10.9.0.58 curand==10.3.0.86 cusolver==11.4.1.48 cusparse==11.7.5.86
-        nccl==2.20.5 cuda-nvrtc==11.8.89 cuda-nvcc==11.8.89 cuda-runtime==11.8.89 cuda-cupti==11.8.87""",
+        cuda-nvrtc==11.8.89 cuda-nvcc==11.8.89 cuda-runtime==11.8.89 cuda-cupti==11.8.87""",
     ),
     _releases(
         "12.8",
@@ -95,6 +96,13 @@ def part_of_wheel(name: str) -> tuple[Part, int] | None:
     """With the major version of CUDA that it is for."""
     found = re.fullmatch(r"nvidia-(.+)-cu(\d+)", canonicalize_name(name))
     return (PART_OF[found[1]], int(found[2])) if found and found[1] in PART_OF else None
+
+
+def is_of_toolkit(name: str, *, in_conda: bool) -> bool:
+    """Whether all in a package is NVIDIA's and closed, whatever its files are called."""
+    pattern = r"cudatoolkit.*|cuda-.*|nsight-.*|libcufile.*" if in_conda else r"nvidia-(cuda-|cufile).*"
+    is_part = name in PART_IN_CONDA if in_conda else part_of_wheel(name)
+    return bool(is_part or re.fullmatch(pattern, canonicalize_name(name)))
 
 
 def set_for(major: int, targets: Iterable[Target]) -> ReleaseSet | None:

@@ -12,7 +12,6 @@ from relower.containers.activity import Activity
 from relower.containers.fatbin import CUBIN, PTX, Image
 from relower.jobs.cards import Driver
 from relower.jobs.diagnosis.libraries import Library, judge_libraries
-from relower.jobs.diagnosis.releases import PART_IN_CONDA, part_of_wheel
 from relower.jobs.diagnosis.remedies import PortFile, PortInPlace, Remedy, Upgrade, UpgradeDriver, UpgradeLibrary
 from relower.jobs.names import counted, undo_command
 from relower.jobs.survey.advice import nvidia_needs, warnings
@@ -56,6 +55,7 @@ class Subject:
     sources: Sources
     project: str = ""  # its name as a package
     is_installed: bool = False
+    is_of_toolkit: bool = False  # its profilers and debuggers are neither ported nor judged
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,9 @@ class Judgement:
 def judge(subject: Subject, setting: Setting) -> Judgement | None:
     target = setting.target
     planned = partial(plan, target=target, driver=setting.driver, quick=True)
-    named = _nvidias(subject)
-    own = [planned(file) for file in subject.files if file.name not in named]
+    own = [planned(file) for file in subject.files if not file.product and not subject.is_of_toolkit]
     embedded = [planned(file) for file in subject.sources.embedded]
-    nvidias = [(named[file.name], file) for file in subject.files if file.name in named]
+    nvidias = [(file.product, file) for file in subject.files if file.product]
     nvidias += [(" and ".join(each.products), each.file) for each in own if each.status == FileStatus.CLOSED]
     libraries = judge_libraries(nvidias, target.sm)
     closed = [name for library in libraries for name in library.files]
@@ -143,14 +142,6 @@ def judge_other_card(subject: Subject, sm: int, driver: Driver | None) -> Findin
     verdict = next(each for each in details if each in verdicts or each == Verdict.CANNOT_HELP)
     names = list(dict.fromkeys(file.name for file in files))
     return Finding(subject.name, subject.version, verdict, details[verdict], files=names) if files else None
-
-
-def _nvidias(subject: Subject) -> dict[str, str]:
-    """The product of each file that is NVIDIA's. In one of its own packages all are, whatever their names."""
-    products = {file.name: file.product for file in subject.files if file.product}
-    if products and (part_of_wheel(subject.project) or subject.project in PART_IN_CONDA):
-        return {file.name: file.product or min(products.values()) for file in subject.files}
-    return products
 
 
 def _images(file: GpuFile) -> list[Image]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
 
 from relower.containers.binary import read_binary
@@ -33,6 +34,7 @@ def port(
     only_target: bool = False,
     overwrite: bool = False,
     remove_signature: bool = False,
+    keep_version: bool = False,
     include: Iterable[str] = (),
     limits: Mapping[str, int] | None = None,
     report: StrPath | None = None,
@@ -46,6 +48,7 @@ def port(
     patterns = (include,) if isinstance(include, str) else tuple(include)
     flags = (partial, force, safe, only_target, overwrite, remove_signature)
     options = Options(choose_targets(to), *flags, patterns, Limits().changed(limits or {}), jobs, executor)
+    options = replace(options, keep_version=keep_version, hashes=True)
     result = port_paths(as_paths(path), Path(out), options, Progress(), Path(report) if report else None)
     if result.errors:
         raise result.errors[0][1]

@@ -52,8 +52,10 @@ class _Job:
             with self._porter.recording_errors(each.name):
                 opened = each.open(self._options.limits)
                 if isinstance(opened, Wheel):
+                    self._porter.hash_inputs([each.path])
                     self._port_wheel(each, opened)
                 elif opened and (each.was_named or self._options.includes(each.place.as_posix())):
+                    self._porter.hash_inputs([each.path])
                     self._port_file(each, opened)
         if before == (len(self._report.files), len(self._report.errors)):
             self._porter.record_nothing(str(given))
@@ -72,7 +74,7 @@ class _Job:
                 require_room(path.parent, length(rewrite.content))
                 with whole_file(path, like=source.path) as output:
                     output.writelines(chunks(rewrite.content))
-                self._report.outputs.append(path)
+                self._porter.record_outputs([path])
                 if path.name == source.place.name:
                     self._link(source.links, path)
 
@@ -80,7 +82,8 @@ class _Job:
         def name_for(targets: set[Target]) -> WheelName:
             if self._options.only_target:  # which drops the code that an earlier port named
                 targets = targets | {plan.target for plan in plans if any(each.ours for each in plan.supports)}
-            return wheel.name.ported({target.sm for target in targets}, alone=self._options.only_target)
+            sms = {target.sm for target in targets}
+            return wheel.name.ported(sms, alone=self._options.only_target, keep_version=self._options.keep_version)
 
         def place(name: WheelName) -> Path:
             return self._out / source.place.with_name(name.file_name)
@@ -97,7 +100,7 @@ class _Job:
                     self._progress.begin(f"Writing {path.name}")
                     with whole_file(path) as output:
                         wheel.write(output, name, {rewrite.name: rewrite.content for rewrite in rewrites})
-                    self._report.outputs.append(path)
+                    self._porter.record_outputs([path])
 
     @contextmanager
     def _claiming(self, paths: set[Path], size: int) -> Iterator[None]:

@@ -51,6 +51,7 @@ def enter_port(name: str, package: Package, changes: Changes, porter: Porter, py
         homes = {package.state.parent, package.info} if package.record.is_file() else set()
         for folder in {*homes, *(path.parent for path in due)}:
             require_room(folder, sum(path.stat().st_size for path in due))
+    porter.hash_inputs(dict.fromkeys(package.root / plan.file.name for plan in plans))
     if not plans:
         porter.record_nothing(name)
     try:
@@ -92,7 +93,7 @@ def _port_package(name: str, package: Package, porter: Porter, progress: Progres
         if changes.exist:
             progress.say(f"{name} may be ported in part. Port it again, or go back: {_way_back(name, package, python)}")
         raise
-    porter.report.outputs += outputs
+    porter.record_outputs(outputs)
 
 
 def _undo(package: Package, progress: Progress) -> list[Path]:

@@ -21,6 +21,8 @@ class Options:
     limits: Limits = field(default_factory=Limits)
     jobs: int | None = None
     executor: Executor | None = None
+    keep_version: bool = False
+    hashes: bool = False  # whether the report has them
 
     def includes(self, name: str) -> bool:
         """Whether a file inside a wheel, package or folder is wanted, by its path there or by its name."""

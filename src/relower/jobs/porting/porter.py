@@ -13,7 +13,7 @@ from relower.errors import Reason, Refused
 from relower.interrupts import raise_if_interrupted
 from relower.jobs.names import counted, naming
 from relower.jobs.porting.options import Options
-from relower.jobs.porting.report import FileResult, Report
+from relower.jobs.porting.report import FileHash, FileResult, Report
 from relower.jobs.porting.results import FilePort
 from relower.jobs.porting.rewriting import Rewrite, rewrite
 from relower.jobs.porting.translator import Order, Translator
@@ -64,6 +64,13 @@ class Porter:
             FileResult(input_name, input_name, target, FileStatus.NO_GPU_CODE, None, None, detail, [])
             for target in self.report.targets
         ]
+
+    def hash_inputs(self, paths: Iterable[Path]) -> None:
+        self.report.input_hashes += map(FileHash.of, paths if self.options.hashes else ())
+
+    def record_outputs(self, paths: list[Path]) -> None:
+        self.report.outputs += paths
+        self.report.output_hashes += (FileHash.of(each) for each in paths if self.options.hashes and each.is_file())
 
     def plan(self, input_name: str, files: Iterable[GpuFile]) -> list[Plan]:
         plans = []

@@ -1,5 +1,6 @@
 """What a port did. Its JSON form is a stored format."""
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -47,6 +48,17 @@ class FileResult:
     warnings: list[str]
 
 
+@dataclass(frozen=True)
+class FileHash:
+    path: str
+    sha256: str
+
+    @staticmethod
+    def of(path: Path) -> "FileHash":
+        with path.open("rb") as file:
+            return FileHash(str(path), hashlib.file_digest(file, "sha256").hexdigest())
+
+
 @dataclass
 class Report:
     targets: list[str]
@@ -56,6 +68,8 @@ class Report:
     files: list[FileResult] = field(default_factory=list)
     nvidia_libraries: list[str] = field(default_factory=list)  # that must support the card themselves
     errors: list[tuple[str, Exception]] = field(default_factory=list)  # by input, of which nothing was written
+    input_hashes: list[FileHash] = field(default_factory=list)
+    output_hashes: list[FileHash] = field(default_factory=list)
 
     @property
     def totals(self) -> dict[str, int]:
@@ -78,6 +92,8 @@ class Report:
             "version": __version__,
             "targets": self.targets,
             "outputs": [str(path) for path in self.outputs],
+            "input_hashes": [asdict(each) for each in self.input_hashes],
+            "output_hashes": [asdict(each) for each in self.output_hashes],
             "totals": self.totals,
             "errors": errors,
             "nvidia_libraries": self.nvidia_libraries,
