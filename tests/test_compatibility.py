@@ -16,7 +16,7 @@ from relower.cli.exits import ExitCode
 from relower.jobs.diagnosis.verdicts import Finding
 from relower.jobs.porting.report import FileResult, KernelResult
 from tests.containers import judges, samples
-from tests.jobs.commands import environment, in_empty_folder, run, save  # noqa: F401
+from tests.jobs.commands import environment, in_empty_folder, install, run, save  # noqa: F401
 
 RELEASED = Path(__file__).parent / "released"
 PUBLIC_MODULES = ("relower", "relower.ir", "relower.connex")
@@ -93,6 +93,8 @@ def report_with_every_part():
 def json_surface():
     yield from keys("port report", report_with_every_part())
     yield from keys("doctor", json.loads(run("doctor", "demo-1.0-py3-none-any.whl", "--to", "120", "--json").stdout))
+    install(environment("env")[1], {"demo/k.fatbin": samples.fatbin(), "demo/libcudnn.so.8": samples.library()})
+    yield from keys("fix", json.loads(run("fix", "--python", "env", "--to", "120", "--yes", "--json").stdout))
     faulty = save("k.cubin", samples.with_unknown_instruction(samples.cubin()))
     yield from keys("check", json.loads(run("check", faulty, "--json", code=1).stdout))
     yield from (f"check finding: {each.name}" for each in Fault)

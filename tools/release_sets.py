@@ -24,7 +24,8 @@ from relower.jobs.fixing.symbols import prove
 
 def faults(releases, processor, folder):
     wanted = [f"{releases.wheel(part)}=={version}" for part, version in releases.versions.items()]
-    tags = [f"--platform=manylinux{name}_{processor}" for name in ("1", "2010", "2014", "_2_27", "_2_28")]
+    systems = ("1", "2010", "2014", *(f"_2_{glibc}" for glibc in range(17, 29)))
+    tags = [f"--platform=manylinux{name}_{processor}" for name in systems]
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-cache-dir", "--no-compile"]
     subprocess.run([*pip, *tags, "--target", folder, *wanted], check=True)
     packages = list(packages_in(folder))

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -31,7 +33,7 @@ def machine(monkeypatch, cards, driver):
 def test_ptx_counts_by_its_own_target():
     found = finding(mislabelled())
     assert found.verdict == "portable"
-    assert "its PTX is labelled compute_90, but its text is for sm_90a" in found.notes
+    assert "its PTX is labelled compute_90, but its text is for sm_90a; use the port" in found.notes
     assert finding(mislabelled(), "sm_90").verdict == "ptx"
     assert finding(port(mislabelled())[0]).verdict == "native"
 
@@ -99,6 +101,27 @@ def test_a_file_of_nothing_but_traps_does_not_run():
     both = library(built(PLAIN, "broken_86"), built(OTHER, "sm_86"))
     only_traps = judges.registered(port(both, "--partial")[0])[0]
     assert (finding(only_traps).verdict, finding(only_traps).traps) == ("cannot-help", 1)
+
+
+def test_every_note_ends_in_something_to_do(monkeypatch):
+    asks = 'int cudaFuncSetAttribute(void); int f(void) { return cudaFuncSetAttribute(); } char why[] = "is_sm80";'
+    files = {
+        "torch/lib/libtorch_cuda.so": library(fatbin(80), fatbin(75), fatbin(120), extra=asks),
+        "torch/lib/libcudnn.so.8": library(),
+        "torch/a.so": holding(cubin(80)),
+        "torch/b.so": library(fatbin(), strays=(mislabelled(),)),
+        "torch/c.fatbin": built(PLAIN, "sm_86", "compute_75"),
+        "torch/d.fatbin": built(PLAIN, "sm_86", "compute_86"),
+        "torch/e.cubin": cubin(86),
+        "torch/f.py": b"get_device_capability()",
+    }
+    samples.wheel(Path("house"), files, "torch")
+    samples.wheel(Path("house"), {"k.so": samples.linked_against("libc10_cuda.so")}, "ext")
+    machine(monkeypatch, "12.0", "575.57.08")
+    notes = [line for line in run("doctor", "house").stdout.splitlines() if line.startswith("  note: ")]
+    actions = r"(if [^,]+, )?(use|try|compare|upgrade|edit|choose|install|port|look for|pass|check) "
+    assert len(notes) >= 13
+    assert [note for note in notes if not re.match(actions, note.rpartition("; ")[2])] == []
 
 
 def test_each_kind_of_card_in_the_machine_is_judged(monkeypatch):

@@ -245,3 +245,12 @@ def test_the_lock_is_shared_with_a_port(site):
     assert [exit_code(pid) for pid in list(map(forked, commands))] == [0, 0, 0]
     run(*UNDO)
     assert judges.tree(site) == before
+
+
+def test_installed_as_a_tool_it_reads_the_python_on_the_path(site, monkeypatch):
+    install(site, {"demo/k.so": library()})
+    monkeypatch.delenv("VIRTUAL_ENV")
+    monkeypatch.delenv("CONDA_PREFIX", raising=False)
+    monkeypatch.setenv("PATH", str(Path("env/bin").absolute()))
+    monkeypatch.setattr(sys, "prefix", str(save("tool/uv-receipt.toml", b"").parent))
+    assert list(diagnosis()["packages"]) == ["demo"]

@@ -98,7 +98,8 @@ def _show_result(outcome: "Outcome", back: str, is_synced_by_uv: bool) -> None:
     for step in (step for step in outcome.steps if step.result):
         say(f"  {step.text}: {step.result}" if step in done else f"  failed: {step.result}")
     if proof := outcome.symbols:
-        say(f"  all {proof.imports:,} imports from NVIDIA's upgraded libraries are still there")
+        if proof.imports:
+            say(f"  all {proof.imports:,} imports from NVIDIA's upgraded libraries are still there")
         for name in proof.unread:
             say(f"  the imports of {name} could not be read; see that it loads with LD_BIND_NOW=1")
     if outcome.working:
@@ -125,4 +126,4 @@ def _try_it(outcome: "Outcome", python: str | None, *, on_card: bool) -> None:
     if commands or not on_card:
         outcome.next = commands[0] if commands else command_for(outcome.python, "selftest")
     else:
-        outcome.next = "relower selftest"  # tells a fault of the ports from one of the packages
+        outcome.next = command_for(None, "selftest")  # tells a fault of the ports from one of the packages

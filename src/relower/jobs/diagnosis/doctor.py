@@ -40,9 +40,9 @@ FORMAT = 1
 _TORCH_LIBRARY = re.compile(r"(lib)?(torch|c10)_cuda.*")
 _TORCH_CODE = re.compile(r"(.*/)?(lib)?torch_cuda[^/]*")
 _TORCH_NOTES = {
-    None: "must run on the card too, or be ported as well",
-    Verdict.PORTABLE: "needs porting as well",
-    Verdict.CANNOT_HELP: "does not run on this card",
+    None: "must run on the card too; check it with `relower doctor`",
+    Verdict.PORTABLE: "needs porting as well; port both",
+    Verdict.CANNOT_HELP: "does not run on this card; upgrade both",
 }
 
 

@@ -10,6 +10,7 @@ from packaging.version import Version
 from relower.arch import Target
 from relower.jobs.diagnosis.libraries import Library
 from relower.jobs.environment.finders import Package
+from relower.jobs.names import command_for
 
 _USES = {
     "cuBLAS": "matrix products",
@@ -47,10 +48,10 @@ def of_library(name: str, library: Library, target: Target, cuda_major: int | No
     way_round = f"move to packages that are built for CUDA {first} or later"
     if cuda_major and cuda_major < Version(first).major:
         way_round = f"no release for CUDA {cuda_major} has the card, so {way_round}"
-    elif any(re.search(r"cudnn.*(\.so\.|64_)[78]\b", file) for file in library.files):
-        way_round = f"a later cuDNN cannot take its place, so {way_round} and cuDNN 9"
     elif cuda_major is None:
         way_round = f"upgrade {name} to a release for CUDA {first} or later"
+    elif any(re.search(r"cudnn.*(\.so\.|64_)[78]\b", file) for file in library.files):
+        way_round = f"a later cuDNN cannot take its place, so {way_round} and cuDNN 9"
     if library.product == "cuDNN":
         way_round += ", or in torch do without it: torch.backends.cudnn.enabled = False"
     return Obstacle(name, effect, way_round, blocks=True)
@@ -70,7 +71,9 @@ def of_host_code(name: str) -> Obstacle:
     return Obstacle(name, effect, "ignore a warning; after an error, edit that check or upgrade it", blocks=False)
 
 
-def of_later_builds(distributions: Mapping[str, Package], target: Target, has_ptxas: bool) -> Iterator[Obstacle]:
+def of_later_builds(
+    distributions: Mapping[str, Package], target: Target, has_ptxas: bool, python: str
+) -> Iterator[Obstacle]:
     """Packages that compile with a toolkit from outside the environment."""
     first = target.card.first_cuda
     if (torch := distributions.get("torch")) and not torch_without_cuda(torch):
@@ -84,7 +87,7 @@ def of_later_builds(distributions: Mapping[str, Package], target: Target, has_pt
         yield Obstacle(jax.name, "it compiles with the ptxas of the system's CUDA", way_round, blocks=False)
     if numba := distributions.get("numba-cuda") or distributions.get("numba"):
         effect = f"numba.cuda compiles at run time, and has only PTX for {target.name} if its CUDA is before {first}"
-        yield Obstacle(numba.name, effect, "if you use it, try it with `relower selftest --python`", blocks=False)
+        yield Obstacle(numba.name, effect, f"if you use it, try it: {command_for(python, 'selftest')}", blocks=False)
 
 
 def torch_without_cuda(torch: Package) -> str | None:

@@ -9,7 +9,15 @@ from relower.arch import Target
 from relower.jobs.diagnosis import obstacles
 from relower.jobs.diagnosis.obstacles import Obstacle
 from relower.jobs.diagnosis.pins import Relaxation, relaxations
-from relower.jobs.diagnosis.releases import PART_IN_CONDA, PART_OF, Part, ReleaseSet, part_of_wheel, set_for
+from relower.jobs.diagnosis.releases import (
+    PART_IN_CONDA,
+    PART_OF,
+    Part,
+    ReleaseSet,
+    is_of_toolkit,
+    part_of_wheel,
+    set_for,
+)
 from relower.jobs.diagnosis.remedies import PortInPlace
 from relower.jobs.diagnosis.verdicts import Judgement, Verdict
 from relower.jobs.environment.conda import conda_program, cuda_in_conda
@@ -98,14 +106,15 @@ def prescribe(environment: Environment, cases: list[Case], targets: list[Target]
     for target in targets:
         for case in cases:
             is_cured = case.package.name in cured and target.sm in cured[case.package.name].cards
-            cuda = conda_major if _is_part_in_conda(case.package) else (_wheel(case) or (None, None))[1]
+            is_condas = case.package.origin == Origin.CONDA and is_of_toolkit(case.package.name, in_conda=True)
+            cuda = conda_major if is_condas else (_wheel(case) or (None, None))[1]
             result.obstacles += [] if is_cured else _obstacles(case, target, cuda)
             for kind, release in case.old_compilers(target).items() if is_cured else ():
                 cure = "upgrade it with conda" if case.package.name in result.by_conda else "`relower fix` upgrades it"
                 result.compilers.append(
                     f"{case.package.name}: its {kind} {release} does not know {target.name}; {cure}"
                 )
-        result.obstacles += obstacles.of_later_builds(distributions, target, has_ptxas)
+        result.obstacles += obstacles.of_later_builds(distributions, target, has_ptxas, environment.python)
     result.obstacles = sorted(dict.fromkeys(result.obstacles), key=lambda obstacle: not obstacle.blocks)
     return result
 

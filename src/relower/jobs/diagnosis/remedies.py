@@ -44,10 +44,10 @@ class Upgrade:
     needs_python: tuple[int, int] | None  # if the environment's is too old
 
     def __str__(self) -> str:
-        cure = f"{self.package} {self.at_least} or later, built for CUDA {self.cuda} or later, supports this card"
+        cure = f"install {self.package} {self.at_least} or later, built for CUDA {self.cuda} or later"
         if python := self.needs_python:
-            return f"upgrading is the better cure, but needs Python {python[0]}.{python[1]} or later: {cure}"
-        return f"upgrading is the better cure, unless a pin holds you back: {cure}"
+            return f"upgrading is the better cure, but needs Python {python[0]}.{python[1]} or later; {cure}"
+        return f"upgrading is the better cure, unless a pin holds you back; {cure}"
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class UpgradeDriver:
     installed: str
 
     def __str__(self) -> str:
-        return f"a driver newer than {self.installed} would compile its PTX, which is the better cure"
+        return f"a driver newer than {self.installed} would compile its PTX, which is the better cure; upgrade it"
 
 
 @dataclass(frozen=True)

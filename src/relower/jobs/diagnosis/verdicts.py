@@ -14,7 +14,7 @@ from relower.jobs.cards import Driver
 from relower.jobs.diagnosis.libraries import Library, judge_libraries
 from relower.jobs.diagnosis.remedies import PortFile, PortInPlace, Remedy, Upgrade, UpgradeDriver, UpgradeLibrary
 from relower.jobs.names import counted, undo_command
-from relower.jobs.survey.advice import nvidia_needs, warnings
+from relower.jobs.survey.advice import IF_IT_FAILS, IF_TURNED_AWAY, nvidia_needs, warnings
 from relower.jobs.survey.gpu_files import GpuFile
 from relower.jobs.survey.plan import LOST_SOURCES, FileStatus, Plan, plan
 from relower.jobs.survey.python_source import Sources
@@ -106,7 +106,7 @@ def judge(subject: Subject, setting: Setting) -> Judgement | None:
         f"{each.gap}; look for a build for CUDA {target.card.first_cuda} or later" for each in libraries if each.gap
     ]
     if subject.is_installed and any(each.detail == LOST_SOURCES for each in plans):
-        notes.append(f"if it was ported in place, this restores it: {undo_command(subject.name, setting.named_python)}")
+        notes.append(f"if it was ported in place, restore it with: {undo_command(subject.name, setting.named_python)}")
     upgrades: list[Remedy] = []
     if finding.verdict in (Verdict.PORTABLE, Verdict.CANNOT_HELP):
         upgrades += _upgrades(subject, setting, plans)
@@ -121,7 +121,7 @@ def judge(subject: Subject, setting: Setting) -> Judgement | None:
         finding,
         [*upgrades, port] if port else upgrades,
         libraries,
-        checks_card=any("the card's generation" in note for note in notes),
+        checks_card=any(note.endswith(IF_TURNED_AWAY) for note in notes),
         embedded=_some([each.file.name for each in embedded if each.status == FileStatus.PORTED]),
     )
 
@@ -228,7 +228,7 @@ def _file_notes(subject: Subject, plans: list[Plan], finding: Finding) -> Iterat
     files: dict[str, list[str]] = {}
     for each in plans:
         is_odd = each.status in (FileStatus.REFUSED, FileStatus.UNSUPPORTED) and each.detail not in finding.detail
-        for remark in [each.detail] * is_odd + warnings(each) + list(_older_ptx(each)):
+        for remark in [f"{each.detail}; {IF_IT_FAILS}"] * is_odd + warnings(each) + list(_older_ptx(each)):
             files.setdefault(remark, []).append(each.file.name)
     files.pop(finding.detail, None)
     for remark, names in files.items():
@@ -244,7 +244,7 @@ def _source_notes(subject: Subject, embedded: list[Plan], verdict: Verdict) -> I
     if names := [each.file.name for each in embedded if each.status == FileStatus.PORTED]:
         yield f"{_some(names)}: a fatbin is written into the source; pass it through relower.port_bytes there"
     if verdict == Verdict.PORTABLE and subject.sources.asking:
-        yield f"{_some(subject.sources.asking)}: heuristic: it checks the card's generation, which a port cannot cure"
+        yield f"{_some(subject.sources.asking)}: heuristic: it checks the card's generation; {IF_TURNED_AWAY}"
 
 
 def _some(names: list[str]) -> str:

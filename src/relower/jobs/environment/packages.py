@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -44,7 +45,7 @@ class Environment:
     @staticmethod
     def of(python: str | os.PathLike[str] | None) -> "Environment":
         """That of a Python program or an environment's folder; else the active one; else relower's own."""
-        chosen = python or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.executable
+        chosen = python or os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or _default_python()
         inside = (Path(chosen, place) for place in ("bin/python", "Scripts/python.exe", "python.exe"))
         program = os.fspath(next(filter(Path.is_file, inside), chosen))
         try:
@@ -88,6 +89,12 @@ class Environment:
         if not named:
             raise BadInput(f"not installed for {self.python}; `relower doctor` lists the packages with GPU code")
         return max(named, key=lambda package: package.state.exists())
+
+
+def _default_python() -> str:
+    """An environment that uv or pipx made for relower alone has nothing of the user's."""
+    is_tool = any(Path(sys.prefix, mark).exists() for mark in ("uv-receipt.toml", "pipx_metadata.json"))
+    return (is_tool and (shutil.which("python") or shutil.which("python3"))) or sys.executable
 
 
 def in_package(package: Package, names: list[str], limits: Limits) -> Iterator[GpuFile]:

@@ -32,7 +32,7 @@ def prove(staying: list[Package], old: list[Package], new: list[Package]) -> Pro
         for path in (path for package in packages for path in _libraries(package)):
             try:
                 yield path, read_linkage(path)
-            except BadInput:
+            except (BadInput, Refused):
                 unread.append(str(path))
 
     leaving, coming = list(linkages(old)), list(linkages(new))

@@ -14,6 +14,11 @@ from relower.jobs.survey.support import architectures
 
 _MOST_NAMED = 5
 
+# Every warning ends in something to do.
+COMPARE = "compare its results with those of a supported card"
+IF_TURNED_AWAY = "if it turns the card away, edit that check or upgrade it"
+IF_IT_FAILS = 'if it fails with "no kernel image", upgrade or rebuild it'
+
 # Left in a library by the usual checks of a card's generation, mostly as the text of a failed assertion.
 _GENERATION_CHECKS = (b"is_sm8", b"only supports Ampere", b"Unsupported GPU arch", b"Unsupported compute capability")
 _ASKS_FOR_SHARED = (b"FuncSetAttribute",)  # the only way to more than 48 KiB
@@ -27,7 +32,7 @@ def warnings(plan: Plan) -> list[str]:
     if plan.status == FileStatus.PORTED:
         if native := sum(bool(each.theirs) for each in plan.supports):
             share = f"{native:,} of its {len(plan.supports):,} fatbins have code for {plan.target.name} already"
-            found.append(f"{share}; the others may be meant only for older cards")
+            found.append(f"{share}; the others may be meant only for older cards; {COMPARE}")
         found += [*_about_ptx(plan), *_about_host_code(plan, binary)]
     return found
 
@@ -66,30 +71,34 @@ def needed_libraries(files: list[GpuFile]) -> list[str]:
 def _about_other_code(plan: Plan, binary: Binary) -> Iterator[str]:
     unread = sum(not image.is_readable for fatbin in binary.fatbins for image in fatbin.images)
     if unread:
-        yield f"{counted(unread, 'image')} of LTO IR or of an unknown kind left unread"
+        yield f"{counted(unread, 'image')} of LTO IR or of an unknown kind left unread; {IF_IT_FAILS}"
     if plan.status == FileStatus.CLOSED:
         return
     card = plan.target.name
     if plan.prebuilt:
         stuck = sum(not each.theirs and not each.ptx for each in plan.prebuilt)
         left = f"{counted(len(plan.prebuilt), 'fatbin')} of NVIDIA's {' and '.join(plan.products)} left alone"
-        yield f"linked statically: {left}" + f", {stuck:,} with no code for {card}" * bool(stuck)
+        yield f"linked statically: {left}" + f", {stuck:,} with no code for {card}" * bool(stuck) + f"; {IF_IT_FAILS}"
     if binary.bare_cubins:
         names = ", ".join(f"sm_{sm}" for sm in sorted(set(binary.bare_cubins)))
         fate = f"none runs on {card}" if plan.stuck_cubins else "host code picks among them"
+        fate += f"; {IF_IT_FAILS}"
         yield f"{counted(len(binary.bare_cubins), 'bare cubin')} ({names}) outside any fatbin cannot be ported; {fate}"
     if plan.stuck_strays:
-        yield f"{counted(len(plan.stuck_strays), 'fatbin')} with no wrapper cannot be moved, and will not run on {card}"
+        count = counted(len(plan.stuck_strays), "fatbin")
+        yield f"{count} with no wrapper cannot be moved, and will not run on {card}; {IF_IT_FAILS}"
     idle = [each for each in plan.supports if each not in plan.work and not each.runs]
     if idle and plan.status in (FileStatus.PORTED, FileStatus.NATIVE, FileStatus.PTX):
-        yield f"{counted(len(idle), 'fatbin')} with only {architectures(idle)} will not run on {card}"
-    yield from dict.fromkeys(fault for each in plan.supports + plan.strays if (fault := each.ptx_fault))
+        yield f"{counted(len(idle), 'fatbin')} with only {architectures(idle)} will not run on {card}; {IF_IT_FAILS}"
+    for fault in dict.fromkeys(fault for each in plan.supports + plan.strays if (fault := each.ptx_fault)):
+        yield f"{fault}; {'use the port' if plan.work else IF_IT_FAILS}"
 
 
 def _about_ptx(plan: Plan) -> Iterator[str]:
     if old := [each.ptx for each, images in plan.work.items() if each.ptx and each.ptx_is_older(images)]:
         newest = max(map(plan.file.contents.ptx, old), key=lambda ptx: ptx.sm)
-        yield f"its PTX ({newest.name}) is older than its machine code and may hold stubs, so it is not relied on"
+        doubt = f"its PTX ({newest.name}) is older than its machine code and may hold stubs"
+        yield f"{doubt}, so it is not relied on; use the port"
 
 
 def _about_host_code(plan: Plan, binary: Binary) -> Iterator[str]:
@@ -99,12 +108,13 @@ def _about_host_code(plan: Plan, binary: Binary) -> Iterator[str]:
     source = max(sources, key=lambda each: each.limits.shared_kib)
     had, has = source.limits.shared_kib, target.limits.shared_kib
     if target.card.processor not in (None, binary.host.processor):
-        yield f"it is built for {binary.host.processor}, and {target.name} comes only with {target.card.processor}"
+        clash = f"it is built for {binary.host.processor}, and {target.name} comes only with {target.card.processor}"
+        yield f"{clash}; look for another build"
     found = binary.mentions(_GENERATION_CHECKS + _ASKS_FOR_SHARED)
     if checks := sorted(found.intersection(_GENERATION_CHECKS)):
-        yield f"heuristic: it may check the card's generation ({checks[0].decode()!r}), which a port cannot cure"
+        yield f"heuristic: it may check the card's generation ({checks[0].decode()!r}); {IF_TURNED_AWAY}"
     if found.intersection(_ASKS_FOR_SHARED) and had > has:
         yield (
             f"heuristic: its kernels may ask for the {had} KiB of shared memory that {source.name} has; "
-            f"on {target.name} a launch with more than {has} KiB fails"
+            f"on {target.name} a launch with more than {has} KiB fails; if one does, choose smaller tiles or heads"
         )
