@@ -24,7 +24,7 @@ from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
 from relower.jobs.porting.worker import Load, translate
-from relower.jobs.survey.gpu_files import in_wheel
+from relower.jobs.survey.gpu_files import in_archive
 from relower.jobs.survey.support import supports_of
 from relower.sass.occupancy import largest_block
 from tools import corpus
@@ -65,7 +65,7 @@ def read_sources(path: Path) -> Sources:
     cubins: Counter[tuple[Packed, int]] = Counter()
     native = set()
     with closing(Spool()) as spool:
-        for file in in_wheel(Wheel(path, Limits()), spool, Limits()):
+        for file in in_archive(Wheel(path, Limits()), spool, Limits()):
             fatbins = file.binary.fatbins if file.binary and not file.product else ()
             own = [each.fatbin for each in supports_of(file, fatbins, TARGETS[0].sm, None) if not each.product]
             images = [image for fatbin in own for image in fatbin.images if image.kind == CUBIN]

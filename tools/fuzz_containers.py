@@ -28,7 +28,7 @@ from relower.containers.span import Span, Spool, chunks
 from relower.containers.wheel import Wheel
 from relower.errors import RelowerError
 from relower.jobs.survey.advice import warnings
-from relower.jobs.survey.gpu_files import GpuFile, in_wheel
+from relower.jobs.survey.gpu_files import GpuFile, in_archive
 from relower.jobs.survey.plan import plan
 from tests.containers import samples
 from tools import toolchain
@@ -106,7 +106,7 @@ def _rewrite_wheel(blob: bytes) -> None:
     with tempfile.TemporaryDirectory() as folder, closing(Spool()) as spool:
         Path(folder, "k.whl").write_bytes(blob)
         wheel = Wheel(Path(folder, "k.whl"), Limits())
-        files = {file.name: [b"new"] for file in in_wheel(wheel, spool, Limits())}
+        files = {file.name: [b"new"] for file in in_archive(wheel, spool, Limits())}
         wheel.write(io.BytesIO(), wheel.name.ported({120}), files)
 
 

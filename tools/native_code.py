@@ -9,7 +9,7 @@ from relower.containers.fatbin import CUBIN, PTX, Packed
 from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
-from relower.jobs.survey.gpu_files import in_wheel
+from relower.jobs.survey.gpu_files import in_archive
 from tools import corpus, toolchain
 
 SHIPPED = {
@@ -35,7 +35,7 @@ def linked_kernels(wheel: str, sm: int) -> dict[str, bytes]:
 
 def _read(wheel: str, sm: int | None) -> Iterator[Packed]:
     with closing(Spool()) as spool:
-        for file in in_wheel(Wheel(corpus.wheel(wheel), Limits()), spool, Limits()):
+        for file in in_archive(Wheel(corpus.wheel(wheel), Limits()), spool, Limits()):
             for fatbin in file.binary.fatbins if file.binary and not file.product else ():
                 for image in fatbin.images:
                     if (image.kind, image.sm) == (CUBIN, sm) or (image.kind == PTX and not sm):

@@ -245,14 +245,9 @@ def test_a_refused_cubin_gets_no_image_and_its_kernels_are_counted():
     assert report["totals"] == {"kernels": 4, "ported": 2, "refused": 2}
 
 
-def test_magic_by_chance_and_a_fatbin_without_a_wrapper():
+def test_magic_by_chance():
     chance = "const unsigned long chance[] = {0x00100001BA55ED50, 64, 0x1466243B1, 12345, 0};"
-    stray = fatbin(80, 86)
-    output, _, printed = port(library(fatbin(), strays=(stray,), extra=chance))
-    judges.assert_grown([fatbin()], judges.registered(output), [120])
-    assert stray in output
-    assert "1 fatbin with no wrapper" in printed
-    assert "no wrapper" in writes_nothing(library(strays=(stray,)), 1)
+    judges.assert_grown([fatbin()], judges.registered(port(library(fatbin(), extra=chance))[0]), [120])
     assert "nothing to port" in writes_nothing(library(extra=chance), 0)
 
 

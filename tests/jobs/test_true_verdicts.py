@@ -39,10 +39,10 @@ def test_ptx_counts_by_its_own_target():
 
 
 @pytest.mark.parametrize("registered", [(), (PLAIN, "sm_80", "compute_90")])
-def test_an_unregistered_fatbin_that_does_not_run_decides(registered):
-    found = finding(library(*[built(*registered)] if registered else [], strays=(mislabelled(),)))
-    assert found.verdict == "cannot-help"
-    assert "no wrapper" in found.detail
+def test_an_unregistered_fatbin_counts(registered):
+    image = library(*[built(*registered)] if registered else [], strays=(mislabelled(),))
+    assert finding(image).verdict == "portable"
+    assert finding(port(image)[0]).verdict == "native"
 
 
 def test_bare_cubins_are_named():

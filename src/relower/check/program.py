@@ -156,6 +156,9 @@ def _flow(program: Program) -> Flow:
     # ptxas also uses CALL as a plain jump. A subroutine has a symbol.
     is_entry = program.entries[np.searchsorted(program.entries, targets * direct)] == targets
     enters = calls & ~outside & (indirect | direct & is_entry)
+    # A virtual call of which the compiler found no definition. No working program reaches it.
+    is_void = enters & indirect & ~np.isin(owners, owners[returns])
+    enters, indirect = enters & ~is_void, indirect & ~is_void
     conditional = (rows[:, GUARD] != PT) | (rows[:, GUARD_NEGATED] != 0) | (rows[:, PP] != PT)
     falls = conditional | _CONDITIONAL()[rows[:, FORM]] | calls & outside
 

@@ -1,5 +1,6 @@
 """How a port ends: what was ported, what was refused and why, how to use the result, and how far to trust it."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
@@ -100,7 +101,10 @@ def _how_to_install(outputs: list[Path]) -> None:
     wheels = [as_argument(str(path)) for path in outputs if path.suffix == ".whl"]
     if wheels:
         say("Install with: " + command_line("pip", "install", "--force-reinstall", "--no-deps", *wheels))
-    if len(wheels) < len(outputs):
+    packages = [os.path.abspath(path) for path in outputs if path.suffix == ".conda"]
+    if packages:
+        say("Install with: " + command_line("conda", "install", "--force-reinstall", *packages))
+    if len(wheels) + len(packages) < len(outputs):
         say("Use each ported file in place of its original, and restart the programs that have it loaded.")
 
 

@@ -33,10 +33,11 @@ class Binary:
     bare_cubins: list[int] = field(default_factory=list)  # the architectures of those that lie in no fatbin
 
     def with_fatbins(self, grown: Mapping[int, list[Piece]]) -> list[Piece]:
-        """The file with the fatbins at some offsets replaced."""
+        """The file with the fatbins at some offsets replaced. One with no wrapper must keep its size."""
         if self.host:
             kept = {fatbin.offset: len(fatbin.span) for fatbin in self.fatbins}
-            return self.host.with_fatbins(self.wrappers, kept, grown)
+            in_place = [(fatbin.offset, grown[fatbin.offset]) for fatbin in self.strays if fatbin.offset in grown]
+            return self.host.with_fatbins(self.wrappers, kept, grown, in_place)
         pieces: list[Piece] = []
         ends = [fatbin.offset for fatbin in self.fatbins[1:]] + [len(self.file)]
         for fatbin, end in zip(self.fatbins, ends, strict=True):

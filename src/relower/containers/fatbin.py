@@ -9,7 +9,7 @@ import lz4.block
 import zstandard
 
 from relower.containers.limits import Limits
-from relower.containers.span import Piece, Span, align, length
+from relower.containers.span import Piece, Span, align, chunks, length
 from relower.errors import BadInput, Reason, Refused
 
 SIGNATURE = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # magic, version, header size; then the size of the entries
@@ -222,6 +222,9 @@ class NewImage:
         content = self.content if isinstance(self.content, bytes) else self.content.whole()
         return Packed(content, LZ4, self.size, (0, self.size)).unpack()
 
+    def squeezed(self) -> "NewImage":
+        return replace(self, content=lz4.block.compress(self.unpack(), mode="high_compression", store_size=False))
+
     def entry(self, source: Image) -> list[Piece]:
         """The entry to stand beside `source`, under the same identifier."""
         identifier = _terminated(source.identifier) if source.identifier else b""
@@ -246,6 +249,32 @@ class NewImage:
             unpacked_size=self.size,
         )
         return [_ENTRY.pack(*header) + strings, self.content, bytes(-len(self.content) % 8)]
+
+
+def squeezed(entry: Entry) -> list[Piece]:
+    """The same entry in as few bytes as every driver can read."""
+    header = _EntryHeader(*_ENTRY.unpack(entry.span.peek(0, _ENTRY.size)))
+    if header.kind == GROUP or header.flags & ZSTD or not entry.images[0].is_readable:
+        return [entry.span]
+    content = entry.images[0].packed().unpack()
+    packed = lz4.block.compress(content, mode="high_compression", store_size=False)
+    if align(len(packed), 8) >= header.payload_size:
+        return [entry.span]
+    sizes = {"payload_size": align(len(packed), 8), "packed_size": len(packed), "unpacked_size": len(content)}
+    strings = entry.span.peek(_ENTRY.size, header.size - _ENTRY.size)
+    return [_ENTRY.pack(*header._replace(flags=header.flags | LZ4, **sizes)) + strings, packed, bytes(-len(packed) % 8)]
+
+
+def filling(size: int, entries: list[list[Piece]]) -> list[Piece] | None:
+    """A fatbin of just this size, if the entries fit. The last one, which must be packed, takes the padding."""
+    *others, last = entries
+    spare = size - HEADER_SIZE - sum(map(length, entries))
+    if spare < 0:
+        return None
+    whole = b"".join(chunks(last))
+    header = _EntryHeader(*_ENTRY.unpack_from(whole))
+    padded = _ENTRY.pack(*header._replace(payload_size=header.payload_size + spare)) + whole[_ENTRY.size :]
+    return assemble([*(piece for entry in others for piece in entry), padded, bytes(spare)])
 
 
 def _terminated(text: bytes) -> bytes:

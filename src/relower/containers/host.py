@@ -80,7 +80,11 @@ class Host(ABC):
         return next((region.address + offset - region.offset for region in self.mapped if region.holds(offset)), None)
 
     def with_fatbins(
-        self, wrappers: list[Wrapper], old_sizes: Mapping[int, int], grown: Mapping[int, list[Piece]]
+        self,
+        wrappers: list[Wrapper],
+        old_sizes: Mapping[int, int],
+        grown: Mapping[int, list[Piece]],
+        others: list[Edit],
     ) -> list[Piece]:
         """The file with the fatbins at some offsets replaced, in the space of the old ones as far as that goes."""
         moved = {
@@ -103,7 +107,7 @@ class Host(ABC):
                 address += align(size, 8)
             return pieces
 
-        edits: list[Edit] = []
+        edits = list(others)
         for hole, offsets in placed.items():
             pieces = lay_out(offsets, hole.address)
             edits.append((hole.offset, [*pieces, zeros(hole.size - length(pieces))]))

@@ -48,9 +48,11 @@ def foreign(head: bytes) -> BadInput:
         return BadInput("this is a Git LFS pointer, not the file itself; run `git lfs pull`")
     if b"<html" in head.lower() or head.lstrip().lower().startswith((b"<!doctype html", b"<?xml")):
         return BadInput("this is a web page, probably an error from a server; download the file again")
+    if head.startswith(b"BZh"):
+        return BadInput("it is packed with bzip2; if it is a conda package, `cph transmute` makes a .conda of it")
     if b"GNU ld script" in head or head.lstrip().startswith((b"INPUT", b"GROUP", b"OUTPUT_FORMAT")):
         return BadInput("this is a linker script; give the library that it names")
-    return BadInput("not a cubin, fatbin, library, executable or wheel")
+    return BadInput("not a cubin, fatbin, library, executable, wheel or conda package")
 
 
 class Unlinked(Refused):

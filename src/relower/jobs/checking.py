@@ -14,10 +14,9 @@ from relower.containers.cubin import Cubin, read_cubin, written_by
 from relower.containers.fatbin import CUBIN, Image
 from relower.containers.limits import Limits
 from relower.containers.span import Spool
-from relower.containers.wheel import Wheel
 from relower.errors import BadInput, Reason, Refused
 from relower.jobs.names import naming
-from relower.jobs.survey.gpu_files import GpuFile, in_wheel
+from relower.jobs.survey.gpu_files import GpuFile, in_input
 from relower.jobs.survey.inputs import expand
 
 FORMAT = 1
@@ -165,4 +164,4 @@ def _files(path: Path, spool: Spool, limits: Limits) -> Iterator[GpuFile]:
     for each in inputs:
         with naming(each.name):
             opened = each.open(limits)
-            yield from in_wheel(opened, spool, limits) if isinstance(opened, Wheel) else filter(None, [opened])
+            yield from in_input(opened, spool, limits)

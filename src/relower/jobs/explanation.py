@@ -10,11 +10,10 @@ from relower.containers.cubin import read_cubin
 from relower.containers.fatbin import Image
 from relower.containers.limits import Limits
 from relower.containers.span import Spool
-from relower.containers.wheel import Wheel
 from relower.errors import BadInput, Reason, Refused
 from relower.jobs.checked import avoids_unproven, checked_port
 from relower.jobs.names import counted, demangled, naming, shortened
-from relower.jobs.survey.gpu_files import GpuFile, in_wheel
+from relower.jobs.survey.gpu_files import GpuFile, in_input
 from relower.jobs.survey.inputs import expand
 from relower.jobs.survey.plan import plan
 from relower.jobs.survey.support import supports_of
@@ -54,9 +53,7 @@ def _explain_as_ported(blob: bytes, name: str, target: Target, safe: bool) -> Ex
 
 def _files(path: Path, spool: Spool, limits: Limits) -> Iterator[GpuFile]:
     for source in expand(path):
-        opened = source.open(limits)
-        files = in_wheel(opened, spool, limits) if isinstance(opened, Wheel) else [opened]
-        yield from (file for file in files if file and not file.product)
+        yield from (file for file in in_input(source.open(limits), spool, limits) if not file.product)
 
 
 def _source_images(file: GpuFile, target: Target) -> Iterator[Image]:

@@ -92,6 +92,8 @@ def find_addresses(program: Program, calls: CallGraph, refusals: Refusals) -> Ad
     found = Addresses(program, refusals, relative, plain, taken)
 
     switches, pointer_calls = program.having(_SWITCHES), program.having(_CALLS_BY_POINTER)
+    if len(pointer_calls):  # without a subroutine, a virtual call has no target in any working program
+        pointer_calls = pointer_calls[program.any_in_function(program.having(_RETURNS))[program.function_of[pointer_calls]]]
     _add_listed_targets(found, switches, pointer_calls)
     pointer_calls = _find_chosen_callees(found, pointer_calls)
     table_reads = np.concatenate(

@@ -152,6 +152,7 @@ def merge(state: Indices, into: Indices) -> bool:
 
 @inner
 def enter(state: Indices) -> None:
+    release(state, state)
     for word in range(_WRITTEN, STATE):
         state[word] = 0
 

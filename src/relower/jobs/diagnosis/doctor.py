@@ -12,6 +12,7 @@ from pathlib import Path
 
 from relower import __version__
 from relower.arch import Target
+from relower.containers.conda import CondaPackage
 from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
@@ -29,7 +30,7 @@ from relower.jobs.environment.packages import Environment, in_package, processor
 from relower.jobs.failures import one_line
 from relower.jobs.names import naming
 from relower.jobs.survey.advice import needed_libraries
-from relower.jobs.survey.gpu_files import GpuFile, in_wheel
+from relower.jobs.survey.gpu_files import GpuFile, in_archive
 from relower.jobs.survey.inputs import Input, Paths, as_paths, expand
 from relower.jobs.survey.python_source import Sources, read_sources
 
@@ -177,11 +178,12 @@ class Examination:
             opened = source.open(self._limits)
         except Refused as refusal:
             opened = GpuFile(name, None, refusal)
-        if isinstance(opened, Wheel):
-            files = list(in_wheel(opened, spool, self._limits))
+        if isinstance(opened, Wheel | CondaPackage):
+            files = list(in_archive(opened, spool, self._limits))
             sources = read_sources(opened.sources(), self._limits)
-            is_closed = is_of_toolkit(opened.name.name, in_conda=False)
-            return Subject(name, str(opened.name.version), files, sources, opened.name.name, is_of_toolkit=is_closed)
+            told = opened.name if isinstance(opened, Wheel) else opened
+            is_closed = is_of_toolkit(told.name, in_conda=isinstance(opened, CondaPackage))
+            return Subject(name, str(told.version), files, sources, told.name, is_of_toolkit=is_closed)
         return Subject(name, None, [opened] if opened else [], Sources())
 
     def _judge(self, subject: Subject) -> dict[Target, Judgement]:

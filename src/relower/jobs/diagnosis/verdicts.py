@@ -185,7 +185,7 @@ def _of_own(plans: list[Plan]) -> tuple[Verdict, str]:
     if FileStatus.REFUSED in first:
         return Verdict.CANNOT_HELP, first[FileStatus.REFUSED].detail
     if stuck := sum(len(each.stuck_strays) for each in plans):
-        fate = f"cannot be moved, and will not run on {plans[0].target.name}"
+        fate = f"had no room, and will not run on {plans[0].target.name}"
         return Verdict.CANNOT_HELP, f"{counted(stuck, 'fatbin')} with no wrapper {fate}"
     if FileStatus.PTX in first:
         return Verdict.PTX, first[FileStatus.PTX].detail

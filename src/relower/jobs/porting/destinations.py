@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from relower.arch import Target
+from relower.containers.conda import CondaPackage
 from relower.containers.kinds import Kind
 from relower.containers.span import Spool, chunks, length
 from relower.containers.wheel import Wheel
@@ -16,7 +17,7 @@ from relower.jobs.porting.options import Options
 from relower.jobs.porting.porter import Porter, porter_for
 from relower.jobs.porting.report import Report, save_report
 from relower.jobs.progress import Progress
-from relower.jobs.survey.gpu_files import GpuFile, in_wheel
+from relower.jobs.survey.gpu_files import GpuFile, in_archive
 from relower.jobs.survey.inputs import Input, expand
 from relower.jobs.survey.plan import FileStatus, Plan
 
@@ -54,6 +55,8 @@ class _Job:
                 if isinstance(opened, Wheel):
                     self._porter.hash_inputs([each.path])
                     self._port_wheel(each, opened)
+                elif isinstance(opened, CondaPackage):
+                    self._port_conda_package(each, opened)
                 elif opened and (each.was_named or self._options.includes(each.place.as_posix())):
                     self._porter.hash_inputs([each.path])
                     self._port_file(each, opened)
@@ -90,7 +93,7 @@ class _Job:
 
         self._progress.begin(f"Reading {source.path.name}")
         with closing(Spool(nearest_folder(self._out))) as spool:
-            files = in_wheel(wheel, spool, self._options.limits)
+            files = in_archive(wheel, spool, self._options.limits)
             plans = self._porter.plan(source.name, (file for file in files if self._options.includes(file.name)))
             with self._claiming({place(name_for(_due(plans)))} if _due(plans) else set(), len(wheel.file)):
                 rewrites = self._porter.carry_out(source.name, plans)
@@ -101,6 +104,18 @@ class _Job:
                     with whole_file(path) as output:
                         wheel.write(output, name, {rewrite.name: rewrite.content for rewrite in rewrites})
                     self._porter.record_outputs([path])
+
+    def _port_conda_package(self, source: Input, package: CondaPackage) -> None:
+        self._progress.begin(f"Reading {source.path.name}")
+        with closing(Spool(nearest_folder(self._out))) as spool:
+            files, path = in_archive(package, spool, self._options.limits), self._out / source.place
+            plans = self._porter.plan(source.name, (file for file in files if self._options.includes(file.name)))
+            with self._claiming({path} if _due(plans) else set(), len(package.file)):
+                if rewrites := self._porter.carry_out(source.name, plans):
+                    self._progress.begin(f"Writing {path.name}")
+                    with whole_file(path) as output:
+                        package.write(output, {rewrite.name: rewrite.content for rewrite in rewrites})
+                    self._report.outputs.append(path)
 
     @contextmanager
     def _claiming(self, paths: set[Path], size: int) -> Iterator[None]:

@@ -15,7 +15,7 @@ from relower.jobs.names import counted, naming
 from relower.jobs.porting.options import Options
 from relower.jobs.porting.report import FileHash, FileResult, Report
 from relower.jobs.porting.results import FilePort
-from relower.jobs.porting.rewriting import Rewrite, rewrite
+from relower.jobs.porting.rewriting import Rewrite, rewrite, with_room
 from relower.jobs.porting.translator import Order, Translator
 from relower.jobs.progress import Progress
 from relower.jobs.survey.advice import nvidia_needs
@@ -34,14 +34,14 @@ class Interrupted(KeyboardInterrupt):
 @contextmanager
 def porter_for(options: Options, progress: Progress, scratch: Path | None) -> Iterator["Porter"]:
     with closing(Spool(scratch)) as spool, Translator(spool, progress, options) as translator:
-        yield Porter(options, translator, progress)
+        yield Porter(options, translator, progress, spool)
 
 
 class Porter:
-    def __init__(self, options: Options, translator: Translator, progress: Progress) -> None:
+    def __init__(self, options: Options, translator: Translator, progress: Progress, spool: Spool) -> None:
         self.options = options
         self.report = Report([target.name for target in options.targets])
-        self._translator, self._progress = translator, progress
+        self._translator, self._progress, self._spool = translator, progress, spool
 
     @contextmanager
     def recording_errors(self, input_name: str) -> Iterator[None]:
@@ -83,17 +83,19 @@ class Porter:
         """Port what the plans ask for, and report on every file. Raises Refused if nothing may be written."""
         self._translator.prepare(order for each in plans if each.choices for order in _orders(each, each.choices[0]))
         results = []
-        for each in plans:
-            with _naming_member(input_name, each.file):
-                results.append(self._translate(each) if each.work else FilePort(each))
+        for _, of_file in groupby(plans, key=lambda each: each.file.name):
+            same_file = list(of_file)
+            with _naming_member(input_name, same_file[0].file):
+                ports = [self._translate(each) if each.work else FilePort(each) for each in same_file]
+                results += with_room(ports, self.options, self._spool)
         for result in results:
             result.add_to(self.report, input_name)
         self._refuse_if_incomplete(input_name, results)
         rewrites = []
         for _, group in groupby((each for each in results if each.new_images), key=lambda each: each.plan.file.name):
-            same_file = list(group)
-            with _naming_member(input_name, same_file[0].plan.file):
-                rewrites += rewrite(same_file, self.options)
+            ports = list(group)
+            with _naming_member(input_name, ports[0].plan.file):
+                rewrites += rewrite(ports, self.options)
         if rewrites:
             products = {*self.report.nvidia_libraries, *nvidia_needs([each.file for each in plans], plans)}
             self.report.nvidia_libraries = sorted(products, key=str.lower)

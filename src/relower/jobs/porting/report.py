@@ -46,6 +46,7 @@ class FileResult:
     reason: str | None
     detail: str
     warnings: list[str]
+    without_room: list[str] = field(default_factory=list)  # the kernels of fatbins that can neither move nor grow
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from relower.containers.fatbin import Image, NewImage
+from relower.containers.span import Piece
 from relower.errors import Reason, Refused
 from relower.jobs.names import counted, demangled, shortened
 from relower.jobs.porting.report import FileResult, KernelResult, Report
@@ -22,6 +23,8 @@ class FilePort:
     choice: Choice | None = None  # None if there was nothing to translate
     translations: dict[Image, Translation] = field(default_factory=dict)
     withheld: dict[Image, Refused] = field(default_factory=dict)  # translated, but the file is better without
+    cramped: dict[Image, Translation] = field(default_factory=dict)  # their fatbins have no wrapper, and no room
+    repacked: Mapping[int, Piece] = field(default_factory=dict)  # those that have room, by offset, for all targets
 
     @staticmethod
     def of(plan: Plan, choice: Choice, translations: Mapping[Image, Translation]) -> "FilePort":
@@ -38,7 +41,7 @@ class FilePort:
             if hiding := hidden_kernel(each, images, {outcome.name for outcome in outcomes if outcome.refusal}):
                 held[each] = hiding
         moves = {each: images for each, images in moves.items() if each not in held}
-        held |= held_back(moves, plan.supports + plan.prebuilt, choice.card)
+        held |= held_back(moves, plan.supports + plan.strays + plan.prebuilt, choice.card)
         kept = {image: translations[image] for images in work.values() for image in images}
         withheld = {image: refusal for each, refusal in held.items() for image in work[each]}
         result = FilePort(plan, replace(choice, work=work), kept, withheld)
@@ -47,6 +50,21 @@ class FilePort:
             futile = Refused(result.refusals[0].reason, "no kernel of its file that does any work could be ported")
             return replace(result, withheld=dict.fromkeys(result.new_images, futile) | withheld)
         return result
+
+    def without(self, cramped: set[int]) -> "FilePort":
+        """Nothing in the fatbins at these offsets is ported, and nothing in them counts as refused."""
+        if not (self.choice and cramped & {each.fatbin.offset for each in self.choice.work}):
+            return self
+        work = {each: images for each, images in self.choice.work.items() if each.fatbin.offset not in cramped}
+        kept = {image: self.translations[image] for images in work.values() for image in images}
+        plan = replace(self.plan, choices=[replace(self.choice, work=work)])
+        if not work:
+            detail = "its fatbins have no wrapper, so they cannot be moved, and no room; --only-target may make some"
+            plan = plan.ending(FileStatus.UNSUPPORTED, detail, Reason.UNSUPPORTED_FILE)
+        left = {image: each for image, each in self.translations.items() if image not in kept}
+        withheld = {image: why for image, why in self.withheld.items() if image in kept}
+        rest = FilePort.of(plan, replace(self.choice, work=work), kept)  # those that share a probe with them stay too
+        return replace(rest, withheld=withheld | rest.withheld, cramped=self.cramped | left)
 
     @property
     def is_clean(self) -> bool:
@@ -102,10 +120,13 @@ class FilePort:
             reason=gap.reason if gap else plan.reason,
             detail=gap.detail if gap else plan.detail,
             warnings=list(self._warnings()),
+            without_room=[each.name for cubin in self.cramped.values() for each in cubin.outcomes if each.is_kernel],
         )
 
     def _warnings(self) -> Iterator[str]:
         yield from warnings(replace(self.plan, choices=[self.choice]) if self.choice else self.plan)
+        if self.cramped:
+            yield "--report lists the kernels that had no room; --only-target makes room by dropping other cards' code"
         if not (self.choice and self.new_images):
             if self.refusals:
                 yield f"nothing in it was ported for {self.plan.target.name}, so it stays as it is"

@@ -1,11 +1,12 @@
 """Put ported images into the file that their sources came from."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from relower.arch import Target
-from relower.containers.fatbin import CUBIN, PTX, Entry, Image, assemble
+from relower.containers.fatbin import CUBIN, PTX, Entry, Fatbin, Image, NewImage, assemble, filling, squeezed
 from relower.containers.kinds import Kind
-from relower.containers.span import Piece
+from relower.containers.span import Piece, Spool, chunks
 from relower.jobs.porting.options import Options
 from relower.jobs.porting.results import FilePort
 from relower.jobs.survey.support import runs_on
@@ -27,17 +28,47 @@ def rewrite(results: list[FilePort], options: Options) -> list[Rewrite]:
     new_images = {result.plan.target: result.new_images for result in results}
     if file.binary.kind == Kind.CUBIN:
         return [Rewrite(file.name, [to], [new.unpack()]) for to, each in new_images.items() for new in each.values()]
+    grown = {offset: [content] for offset, content in results[0].repacked.items()}
+    for fatbin, kept, added in _changes(file.binary.fatbins, results, options):
+        pieces: list[Piece] = [entry.span for entry in kept]
+        grown[fatbin.offset] = assemble(pieces + [piece for new, source in added for piece in new.entry(source)])
+    return [Rewrite(file.name, list(new_images), file.binary.with_fatbins(grown))]
+
+
+def with_room(results: list[FilePort], options: Options, spool: Spool) -> list[FilePort]:
+    """Host code addresses a fatbin with no wrapper directly, so it has to fit where it lies."""
+    binary = results[0].plan.file.binary
+    repacked: dict[int, Piece] = {}
+    while binary and binary.strays:
+        repacked, cramped = {}, set()
+        for fatbin, kept, added in _changes(binary.strays, results, options):
+            if not added:
+                continue
+            entries = [*map(squeezed, kept), *(new.squeezed().entry(source) for new, source in added)]
+            if pieces := filling(len(fatbin.span), entries):
+                repacked[fatbin.offset] = spool.add(chunks(pieces))
+            else:
+                cramped.add(fatbin.offset)
+        before = sum(len(each.withheld) for each in results)
+        results = [each.without(cramped) for each in results]
+        if sum(len(each.withheld) for each in results) <= before:  # else some that fitted have lost their images
+            break
+    return [replace(each, repacked=repacked) for each in results]
+
+
+def _changes(
+    fatbins: list[Fatbin], results: list[FilePort], options: Options
+) -> Iterator[tuple[Fatbin, list[Entry], list[tuple[NewImage, Image]]]]:
+    """The fatbins that change, each with the entries that stay, and the new images with their sources."""
     stale = {image for result in results for support in result.plan.work for image in support.ours}
-    grown = {}
-    for fatbin in file.binary.fatbins:
-        added = [(each[source], source) for each in new_images.values() for source in fatbin.images if source in each]
+    new_images = [result.new_images for result in results]
+    for fatbin in fatbins:
+        added = [(each[source], source) for each in new_images for source in fatbin.images if source in each]
         kept = [entry for entry in fatbin.entries if not (entry.images and stale.issuperset(entry.images))]
         if options.only_target:
             kept = _only_for(options.targets, kept, {new.sm for new, _ in added})
         if added or len(kept) < len(fatbin.entries):
-            pieces: list[Piece] = [entry.span for entry in kept]
-            grown[fatbin.offset] = assemble(pieces + [piece for new, source in added for piece in new.entry(source)])
-    return [Rewrite(file.name, list(new_images), file.binary.with_fatbins(grown))]
+            yield fatbin, kept, added
 
 
 def _only_for(targets: tuple[Target, ...], entries: list[Entry], added: set[int]) -> list[Entry]:

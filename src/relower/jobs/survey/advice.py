@@ -86,7 +86,7 @@ def _about_other_code(plan: Plan, binary: Binary) -> Iterator[str]:
         yield f"{counted(len(binary.bare_cubins), 'bare cubin')} ({names}) outside any fatbin cannot be ported; {fate}"
     if plan.stuck_strays:
         count = counted(len(plan.stuck_strays), "fatbin")
-        yield f"{count} with no wrapper cannot be moved, and will not run on {card}; {IF_IT_FAILS}"
+        yield f"{count} with no wrapper had no room, and will not run on {card}; {IF_IT_FAILS}"
     idle = [each for each in plan.supports if each not in plan.work and not each.runs]
     if idle and plan.status in (FileStatus.PORTED, FileStatus.NATIVE, FileStatus.PTX):
         yield f"{counted(len(idle), 'fatbin')} with only {architectures(idle)} will not run on {card}; {IF_IT_FAILS}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from relower.containers.binary import Binary, read_if_gpu_code
+from relower.containers.conda import CondaPackage
 from relower.containers.kinds import BINARIES, HEAD, Kind, identify
 from relower.containers.limits import Limits
 from relower.containers.span import Span, Spool
@@ -85,8 +86,8 @@ def packaged_file(name: str, span: Span, limits: Limits) -> GpuFile | None:
     return file
 
 
-def in_wheel(wheel: Wheel, spool: Spool, limits: Limits) -> Iterator[GpuFile]:
-    for name, span in wheel.binaries(spool):
+def in_archive(package: Wheel | CondaPackage, spool: Spool, limits: Limits) -> Iterator[GpuFile]:
+    for name, span in package.binaries(spool):
         if file := packaged_file(name, span, limits):
             yield file
         else:
@@ -100,3 +101,10 @@ def kind_of(path: Path) -> Kind:
 
 def may_hold_gpu_code(path: Path) -> bool:
     return path.is_file() and kind_of(path) in BINARIES
+
+
+def in_input(opened: Wheel | CondaPackage | GpuFile | None, spool: Spool, limits: Limits) -> Iterator[GpuFile]:
+    if isinstance(opened, GpuFile):
+        yield opened
+    elif opened:
+        yield from in_archive(opened, spool, limits)

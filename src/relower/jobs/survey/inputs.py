@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from relower.containers.binary import read_binary
+from relower.containers.conda import CondaPackage, is_conda_package
 from relower.containers.kinds import BINARIES, Kind
 from relower.containers.limits import Limits
 from relower.containers.span import Span
@@ -29,13 +30,13 @@ class Input:
     def name(self) -> str:
         return str(self.path)
 
-    def open(self, limits: Limits) -> Wheel | GpuFile | None:
+    def open(self, limits: Limits) -> Wheel | CondaPackage | GpuFile | None:
         """None for a file that was only found, and has no GPU code."""
-        is_expected = self.was_named or self.path.suffix == ".whl"
+        is_expected = self.was_named or self.path.suffix in (".whl", ".conda")
         kind = kind_of(self.path)
         if kind == Kind.ZIP:
             try:
-                return Wheel(self.path, limits)
+                return (CondaPackage if is_conda_package(self.path) else Wheel)(self.path, limits)
             except BadInput:  # jar, npz and pt files are zip files too
                 if is_expected:
                     raise

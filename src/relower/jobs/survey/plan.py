@@ -52,7 +52,7 @@ class Plan:
 
     @property
     def stuck_strays(self) -> list[Support]:
-        return [each for each in self.strays if each.sources and not each.runs]
+        return [each for each in self.strays if each.sources and not each.runs and each not in self.work]
 
     @property
     def stuck_cubins(self) -> list[int]:
@@ -89,9 +89,9 @@ def plan(
     supports = [each for each in own if each.fatbin.offset not in binary.idle]
     strays = [each for each in strays if each not in prebuilt]
     draft = Plan(file, target, FileStatus.PORTED, supports=supports, strays=strays, prebuilt=prebuilt)
-    force = force and not any(image.sm == target.sm for each in supports for image in each.theirs)
-    candidates = _candidates(supports, force)
-    found = choices(candidates, supports + prebuilt, force=force, quick=quick) if candidates else []
+    force = force and not any(image.sm == target.sm for each in supports + strays for image in each.theirs)
+    candidates = _candidates(supports + strays, force)
+    found = choices(candidates, supports + strays + prebuilt, force=force, quick=quick) if candidates else []
     if not found or not (found[0].work or found[0].left_out):
         return _without_work(draft)
     idle = [each for each in own if each.fatbin.offset in binary.idle and not each.theirs]
@@ -140,10 +140,9 @@ def _without_work(draft: Plan) -> Plan:
     binary, target, supports = draft.file.binary, draft.target, draft.supports or draft.strays
     running = [each for each in supports if each.runs]
     if not draft.supports and (obstacle := _unregistered(draft)):
-        # Like a lone cubin, bare ones do not stop the port of the files beside them.
-        status = FileStatus.REFUSED if draft.stuck_strays else FileStatus.UNSUPPORTED
-        return draft.ending(status, obstacle.detail, obstacle.reason)
-    if versions := sorted({version for each in supports for version in each.ours.values()}):
+        # Like a lone cubin, these do not stop the port of the files beside them.
+        return draft.ending(FileStatus.UNSUPPORTED, obstacle.detail, obstacle.reason)
+    if versions := sorted({version for each in supports + draft.strays for version in each.ours.values()}):
         return draft.ending(FileStatus.NATIVE, f"already ported to {target.name} by relower {versions[0]}")
     if running and all(each.is_native for each in running):
         return draft.ending(FileStatus.NATIVE, f"already has code for {target.name}")
@@ -167,10 +166,6 @@ def _without_work(draft: Plan) -> Plan:
 
 
 def _unregistered(draft: Plan) -> Refused | None:
-    host = draft.file.binary.host if draft.file.binary else None
-    if draft.stuck_strays:
-        detail = "its host code addresses its fatbins directly, with no wrapper, so they cannot be moved"
-        return (host and host.obstacle) or Refused(Reason.UNSUPPORTED_FILE, detail)
     if draft.stuck_cubins and not draft.strays and not draft.prebuilt:
         return Refused(Reason.UNSUPPORTED_FILE, "its host code loads bare cubins, beside which no image can be put")
     return None

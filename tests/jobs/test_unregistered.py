@@ -1,0 +1,76 @@
+"""Fatbins that host code hands to the driver itself. They cannot move, so they get an image only if it fits."""
+
+import subprocess
+
+import lz4.block
+
+from relower import doctor
+from tests.containers import judges
+from tests.containers.samples import cubin, entry, fatbin, library
+from tests.jobs.commands import in_empty_folder, port, run, save, writes_nothing  # noqa: F401
+from tools import toolchain
+
+
+def tight(variant):
+    """Packed as well as relower could."""
+    blobs = [(cubin(sm, variant), sm) for sm in (75, 80, 86)]
+    packed = [lz4.block.compress(blob, mode="high_compression", store_size=False) for blob, _ in blobs]
+    return fatbin(
+        *(entry(each, sm, flags=0x2011, size=len(blob)) for each, (blob, sm) in zip(packed, blobs, strict=True))
+    )
+
+
+def in_place_of(stray, before, after):
+    start = before.index(stray)
+    return after[start : start + len(stray)]
+
+
+def test_every_old_image_stays_and_no_other_byte_changes():
+    stray = fatbin(75, 80, 86)
+    before = library(strays=(stray,))
+    after, report, _ = port(before, "--to", "sm_90")
+    repacked = in_place_of(stray, before, after)
+    assert after == before.replace(stray, repacked)
+    assert [each.content for each in judges.entries(repacked)[:3]] == [each.content for each in judges.entries(stray)]
+    assert report["totals"] == {"kernels": 4, "ported": 4, "refused": 0}
+
+    listed = subprocess.check_output([toolchain.BIN / "cuobjdump", "-sass", save("k.fatbin", repacked)], text=True)
+    assert [line[-3:].strip("_") for line in listed.splitlines() if "code for" in line] == [
+        "75",
+        "80",
+        "86",
+        "90",
+        "120",
+    ]
+    run("check", save("old.so", before), save("new.so", after))
+        "kernels", "functions"
+    )
+
+
+def test_what_has_no_room_is_listed_and_refuses_nothing():
+    before = library(fatbin(), strays=(fatbin(80, 86), tight(2)))
+    after, report, printed = port(before)
+    assert tight(2) in after
+    assert judges.architectures(in_place_of(fatbin(80, 86), before, after)) == [80, 86, 120]
+    judges.assert_grown([fatbin()], judges.registered(after), [120])
+    assert report["totals"] == {"kernels": 4, "ported": 4, "refused": 0}
+    assert sorted(report["files"][0]["without_room"]) == ["_Z5scalePfi", "add"]
+    assert "1 fatbin with no wrapper had no room" in printed
+    (found,) = doctor(save("new.so", after), to="sm_120").packages
+    assert (found.verdict, found.detail) == (
+        "cannot-help",
+        "1 fatbin with no wrapper had no room, and will not run on sm_120",
+    )
+
+
+def test_images_are_dropped_only_on_request():
+    before = library(strays=(tight(2),))
+    assert "--only-target" in writes_nothing(before, 1)
+    assert judges.architectures(in_place_of(tight(2), before, port(before, "--only-target")[0])) == [120]
+
+
+def test_a_second_card_finds_the_room_that_the_first_left():
+    stray = fatbin(75, 80, 86)
+    before = library(strays=(stray,))
+    after = port(port(before)[0], to="sm_90")[0]
+    assert judges.architectures(in_place_of(stray, before, after)) == [75, 80, 86, 120, 90]
