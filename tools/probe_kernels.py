@@ -58,6 +58,23 @@ UNIFORM_CHAINS = [
         "prmt.b32 %w0, %w3, %w0, %w1",
         "szext.clamp.u32 %w0, %w3, 7",
         "bfind.shiftamt.u32 %w0, %w3",
+        "bfind.s32 %w0, %w3",
+        "not.b32 %w3, %w3; bfind.u32 %w0, %w3",
+        "not.b32 %w3, %w3; popc.b32 %w0, %w3",
+        "bmsk.wrap.b32 %w0, %w3, %w1",
+        "szext.wrap.s32 %w0, %w3, %w1",
+        "szext.clamp.s32 %w0, %w3, %w1",
+        "cvt.u64.u32 %l0, %w3; ld.const.s16 %w0, [%l0]",
+        "shl.b64 %l0, -1, %w3; mov.b64 {%w0, %w2}, %l0",
+        "shf.r.clamp.b32 %w0, %w3, 0x1234, %w1",
+        "setp.lt.s32 %p0, %w3, %w1; setp.lt.xor.s32 %p0, %w3, %w0, %p0; selp.b32 %w0, %w1, %w2, %p0",
+        "mov.b64 %l0, {%w3, 5}; shl.b64 %l0, %l0, 3; add.s64 %l0, %l0, %l1; mov.b64 {%w0, %w2}, %l0",
+        "mul.wide.u32 %l0, %w3, %w1; sub.s64 %l0, %l0, %l1; mov.b64 {%w0, %w2}, %l0",
+        "sub.cc.u32 %w2, %w3, %w1; not.b32 %w1, %w1; madc.lo.u32 %w0, %w3, %w0, %w1",
+        "setp.lt.s32 %p0, %w3, %w1; vote.sync.uni.pred %p0, %p0, -1; selp.b32 %w0, %w1, %w2, %p0",
+        "mov.u32 %w0, %clock_hi",
+        "mov.u32 %w0, %globaltimer_lo; mov.u32 %w2, %globaltimer_hi",
+        "mov.u32 %w0, %smid; mov.u32 %w2, %warpid",
     )
 ]
 RARE = (
@@ -115,6 +132,12 @@ RARE = (
     "add.f16x2 %w0, %w0, %w1; mov.b32 {%h0, %h1}, %w0; setp.lt.f16 %p0, %h1, %h0; selp.b32 %w0, 1, %w2, %p0",
     "add.cc.u32 %w2, %w0, %w2; madc.lo.cc.u32 %w3, %w0, %w1, %w2; madc.hi.u32 %w0, %w0, %w1, %w1",
     *UNIFORM_CHAINS,
+    "not.b32 %w0, %w0; popc.b32 %w0, %w0",
+    "neg.s32 %w2, %w2; mad.hi.u32 %w0, %w0, %w1, %w2",
+    "neg.s32 %w2, %w2; dp4a.u32.u32 %w0, %w0, %w1, %w2",
+    "mul.wide.u32 %l0, %w0, %w1; sub.s64 %l0, %l0, %l1; shr.u64 %l0, %l0, 32; cvt.u32.u64 %w0, %l0",
+    "setp.lt.f16x2 %p0|%p1, %w0, %w1; and.pred %p0, %p0, %p1; selp.b32 %w0, %w1, %w2, %p0",
+    "slct.ftz.f32.f32 %w0, %w0, %w1, %w2",
     "mov.b64 %l0, {%w0, %w2}; "  # a factor that is loaded anew while the product may still be reading it
     + 3
     * (

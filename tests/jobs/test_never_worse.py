@@ -121,6 +121,7 @@ def kernel(declaration):
         (kernel("ncclKernel_AllReduce_RING_LL_Sum_float(int* p)"), "NCCL"),
         (f"namespace cudnn::ops {{ {kernel('scale(int* p)')} }}", "cuDNN"),
         ('extern "C" ' + kernel("ampere_sgemm_128x64_nn(int* p)"), "cuBLAS"),
+        ("template <class T> struct kernel_arguments_t; " + kernel("fft(int* p, kernel_arguments_t<int>*)"), "cuFFT"),
     ],
 )
 def test_nvidias_libraries_are_left_alone_when_linked_statically(source, product):
@@ -132,6 +133,13 @@ def test_nvidias_libraries_are_left_alone_when_linked_statically(source, product
     assert list(map(architectures, judges.registered(output))) == [[80], [80, 120]]
     assert report["nvidia_libraries"] == [product]
     assert f"1 fatbin of NVIDIA's {product} left alone" in printed
+
+
+def test_a_plain_name_between_two_fatbins_of_one_such_library_is_left_alone_too():
+    names = ("mine", "ampere_sgemm_32x32_nn", "scal_kernel", "ampere_gcgemm_64x32_upper_nt", "mine_too")
+    output, _, printed = port(library(*(built('extern "C" ' + kernel(f"{name}(int* p)"), "sm_80") for name in names)))
+    assert list(map(architectures, judges.registered(output))) == [[80, 120], [80], [80], [80], [80, 120]]
+    assert "3 fatbins of NVIDIA's cuBLAS left alone" in printed
 
 
 def test_kernels_with_similar_names_are_ported():

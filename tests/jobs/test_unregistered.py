@@ -43,8 +43,6 @@ def test_every_old_image_stays_and_no_other_byte_changes():
         "120",
     ]
     run("check", save("old.so", before), save("new.so", after))
-        "kernels", "functions"
-    )
 
 
 def test_what_has_no_room_is_listed_and_refuses_nothing():

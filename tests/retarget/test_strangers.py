@@ -135,10 +135,14 @@ def test_copies_into_a_stage(target):
 
 @each_target
 def test_a_uniform_index_less_an_offset(target):
-    ptx = probe_kernels.module(probe_kernels.UNIFORM_CHAINS, is_uniform=True)
-    image = toolchain.assemble(ptx, 86)
+    chain = "mov.u32 %w3, %ctaid.x; add.u32 %w3, %w3, %w1; cvt.u64.u32 %l0, %w3; ld.const.u32 %w0, [%l0+-8];"
+    chain += "add.u32 %w0, %w0, %w1; mov.u32 %w3, %tid.x; xor.b32 %w0, %w0, %w3"
+    others = [each for each in probe_kernels.UNIFORM_CHAINS[:8] if "const" not in each]  # they keep it uniform
+    ptx = probe_kernels.module([*others, chain, chain], is_uniform=True).replace(b"b8 bytes[4]", b"u32 t[2] = {5, 9}")
+    image, values = toolchain.assemble(ptx, 86), np.full(256, 12, i32).tobytes()
     for each in (image, checked_port(image, target, safe=False).cubin, toolchain.assemble(ptx, target.sm)):
         assert re.search(r"(ULDC|LDCU) UR\d+, c\[0x3]\[UR\d+\+-0x8]", whole_text(each))
+        assert Bench(Emulator(), each, "k0")(np.zeros(2, i32), values, block=1)[0][0] == 9 + 12
 
 
 @each_target
@@ -166,6 +170,16 @@ def test_the_drivers_functions_are_named_as_in_a_native_build(target):
     ours, theirs = (read_cubin(each).functions for each in (port("graphs", target), build("graphs", target.sm)))
     assert {each.name: set(each.externs) for each in ours} == {each.name: set(each.externs) for each in theirs}
     assert sum(len(each.externs) for each in ours) == 6
+
+
+def test_a_table_of_virtual_functions_in_the_modules_data_is_refused():
+    """With one kernel, ptxas stores plain code offsets there. Here its only subroutine is called by name as well."""
+    source = """struct A { __device__ __noinline__ virtual int f(int x) { return x * threadIdx.x; } };
+        __global__ void k(A** p, int* o) { if (o[5]) new (p[0]) A; o[0] = p[o[1]]->f(o[2]) + A().A::f(o[3]); }"""
+    image = toolchain.cubin("#include <new>\n" + source, 86)
+    (kernel,) = read_cubin(image).functions
+    assert kernel.stored_callees
+    assert checked_port(image, SM120, safe=False).outcomes[0].refusal.reason == Reason.JUMP_TABLE
 
 
 def test_a_kernel_keeps_its_registers_beside_a_function_that_it_never_calls():

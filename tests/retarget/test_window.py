@@ -152,10 +152,17 @@ def test_pointers_are_followed_into_linked_functions(target):
         same(Bench(Emulator(), ported, name)(np.zeros(32, i32), 0, block=32)[0], np.arange(32))
 
 
-@pytest.mark.parametrize("name", ["after_a_call", "both_kinds_in_one_callee"])
-def test_doubt_crosses_linked_functions(name, request):
+@pytest.mark.parametrize(
+    ("name", "expected"), [("after_a_call", set()), ("both_kinds_in_one_callee", {Reason.EXTERNAL_CALL})]
+)
+def test_doubt_crosses_linked_functions(name, expected, request):
+    """A callee that touches no memory takes a pointer with or without the base."""
     original = build({name: DOUBTFUL[name]}, 86, is_linked=True)
-    assert name in refusals(retarget(original, TARGETS[0]))
+    ported = retarget(original, TARGETS[0])
+    assert set(refusals(ported).values()) == expected
+    assert findings(original, ported.cubin) == []
+    if not expected:
+        same(Bench(Emulator(), ported.cubin, name)(np.zeros(32, i32), 0, block=32)[0], np.arange(32))
     request.getfixturevalue("blind")
     assert "WrongSharedAddress" in [
         finding.code for _, finding in findings(original, retarget(original, TARGETS[0]).cubin)

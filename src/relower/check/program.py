@@ -98,6 +98,13 @@ def pointed_at(function: Function) -> list[int]:
     return sorted({offset for offset, _ in function.callees}.intersection(pointers))
 
 
+def _are_all_called(program: Program, number: int, called: Indices) -> bool:
+    """Whether its subroutines are there for the sake of direct calls alone."""
+    function = program.cubin.functions[number]
+    starts = program.starts[number] + np.array([offset for offset, _ in function.callees], int) // INSTRUCTION_BYTES
+    return bool(np.isin(starts, called).all()) and not function.stored_callees
+
+
 def callees_by_pointer(program: Program, number: int) -> list[int]:
     """Those of its table. Without one, those whose offset it moves into a register."""
     function, rows = program.cubin.functions[number], program.rows[program.starts[number] : program.starts[number + 1]]
@@ -156,9 +163,6 @@ def _flow(program: Program) -> Flow:
     # ptxas also uses CALL as a plain jump. A subroutine has a symbol.
     is_entry = program.entries[np.searchsorted(program.entries, targets * direct)] == targets
     enters = calls & ~outside & (indirect | direct & is_entry)
-    # A virtual call of which the compiler found no definition. No working program reaches it.
-    is_void = enters & indirect & ~np.isin(owners, owners[returns])
-    enters, indirect = enters & ~is_void, indirect & ~is_void
     conditional = (rows[:, GUARD] != PT) | (rows[:, GUARD_NEGATED] != 0) | (rows[:, PP] != PT)
     falls = conditional | _CONDITIONAL()[rows[:, FORM]] | calls & outside
 
@@ -167,6 +171,8 @@ def _flow(program: Program) -> Flow:
     for at in np.flatnonzero(indirect & ~outside & ~returns):
         offsets = callees_by_pointer(program, owners.item(at)) if calls[at] else switch_targets(program, sites.item(at))
         wild[at] = not offsets
+        if calls[at] and not offsets and _are_all_called(program, owners.item(at), targets[enters & direct]):
+            wild[at] = enters[at] = False  # a virtual call that has no definition: no working program reaches it
         heads.append(program.starts[owners[at]] + np.array(offsets, np.int64) // INSTRUCTION_BYTES)
         tails.append(np.full(len(offsets), sites[at]))
         if calls[at]:

@@ -75,7 +75,8 @@ class CondaPackage:
             ):
                 content = changed[self._old_hashes.get(entry["_path"]) or entry["sha256"]]
                 entry["sha256"], entry["size_in_bytes"] = content
-        edits = {self._files: replaced, self._info: {_PATHS: [json.dumps(self._paths, indent=2).encode()]}}
+        listed: Mapping[str, list[Piece]] = {_PATHS: [json.dumps(self._paths, indent=2).encode()]}
+        edits = {self._files: replaced, self._info: listed}
         with self._reading() as old, zipfile.ZipFile(output, "w") as new:
             for member in self._members:
                 with new.open(like(member, member.filename), "w", force_zip64=True) as part:

@@ -92,8 +92,7 @@ def find_addresses(program: Program, calls: CallGraph, refusals: Refusals) -> Ad
     found = Addresses(program, refusals, relative, plain, taken)
 
     switches, pointer_calls = program.having(_SWITCHES), program.having(_CALLS_BY_POINTER)
-    if len(pointer_calls):  # without a subroutine, a virtual call has no target in any working program
-        pointer_calls = pointer_calls[program.any_in_function(program.having(_RETURNS))[program.function_of[pointer_calls]]]
+    pointer_calls = np.array([at for at in pointer_calls.tolist() if _has_pointees(found, at)], np.int64)
     _add_listed_targets(found, switches, pointer_calls)
     pointer_calls = _find_chosen_callees(found, pointer_calls)
     table_reads = np.concatenate(
@@ -122,6 +121,16 @@ def _add_listed_targets(found: Addresses, switches: Indices, pointer_calls: Indi
     if listed:
         sources, offsets = np.array(listed).T
         found.jumps = found.jumps.plus(sources, _instructions_at(program, found.refusals, sources, offsets))
+
+
+def _has_pointees(found: Addresses, call: int) -> bool:
+    """A virtual call of which the compiler found no definition has no target in any working program."""
+    program, number = found.program, found.program.function_of[call]
+    function, own = program.functions[number], np.arange(*program.bounds[number : number + 2])
+    starts = {offset for offset, _ in function.callees}
+    called = program.offsets(found.jumps.targets[program.function_of[found.jumps.sources] == number]).tolist()
+    is_taken = _call_table(function) or not starts.isdisjoint(_moved_offsets(program, own).tolist())
+    return bool(is_taken or function.stored_callees or starts.difference(called))
 
 
 def _find_chosen_callees(found: Addresses, calls: Indices) -> Indices:

@@ -12,7 +12,7 @@ from relower.sass.schedule.flow import Edges
 from relower.sass.syntax import Trait
 
 CALLS_OUT = flags(lambda form: form.has(Trait.CALLS) and form.has(Trait.ABSOLUTE))
-_BY_POINTER = flags(lambda form: form.has(Trait.INDIRECT))
+BY_POINTER = flags(lambda form: form.has(Trait.INDIRECT))
 _RETURNS_OUT = flags(lambda form: form.has(Trait.RETURNS) and form.has(Trait.ABSOLUTE))
 
 
@@ -24,10 +24,11 @@ class CallGraph:
     is_linked: Mask  # it is a device function, or may call one
     program: Program
 
-    def kernels_over(self, function: int) -> list[int]:
-        """Those from which a chain of calls may lead to it."""
+    def kernels_over(self, functions: int | Mask) -> list[int]:
+        """Those from which a chain of calls may lead to one of these."""
         callers, callees = (self.program.function_of[each] for each in self.entries)
-        is_over = np.arange(len(self.is_called)) == function
+        is_over = np.zeros(len(self.is_called), np.bool_)
+        is_over[functions] = True
         while len(new := callers[is_over[callees] & ~is_over[callers]]):
             is_over[new] = True
         kernels: list[int] = np.flatnonzero(is_over & self.program.is_kernel).tolist()
@@ -47,7 +48,7 @@ def find_calls(program: Program) -> CallGraph:
         ]
         calls = program.having(CALLS_OUT)
         pairs += [
-            (at, callee) for at in calls[_BY_POINTER()[program.forms[calls]]].tolist() for callee in callees.values()
+            (at, callee) for at in calls[BY_POINTER()[program.forms[calls]]].tolist() for callee in callees.values()
         ]
     calls, reached = np.array([each for each in pairs if each[0] + 1 < len(program.rows)], np.int64).reshape(-1, 2).T
 

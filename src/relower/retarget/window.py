@@ -11,7 +11,7 @@ import numpy as np
 from relower.errors import Reason
 from relower.retarget import window_loops as loops
 from relower.retarget.addresses import READS_CONSTANT, Addresses
-from relower.retarget.calls import CALLS_OUT, CallGraph
+from relower.retarget.calls import BY_POINTER, CALLS_OUT, CallGraph
 from relower.retarget.frames import find_prologues
 from relower.retarget.program import Program
 from relower.retarget.window_loops import Effect, Term
@@ -100,6 +100,7 @@ def _terms(form: Form) -> list[Term]:
 
 _EFFECTS, _TERMS = records(Effect, _effect), records(Term, _terms)
 _SHARED_ACCESSES = flags(_shared_address)
+_MAY_REACH_SHARED = flags(lambda form: _shared_address(form) or form.mnemonic in ("LD", "ST", "ATOM"))
 _ADDRESS_COLUMN = numbers(_shared_address)
 _ADDS_UNIFORM = flags(_adds_uniform)
 _TAKES_INDEX = flags(lambda form: form.mnemonic in ("LDC", "ULDC") and A in form.operands)
@@ -130,16 +131,20 @@ def find_window(addresses: Addresses, calls: CallGraph, graph: flow.Flow) -> Win
 
     is_unshifted = program.any_in_function(doubtful)
     if len(doubtful):
-        is_unshifted &= _keeps_its_pointers(program, calls)
+        is_unshifted &= _keeps_its_pointers(program, calls, reads)
         why = "a generic pointer, which has the shared base already, may be its address, and other code may get one"
         addresses.refusals.add(doubtful[~is_unshifted[program.function_of[doubtful]]], Reason.SHARED_POINTER, why)
     return Window(pointers[~is_unshifted[program.function_of[pointers]]], is_unshifted)
 
 
-def _keeps_its_pointers(program: Program, calls: CallGraph) -> Mask:
-    """By function: no code but its own can be handed a pointer to shared memory."""
+def _keeps_its_pointers(program: Program, calls: CallGraph, reads: Indices) -> Mask:
+    """By function: a kernel that calls nothing which makes or follows a pointer to shared memory."""
+    by_name = calls.entries.sources[~BY_POINTER()[program.forms[calls.entries.sources]]]
     are_known = [bool(each.externs) and set(each.externs) <= _TAKE_NO_SHARED_POINTER for each in program.functions]
-    keeps: Mask = ~calls.is_linked & (~program.any_in_function(program.having(CALLS_OUT)) | are_known)
+    hands_out = program.any_in_function(np.setdiff1d(program.having(CALLS_OUT), by_name)) & ~np.array(are_known)
+    follows = hands_out | program.any_in_function(np.append(program.having(_MAY_REACH_SHARED), reads))
+    keeps: Mask = program.is_kernel & ~hands_out
+    keeps[calls.kernels_over(follows & ~program.is_kernel)] = False
     return keeps
 
 

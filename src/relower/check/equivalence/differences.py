@@ -9,7 +9,7 @@ from relower.check.equivalence import alignment_loops, pairs, value_loops, value
 from relower.check.equivalence.bank0 import meanings
 from relower.check.equivalence.detours import find_detour, need_detours
 from relower.check.equivalence.interface import Twin, compare_interfaces
-from relower.check.equivalence.links import keep_their_pointers
+from relower.check.equivalence.links import keeps_its_pointers
 from relower.check.equivalence.lookups import Lookup
 from relower.check.equivalence.operations import COLUMN_TABLE, OPERAND_TABLE, operations
 from relower.check.equivalence.pairs import Function
@@ -29,7 +29,7 @@ def find_differences(source: Program, ported: Program, chosen: Indices) -> tuple
     """At most one record for each of the chosen functions, and what is wrong outside their code, by function."""
     records, twins = _compare(source, ported, chosen, is_unshifted=False)
     failed = ported.owners(records[:, AT].astype(np.int64))
-    if len(failed) and len(private := failed[keep_their_pointers(source)[failed]]):
+    if len(private := np.array([each for each in failed.tolist() if keeps_its_pointers(source, each)], np.int64)):
         # Such a port may leave the base out of its generic pointers too, and add it at each generic access.
         others, other_twins = _compare(source, ported, private, is_unshifted=True)
         passed = np.setdiff1d(private, ported.owners(others[:, AT].astype(np.int64)))

@@ -2,24 +2,36 @@
 
 import numpy as np
 
+from relower.check.equivalence.pairs import WINDOW
 from relower.check.program import Program
 from relower.containers.cubin import Patch
-from relower.sass.columns import Mask
+from relower.sass.columns import BANK, FORM, OFFSET, Mask
 from relower.sass.forms import flags
 from relower.sass.syntax import Trait
 
 _NEVER_GIVEN_ONE = frozenset(("__assertfail", "malloc", "free"))
+_MAY_REACH_SHARED = flags(lambda form: form.has(Trait.SHARED_ACCESS) or form.mnemonic in ("LD", "ST", "ATOM"))
+_NAMES_CONSTANT = flags(lambda form: form.has(Trait.CONSTANT_OPERAND))
 _CALLS_OUT = flags(lambda form: form.has(Trait.CALLS) and form.has(Trait.ABSOLUTE))
 CALLS_ANY = flags(lambda form: form.has(Trait.CALLS) and form.has(Trait.ABSOLUTE) and form.has(Trait.INDIRECT))
 
 
-def keep_their_pointers(source: Program) -> Mask:
-    """The functions that can hand a pointer to shared memory to no other code."""
-    are_harmless = [bool(each.externs) and _NEVER_GIVEN_ONE.issuperset(each.externs) for each in source.cubin.functions]
-    calls_out = np.zeros(len(are_harmless), np.bool_)
-    calls_out[source.owners(np.flatnonzero(_CALLS_OUT()[source.forms]))] = True
-    keep: Mask = ~are_linked(source) & (~calls_out | are_harmless)
-    return keep
+def keeps_its_pointers(source: Program, kernel: int) -> bool:
+    """Whether no other code that it may run makes or follows a pointer to shared memory."""
+    callees = called_by(source, kernel)
+    for callee in callees:
+        rows = source.rows[source.starts[callee] : source.starts[callee + 1]]
+        reads_window = _NAMES_CONSTANT()[rows[:, FORM]] & (rows[:, BANK] == 0) & (rows[:, OFFSET] == WINDOW)
+        if reads_window.any() or _MAY_REACH_SHARED()[rows[:, FORM]].any():
+            return False
+    return source.cubin.functions[kernel].is_kernel and not any(_calls_unknown(source, k) for k in (kernel, *callees))
+
+
+def _calls_unknown(source: Program, number: int) -> bool:
+    function, devices = source.cubin.functions[number], {each.name for each in source.cubin.functions}
+    named = sum(each.patch is Patch.CALL_TARGET and each.symbol in devices for each in function.relocations)
+    calls = np.count_nonzero(_CALLS_OUT()[source.forms[source.starts[number] : source.starts[number + 1]]])
+    return bool(calls > named) and not (function.externs and _NEVER_GIVEN_ONE.issuperset(function.externs))
 
 
 def are_linked(source: Program) -> Mask:

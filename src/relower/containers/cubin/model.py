@@ -65,6 +65,13 @@ class Function:
     obstacle: Refused | None = None  # why an sm_8x function can only be written as a Trap
     externs: tuple[str, ...] = ()  # the driver's functions that it calls
     handles: tuple[Handle, ...] = ()
+    module_data: tuple[bytes, ...] = field(default=(), repr=False)  # where a table of virtual functions may lie
+
+    @property
+    def stored_callees(self) -> set[int]:
+        """The offsets of callees that the module's data holds. Nothing tells them from other numbers."""
+        offsets = (offset for offset, _ in self.callees)
+        return {each for each in offsets if any(each.to_bytes(8, "little") in data for data in self.module_data)}
 
 
 @dataclass(frozen=True)

@@ -40,11 +40,13 @@ def read_cubin(blob: bytes) -> Cubin:
         for attribute in at.parse(section.content)
     ]
     figures = _figures(module_attributes, len(layout.symbols))
+    data = _data(layout)
+    contents = tuple(each.content for each in data.values())
     return Cubin(
         sm=ly.real_sm(layout.header),
         virtual_sm=_virtual_sm(layout),
-        functions=tuple(_function(layout, one, figures) for one in parts),
-        data=_data(layout),
+        functions=tuple(_function(layout, one, figures, contents) for one in parts),
+        data=data,
         symbols=layout.symbols,
         layout=layout,
         parts=parts,
@@ -103,7 +105,7 @@ def _figures(attributes: list[at.Attribute], symbol_count: int) -> dict[tuple[in
     return figures
 
 
-def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int]) -> Function:
+def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int], data: tuple[bytes, ...]) -> Function:
     text, symbol = layout.sections[parts.text], layout.symbols[parts.symbol]
     patched = sorted(each for each in layout.relocations.get(parts.parameters, ()) if each[1] in ly.HANDLE_RELOCATIONS)
     if patched and patched[-1][0] + 4 > layout.sections[parts.parameters].size:
@@ -161,6 +163,7 @@ def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int])
         relocations=_code_relocations(layout, parts),
         obstacle=find_obstacle(layout, parts, base + size),
         externs=externs,
+        module_data=data,
         handles=tuple([Handle(place - base, kind, layout.symbols[k].name, k) for place, kind, k, _ in patched]),
     )
 

@@ -12,7 +12,7 @@ from relower.errors import Reason, Refused
 from relower.jobs.cards import Driver
 from relower.jobs.survey.choice import Choice, choices
 from relower.jobs.survey.gpu_files import GpuFile
-from relower.jobs.survey.support import Support, architectures, serves, supports_of
+from relower.jobs.survey.support import Support, architectures, prebuilt_among, serves, supports_of
 
 _SOURCE_NAMES = ", ".join(source.name for source in SOURCES)
 LOST_SOURCES = "a port with --only-target dropped the code that it was made from, so start from the original file"
@@ -84,10 +84,11 @@ def plan(
         return Plan(file, target, FileStatus.NO_GPU_CODE)
     binary = file.binary
     wrapped, strays = (supports_of(file, each, target.sm, driver) for each in (binary.fatbins, binary.strays))
-    prebuilt = [each for each in wrapped + strays if not each.ours and (force or not each.theirs) and each.product]
-    own = [each for each in wrapped if each not in prebuilt]
+    closed = prebuilt_among([each for each in wrapped + strays if not each.ours and (force or not each.theirs)])
+    prebuilt = list(closed.values())
+    own = [each for each in wrapped if each not in closed]
     supports = [each for each in own if each.fatbin.offset not in binary.idle]
-    strays = [each for each in strays if each not in prebuilt]
+    strays = [each for each in strays if each not in closed]
     draft = Plan(file, target, FileStatus.PORTED, supports=supports, strays=strays, prebuilt=prebuilt)
     force = force and not any(image.sm == target.sm for each in supports + strays for image in each.theirs)
     candidates = _candidates(supports + strays, force)

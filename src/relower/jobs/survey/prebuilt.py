@@ -13,10 +13,10 @@ _OWN_NAMES = {
     "NCCL": rf"nccl(Sym|Symk)?DevKernel_\w+|ncclKernel_{_COLLECTIVE}_\w+|nccl{_COLLECTIVE}\w*Kernel_[a-z]+_[a-z]+\d+",
     "cuDNN": rf"cudnn|\w+__\dx_cudnn|{_CARD}_\w*\dcudnn_\w+|{_CARD}_[sh]cudnn_\w+|{_CARD}_lstm_\w+|RNN_persist_[fb]p"
     r"|sm\d+_xmma_(fprop|dgrad|wgrad|depthwise)_\w+|(implicit|explicit|precomputed)_convolve(Nd)?_[sd]gemm",
-    "cuBLAS": r"cublasLt|\w+__\dx_cublas|sm\d+_xmma_gemm_\w+"
-    rf"|{_CARD}_(\w+_)?[sdczhi]\d*gemm_(\w+_)?\d+x\d+_(\w+_)?[ntc]{{2}}",
+    "cuBLAS": r"cublasLt|cask_dev_cublas|\w+__\dx_cublas|sm\d+_xmma_gemm_\w+"
+    rf"|{_CARD}_(\w+_)?g?[sdczhi]\d*gemm_(\w+_)?\d+x\d+_(\w+_)?[ntc]{{2}}",
     "cuRAND": r"curandMT19937\w+",
-    "cuSOLVER": "cusolver",
+    "cuSOLVER": r"cusolver|cuds_\w+_kernel|getrf2_swap_col_per_cta|geqr2_gmem_large|labrd_compute_X_kernel",
     "cuSPARSE": "cusparse|cusparse[lL]t",
     "cuTENSOR": "cutensor_internal_namespace",
     "nvJPEG": "nvjpeg",
@@ -24,6 +24,7 @@ _OWN_NAMES = {
 _PRIVATE_TYPES = {
     "cuBLAS": r"\d(cublas[A-Z][A-Za-z0-9]*Params|cublasGemvTensor)",
     "cuDNN": r"\dkernel_(conv|grad)_params",
+    "cuFFT": r"\dkernel_arguments_tI|\dloadstore_modifier_t|\dfftAxii_t",
     "cuRAND": r"\drng_configI",
 }
 _OWN = {product: re.compile(pattern) for product, pattern in _OWN_NAMES.items()}

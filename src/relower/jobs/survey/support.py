@@ -1,8 +1,9 @@
 """What one fatbin has for a card: what the driver would load from it, and whether that works."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 from relower.arch import SOURCES
 from relower.containers.activity import Activity
@@ -34,6 +35,7 @@ class Support:
     fatbin: Fatbin
     sm: int
     driver: Driver | None = None
+    amid: str | None = None  # the one of NVIDIA's libraries that lies on both sides of it
 
     @cached_property
     def _authors(self) -> dict[Image, str | None]:
@@ -113,7 +115,7 @@ class Support:
         readable = self.sources or [image for image in self.fatbin.images if image.is_readable]
         smallest = min(readable, key=lambda image: image.size, default=None)
         same = [image for image in readable if smallest and (image.kind, image.sm) == (smallest.kind, smallest.sm)]
-        return product_of(self.file.contents.in_all(same))
+        return self.amid or product_of(self.file.contents.in_all(same))
 
     @property
     def is_unlinked(self) -> bool:
@@ -142,6 +144,15 @@ class Support:
 def supports_of(file: GpuFile, fatbins: Iterable[Fatbin], sm: int, driver: Driver | None) -> list[Support]:
     with_code = (fatbin for fatbin in fatbins if any(image.kind in (CUBIN, PTX) for image in fatbin.images))
     return [Support(file, fatbin, sm, driver) for fatbin in with_code]
+
+
+def prebuilt_among(supports: list[Support]) -> dict[Support, Support]:
+    """NVIDIA's, each with its product. A linker keeps an archive's members together, so neighbours tell too."""
+    found = {each: each for each in supports if each.product}
+    for first, last in pairwise([at for at, each in enumerate(supports) if each in found]):
+        if (product := supports[first].product) == supports[last].product:
+            found |= {each: replace(each, amid=product) for each in supports[first + 1 : last]}
+    return found
 
 
 def architectures(supports: Iterable[Support]) -> str:
