@@ -123,6 +123,10 @@ def test_a_wheel_that_cannot_be_fetched_changes_nothing(stack):
 def test_a_symbol_that_would_go_missing_changes_nothing(stack):
     stacks.new_wheels("index", function="renamed")
     assert "libtorch_cuda.so needs sparse of libcusparse.so.12" in run(*stack.fix, code=1).stderr
+    moved = {"elsewhere/libcusparse.so.12": stacks.sparse("12.8", fatbin(120))}
+    stacks.wheel("index", "nvidia-cusparse-cu12", "12.5.8.93", moved)
+    shutil.rmtree("uv-cache")
+    assert "libtorch_cuda.so needs libcusparse.so.12," in run(*stack.fix, code=1).stderr
     stacks.new_wheels("index")
     stacks.wheel("index", "nvidia-nvjitlink-cu12", "12.8.93", {LINKER: stacks.linker("12.1")})
     shutil.rmtree("uv-cache")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -39,6 +40,22 @@ def test_the_documented_command_takes_the_port_under_the_old_pin(monkeypatch, in
     wanted = ported if (installer, stem) == ("pip", FLASH) else f"demo=={version}"  # as with the original
     subprocess.run([sys.executable, "-m", *words, "--no-deps", *places, wanted], check=True)
     assert (site / "demo/k.fatbin").read_bytes() == judges.wheel_members(ported)["demo/k.fatbin"] != fatbin()
+
+
+def test_uv_run_keeps_a_ported_wheel_only_as_the_projects_source(monkeypatch):
+    run("port", samples.wheel(Path("house")), "--to", "120")
+    for name, value in stacks.settings("house").items():
+        monkeypatch.setenv(name, value)
+    save("pyproject.toml", b'[project]\nname = "p"\nversion = "1"\ndependencies = ["demo==1.0"]\n')
+    (ported,), (python, site) = Path("relowered").iterdir(), environment(".venv")
+
+    def is_ported_after(*words):
+        for each in (words, ["run", "python", "-c", ""]):
+            subprocess.run([os.environ["UV"], *each], check=True, env=os.environ | {"UV_PYTHON": str(python)})
+        return (site / "demo/k.fatbin").read_bytes() != fatbin()
+
+    assert not is_ported_after("pip", "install", ported)
+    assert is_ported_after("add", ported)
 
 
 def test_a_second_port_keeps_the_version_that_the_first_kept():

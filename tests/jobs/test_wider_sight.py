@@ -172,6 +172,12 @@ def test_libraries_without_a_cure_are_named_and_fail_the_check(site, name, versi
     assert way_round in diagnosis("--check", code=1)["problems"][0]
 
 
+def test_a_bundled_library_for_one_feature_is_named_and_passes_the_check(site):
+    install(site, {"k.so": library(fatbin(120)), "libcusparseLt-f80c68d1.so.0": library(fatbin(86))}, "bundler")
+    assert "2:4 sparsity can fail" in run(*FIX).stdout
+    assert "2:4 sparsity can fail" in diagnosis("--check")["notes"][0]
+
+
 def test_cuda_11_has_a_release_for_the_h100(site):
     install(site, {"lib/libcublas.so.11": library(fatbin(86))}, "nvidia_cublas_cu11", "11.10.3.66")
     assert "nvidia-cublas-cu11 11.10.3.66 to 11.11.3.6" in run("fix", "--to", "h100", "--dry-run").stdout

@@ -109,8 +109,8 @@ def _show_result(outcome: "Outcome", back: str, is_synced_by_uv: bool) -> None:
     _show_obstacles(outcome)
     if done:
         say()
-        if is_synced_by_uv:
-            say("`uv run` and `uv sync` put the old packages back: use `uv run --no-sync`, or set UV_NO_SYNC=1.")
+        if is_synced_by_uv and outcome.symbols:
+            say("`uv run` and `uv sync` put NVIDIA's old wheels back: use `uv run --no-sync`, or set UV_NO_SYNC=1.")
         if any(step.action == "port" for step in done):
             caution_if_untried(outcome.targets)
         say(f"Restart the programs that have these packages loaded. Undo with: {back}")

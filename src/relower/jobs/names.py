@@ -1,6 +1,7 @@
 """Names as the user should see them."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -28,6 +29,11 @@ def shortened(name: str, most: int = 100) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def is_state_folder(name: str) -> bool:
+    """Whether it holds the originals of files that were changed in place."""
+    return bool(re.fullmatch(r".*\.relower(\.old\d+)?", name))
 
 
 def command_line(*words: str) -> str:

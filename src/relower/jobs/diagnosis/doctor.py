@@ -19,7 +19,7 @@ from relower.containers.wheel import Wheel
 from relower.errors import Refused
 from relower.jobs.cards import Targets, cards_here, driver_here, named_targets, targets_among
 from relower.jobs.diagnosis.compilers import compilers_among
-from relower.jobs.diagnosis.obstacles import Obstacle, torch_without_cuda
+from relower.jobs.diagnosis.obstacles import of_library, of_torch_without_cuda
 from relower.jobs.diagnosis.prescription import Case, Prescription, own_obstacles, prescribe
 from relower.jobs.diagnosis.releases import is_of_toolkit
 from relower.jobs.diagnosis.remedies import Fix, Remedy
@@ -60,7 +60,7 @@ class Diagnosis:
     packages: list[Finding] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)  # about what could not be read
     other_cards: list[CardDiagnosis] = field(default_factory=list)  # that were named too, or are in the machine
-    notes: list[str] = field(default_factory=list)  # on what compiles at run time
+    notes: list[str] = field(default_factory=list)  # on what may fail later, such as compilers
     problems: list[str] = field(default_factory=list)  # what `--check` fails for
     command: str | None = None  # that does all that relower can do for the environment
 
@@ -118,7 +118,6 @@ class Examination:
         self.remedies: dict[str, list[Remedy]] = defaultdict(list)  # by the name of each finding, the best first
         self.targets = [setting.target for setting in settings]
         self.prescription = Prescription()
-        self.without_cuda: list[Obstacle] = []
         self._cases: list[Case] = []
 
     def read_package(self, package: Package) -> None:
@@ -143,6 +142,7 @@ class Examination:
         """Give each finding its cure."""
         self.prescription = prescription = prescribe(environment, self._cases, self.targets)
         cures = prescription.by_conda | {swap.old.name: str(fix) for swap in prescription.swaps if swap.old}
+        torch = next((package for package in environment.distributions() if package.key == "torch"), None)
         for target in self.targets:
             findings = self._cards[target.sm].packages
             lacking = {case.package.name for case in self._cases if case.lacks(target)}
@@ -153,10 +153,8 @@ class Examination:
                     own = (each for each in prescription.obstacles if each.blocks and each.subject == finding.name)
                     told = " ".join(finding.notes)
                     finding.notes.extend(dict.fromkeys(each.way_round for each in own if each.way_round not in told))
-            for finding in _torch_without_cuda(environment, target):
-                findings.append(finding)
-                effect, _, cure = finding.detail.partition("; ")
-                self.without_cuda = [Obstacle(finding.name, effect, cure, blocks=False)]
+            if torch and (lack := of_torch_without_cuda(torch, target)):
+                findings.append(Finding(torch.name, torch.version, Verdict.CANNOT_HELP, lack.effect))
         self.diagnosis.notes = [*prescription.compilers, *map(str, prescription.notes)]
         blocks = [str(each) for each in prescription.obstacles if each.blocks]
         self.diagnosis.problems = [step.text for step in steps_of(prescription)] + blocks
@@ -214,15 +212,8 @@ def _problems_of_file(judgement: Judgement, target: Target) -> Iterator[str]:
     name = judgement.finding.name
     if judgement.finding.command:
         yield f"port {name} to {target.name}"
-    yield from (f"{name}: {library.gap}" for library in judgement.libraries if library.gap)
-    yield from (str(obstacle) for obstacle in own_obstacles(judgement, target) if obstacle.blocks)
-
-
-def _torch_without_cuda(environment: Environment, target: Target) -> Iterator[Finding]:
-    for torch in (package for package in environment.distributions() if package.key == "torch"):
-        if build := torch_without_cuda(torch):
-            cure = f"install a build for CUDA {target.card.first_cuda} or later, or an older one and port it"
-            yield Finding(torch.name, torch.version, Verdict.CANNOT_HELP, f"it is {build}, with no CUDA code; {cure}")
+    of_libraries = [of_library(name, each, target, None) for each in judgement.libraries if each.gap]
+    yield from (str(obstacle) for obstacle in (*of_libraries, *own_obstacles(judgement, target)) if obstacle.blocks)
 
 
 def _python_files(files: Iterable[tuple[str, Path]]) -> Iterator[tuple[str, bytes]]:

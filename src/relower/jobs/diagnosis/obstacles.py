@@ -18,9 +18,10 @@ _USES = {
     "cuFFT": "Fourier transforms",
     "cuSOLVER": "factorisations and solves",
     "cuSPARSE": "sparse operations",
-    "CUPTI": "profilers",
     "NCCL": "collectives across GPUs",
 }
+# torch and torchvision bundle these for one feature each, which few programs use.
+_SIDE_USES = {"CUPTI": "profiling", "cuSPARSELt": "2:4 sparsity", "nvJPEG": "JPEG decoding on the GPU"}
 _COMPILED_BY = {
     "NVRTC": "kernels that are compiled at run time, as are CuPy's and some of torch's operators",
     "nvJitLink": "kernels that are linked at run time",
@@ -44,6 +45,9 @@ class Obstacle:
 def of_library(name: str, library: Library, target: Target, cuda_major: int | None) -> Obstacle:
     """For one that no tested release can replace. `cuda_major` is known if it is a package of its own."""
     first = target.card.first_cuda
+    if use := _SIDE_USES.get(library.product):
+        way_round = f"do without that, or move to packages that are built for CUDA {first} or later"
+        return Obstacle(name, f"{library.gap}, so {use} can fail", way_round, blocks=False)
     effect = f"{library.gap}, so {_USES.get(library.product, f'calls to {library.product}')} can fail"
     way_round = f"move to packages that are built for CUDA {first} or later"
     if cuda_major and cuda_major < Version(first).major:
@@ -76,7 +80,9 @@ def of_later_builds(
 ) -> Iterator[Obstacle]:
     """Packages that compile with a toolkit from outside the environment."""
     first = target.card.first_cuda
-    if (torch := distributions.get("torch")) and not torch_without_cuda(torch):
+    if (torch := distributions.get("torch")) and (lack := of_torch_without_cuda(torch, target)):
+        yield lack
+    elif torch:
         builder = _text(torch.root / "torch/utils/cpp_extension.py")
         if builder and not re.search(rf"""['"]{target.sm // 10}\.{target.sm % 10}['"]""", builder):
             effect = f"it builds no extension for {target.name}, at run time or in setup.py"
@@ -90,12 +96,13 @@ def of_later_builds(
         yield Obstacle(numba.name, effect, f"if you use it, try it: {command_for(python, 'selftest')}", blocks=False)
 
 
-def torch_without_cuda(torch: Package) -> str | None:
-    """What it is built for instead."""
+def of_torch_without_cuda(torch: Package, target: Target) -> Obstacle | None:
     build = dict(_TORCH_BUILD.findall(_text(torch.root / "torch/version.py")))
     if build.get("cuda") != "None":
         return None
-    return "a CPU-only build" if build.get("hip", "None") == "None" else "a build for AMD's GPUs"
+    kind = "a CPU-only build" if build.get("hip", "None") == "None" else "a build for AMD's GPUs"
+    way_round = f"install a build for CUDA {target.card.first_cuda} or later, or an older one and port it"
+    return Obstacle(torch.name, f"it is {kind}, with no CUDA code", way_round, blocks=False)
 
 
 def _text(path: Path) -> str:

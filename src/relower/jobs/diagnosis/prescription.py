@@ -80,43 +80,58 @@ class Prescription:
 def prescribe(environment: Environment, cases: list[Case], targets: list[Target]) -> Prescription:
     distributions = {package.key: package for package in environment.distributions()}
     result = Prescription(Workplace(environment).exists, [port for case in cases for port in _port(case)])
-    cured: dict[str, ReleaseSet] = {}
-    wheels = [(case, *found) for case in cases if case.package.origin == Origin.WHEEL and (found := _wheel(case))]
-    for major in sorted({major for _, _, major in wheels}):
-        installed = {part: case for case, part, each in wheels if each == major}
-        if releases := set_for(major, targets):
-            for part in _due(installed, releases, targets):
-                old = installed[part].package if part in installed else None
-                result.swaps.append(Swap(releases.wheel(part.name), releases.versions[part.name], old))
-                cured |= {old.name: releases} if old else {}
     conda_major = cuda_in_conda([case.package for case in cases])
-    in_conda = {PART_IN_CONDA[case.package.name]: case for case in cases if _is_part_in_conda(case.package)}
-    if conda_major and (releases := set_for(conda_major, targets)):
-        due = [in_conda[part].package.name for part in _due(in_conda, releases, targets) if part in in_conda]
-        result.by_conda = dict.fromkeys(due, _conda_command(environment, due, releases))
-        cured |= dict.fromkeys(due, releases)
-        if due:
-            effect = f"conda installed {'them' if len(due) > 1 else 'it'}, in a release that lacks the card"
-            blocks = any(_has_gap(case) for case in cases if case.package.name in due)
-            result.obstacles.append(Obstacle(", ".join(due), effect, "upgrade", blocks, result.by_conda[due[0]]))
+    cured = _swap_wheels(result, cases, targets) | _upgrade_by_conda(result, environment, cases, conda_major, targets)
     versions = {key: distributions[key].version for key in swaps_in(environment) if key in distributions}
     versions |= {swap.wheel: swap.version for swap in result.swaps}
     result.pins = [pin for each in distributions.values() if versions for pin in relaxations(each, versions)]
     has_ptxas = any("ptxas" in case.compilers and "triton" not in case.package.key for case in cases)
     for target in targets:
         for case in cases:
-            is_cured = case.package.name in cured and target.sm in cured[case.package.name].cards
-            is_condas = case.package.origin == Origin.CONDA and is_of_toolkit(case.package.name, in_conda=True)
-            cuda = conda_major if is_condas else (_wheel(case) or (None, None))[1]
-            result.obstacles += [] if is_cured else _obstacles(case, target, cuda)
-            for kind, release in case.old_compilers(target).items() if is_cured else ():
-                cure = "upgrade it with conda" if case.package.name in result.by_conda else "`relower fix` upgrades it"
-                result.compilers.append(
-                    f"{case.package.name}: its {kind} {release} does not know {target.name}; {cure}"
-                )
+            if (name := case.package.name) in cured and target.sm in cured[name].cards:
+                cure = "upgrade it with conda" if name in result.by_conda else "let `relower fix` upgrade it"
+                old = case.old_compilers(target)
+                result.compilers += [
+                    f"{name}: its {kind} {old[kind]} does not know {target.name}; {cure}" for kind in old
+                ]
+            else:
+                result.obstacles += _obstacles(case, target, _cuda_of(case, conda_major))
         result.obstacles += obstacles.of_later_builds(distributions, target, has_ptxas, environment.python)
     result.obstacles = sorted(dict.fromkeys(result.obstacles), key=lambda obstacle: not obstacle.blocks)
     return result
+
+
+def _swap_wheels(result: Prescription, cases: list[Case], targets: list[Target]) -> dict[str, ReleaseSet]:
+    """Returns the set that each package is upgraded to."""
+    wheels = [(case, *found) for case in cases if case.package.origin == Origin.WHEEL and (found := _wheel(case))]
+    cured = {}
+    for major in sorted({major for _, _, major in wheels}):
+        installed = {part: case for case, part, each in wheels if each == major}
+        if releases := set_for(major, targets):
+            for part in _due(installed, releases, targets):
+                old = installed[part].package if part in installed else None
+                result.swaps.append(Swap(releases.wheel(part.name), releases.versions[part.name], old))
+                if old:
+                    cured[old.name] = releases
+    return cured
+
+
+def _upgrade_by_conda(
+    result: Prescription, environment: Environment, cases: list[Case], major: int | None, targets: list[Target]
+) -> dict[str, ReleaseSet]:
+    from_conda = (case for case in cases if case.package.origin == Origin.CONDA)
+    installed = {PART_IN_CONDA[case.package.name]: case for case in from_conda if case.package.name in PART_IN_CONDA}
+    releases = set_for(major, targets) if major else None
+    if not releases or not (
+        due := [installed[part] for part in _due(installed, releases, targets) if part in installed]
+    ):
+        return {}
+    names = [case.package.name for case in due]
+    command = _conda_command(environment, names, releases)
+    result.by_conda = dict.fromkeys(names, command)
+    effect = f"conda installed {'them' if len(due) > 1 else 'it'}, in a release that lacks the card"
+    result.obstacles.append(Obstacle(", ".join(names), effect, "upgrade", any(map(_has_gap, due)), command))
+    return dict.fromkeys(names, releases)
 
 
 def _port(case: Case) -> Iterator[Port]:
@@ -129,8 +144,11 @@ def _wheel(case: Case) -> tuple[Part, int] | None:
     return part_of_wheel(case.package.name)
 
 
-def _is_part_in_conda(package: Package) -> bool:
-    return package.origin == Origin.CONDA and package.name in PART_IN_CONDA
+def _cuda_of(case: Case, conda_major: int | None) -> int | None:
+    """The major version that one of NVIDIA's own packages is for."""
+    if case.package.origin == Origin.CONDA:
+        return conda_major if is_of_toolkit(case.package.name, in_conda=True) else None
+    return found[1] if (found := _wheel(case)) else None
 
 
 def _has_gap(case: Case) -> bool:

@@ -27,9 +27,9 @@ class Step:
 
 
 def steps_of(prescription: Prescription) -> list[Step]:
-    steps = [
-        Step(Action.RECOVER, None, "clear up after a fix or an undo that was cut short")
-    ] * prescription.is_unfinished
+    steps = []
+    if prescription.is_unfinished:
+        steps.append(Step(Action.RECOVER, None, "clear up after a fix or an undo that was cut short"))
     for port in prescription.ports:
         signature = ", which removes the signatures of its DLLs" * port.remove_signature
         steps.append(

@@ -1,7 +1,6 @@
 """One finder for each way in which installers list a package's files."""
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from email.parser import BytesHeaderParser
@@ -13,9 +12,9 @@ from packaging.utils import canonicalize_name
 from relower.containers.record import read_record
 from relower.errors import BadInput
 from relower.jobs.environment.editables import is_editable, source_places
+from relower.jobs.names import is_state_folder
 
 STATE_SUFFIX = ".relower"  # of the folders in which originals are kept
-_STATE_FOLDER = re.compile(r".*\.relower(\.old\d+)?")
 
 
 class Origin(Enum):
@@ -116,10 +115,6 @@ def loose_files(path: Path) -> Package:
     root = real if real.is_dir() else real.parent
     names = [file.relative_to(root).as_posix() for file in files_under(real)]
     return Package(str(path), "", real, root, Origin.LOOSE, lambda _: names)
-
-
-def is_state_folder(name: str) -> bool:
-    return bool(_STATE_FOLDER.fullmatch(name))
 
 
 def files_under(place: Path) -> Iterator[Path]:

@@ -36,7 +36,7 @@ class Outcome:
         others = (card.packages for card in diagnosis.other_cards if card.target in targets)
         findings = [finding for packages in (diagnosis.packages, *others) for finding in packages]
         obstacles = [Obstacle("unread", error, "reinstall it", blocks=True) for error in diagnosis.errors]
-        obstacles += prescription.obstacles + examination.without_cuda
+        obstacles += prescription.obstacles
         failing = {each.name for each in findings if each.verdict not in (Verdict.NATIVE, Verdict.PTX)}
         failing |= {each.subject for each in obstacles if each.blocks}
         working = list(dict.fromkeys(each.name for each in findings if each.name not in failing))

@@ -42,6 +42,7 @@ def prove(staying: list[Package], old: list[Package], new: list[Package]) -> Pro
     had, has = (_names(each) for each in (before, after))
     neighbours = {path.name: path for each in staying if each.key.startswith("nvidia-") for path in _libraries(each)}
     exports_of = cache(lambda name: after[name] if name in after else read_linkage(neighbours[name]).exports)
+    moved = {place.name for place in _places(old) - _places(new)}  # a search path names the old folder
     counts = []
 
     def require(path: Path, linkage: Linkage, imports: list[Import], gone: Iterable[str]) -> None:
@@ -62,7 +63,7 @@ def prove(staying: list[Package], old: list[Package], new: list[Package]) -> Pro
             for each in linkage.imports
             if ((each.name, each.version) in before.get(each.library, ()) if each.library else each.name in had)
         ]
-        require(path, linkage, found_today, before.keys() - after.keys())
+        require(path, linkage, found_today, moved)
     from_outside = {name for _, linkage in leaving for name in linkage.needed} - before.keys()
     for path, linkage in coming:
         provided = after.keys() | neighbours.keys()
@@ -73,6 +74,10 @@ def prove(staying: list[Package], old: list[Package], new: list[Package]) -> Pro
 
 def _names(exports: Exports) -> set[str]:
     return {name for symbols in exports.values() for name, _ in symbols}
+
+
+def _places(packages: list[Package]) -> set[Path]:
+    return {path.relative_to(package.root) for package in packages for path in _libraries(package)}
 
 
 def _libraries(package: Package) -> Iterator[Path]:

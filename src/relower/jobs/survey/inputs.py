@@ -13,6 +13,7 @@ from relower.containers.limits import Limits
 from relower.containers.span import Span
 from relower.containers.wheel import Wheel
 from relower.errors import BadInput
+from relower.jobs.names import is_state_folder
 from relower.jobs.survey.gpu_files import GpuFile, found_file, kind_of
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -76,8 +77,6 @@ def _walk(root: Path, skip: Path | None) -> Iterator[Path]:
         raise error
 
     for folder, folders, names in os.walk(root, onerror=fail):  # follows no link to a folder
-        folders[:] = sorted(name for name in folders if Path(os.path.realpath(Path(folder, name))) != skip)
-        folders[:] = [
-            name for name in folders if not Path(folder, name, "undo.json").is_file() or ".relower" not in name
-        ]
+        wanted = (name for name in folders if not is_state_folder(name))
+        folders[:] = sorted(name for name in wanted if Path(os.path.realpath(Path(folder, name))) != skip)
         yield from (path for name in sorted(names) if (path := Path(folder, name)).is_file())
