@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: test agreement bench lint demo fuzz half-sweep connex-fuzz compiler-fuzz connex-bench emulator-bench random-kernels \
 	fault-injection gpu-kit gpu-kit-rehearsal \
 	op-db \
-	selftest-kernels test-gpu corpus digests twins sweep nvidia-fuzz nvidia-bench native checks mutations install-check \
+	selftest-kernels test-gpu corpus digests twins sweep compilers nvidia-fuzz nvidia-bench native checks mutations install-check \
 	mine fix-kills release-sets
 
 .venv/installed: pyproject.toml
@@ -103,6 +103,10 @@ twins: .venv/installed
 # Every PTX instruction, type and modifier: ported, checked and emulated.
 sweep: .venv/installed
 	$(BIN)/python -m tools.sweep
+
+# The same and the random kernels, by the compilers of CUDA 11.7 to 13.0, and of older ones if NVRTCS names their libnvrtc.
+compilers: .venv/installed
+	$(BIN)/python -m tools.compilers $(NVRTCS)
 
 # Seeded scalar programs, compiled for a GPU and emulated, beside LLVM's own run on the CPU.
 nvidia-fuzz: .venv/installed

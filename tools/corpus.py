@@ -16,13 +16,16 @@ WHEELS = {
 
 
 def wheel(name: str) -> Path:
-    entry = WHEELS[name]
+    return download(WHEELS[name])
+
+
+def download(entry: dict[str, str]) -> Path:
     path = CACHE / "corpus" / entry["file"]
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # so that no other process reads half a wheel
-            download = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", folder]
-            subprocess.run([*download, *entry["pip_args"].split(), entry["requirement"]], check=True)
+            command = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", folder]
+            subprocess.run([*command, *entry["pip_args"].split(), entry["requirement"]], check=True)
             Path(folder, path.name).replace(path)
     with path.open("rb") as file:
         if hashlib.file_digest(file, "sha256").hexdigest() != entry["sha256"]:

@@ -222,3 +222,9 @@ def test_a_branch_tells_which_value_a_guarded_write_has_left(branch, expected):
         MOV R8, R12; @P1 RET.REL.NODEC R8 0x0; @P0 MOV R12, R2; {branch} BRA {{:#x}}; MOV R12, R3; {STORE}R12"""
     source, port = text.format(0x20, 0x30, 0x80), "NOP;" + text.format(0x30, 0x40, 0x90)
     assert differences(source, port, old={"callees": ((0x30, 0x70),)}, new={"callees": ((0x40, 0x70),)}) == expected
+
+
+def test_a_reload_is_not_taken_for_the_constant_that_comes_next():
+    source = f"MOV R1, c[0x0][0x28]; {SCALE}; MOV R7, c[0x0][0x164]"
+    port = SPILL.format("0x8") + "; LDL R7, [R1+0x8]; LDC R7, c[0x0][0x384]"
+    assert differences(source, port, new={"frame_size": 16, "stack_size": 16}) == []

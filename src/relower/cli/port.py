@@ -50,7 +50,7 @@ def command(
     ] = None,
     limits: Limits = None,
 ) -> None:
-    """Add code for a newer GPU to wheels, libraries and cubins.
+    """Add code for a newer GPU to wheels, conda packages, libraries and cubins.
 
     They need sm_80, sm_86 or sm_89 code to port from. Inputs are never changed, except in place.
 

@@ -124,7 +124,7 @@ def _words_filled(pair: Pair, function: Function, origin: int, at: int) -> int:
     form, role = rows[at, FORM], forms[rows[at, FORM]].role
     written = pairs.register_of(operands, rows, at, D, 0)
     wanted = pairs.register_of(operands, pair.source, origin, D, 0)
-    if written == NONE or not _is_pure(forms, form):
+    if written == NONE or not _is_pure(forms, form) or role == pairs.RELOAD:  # that ends the instruction before
         return 0
     is_a_step = role == pairs.READ_CLUSTER_SIZE
     is_a_step |= role == pairs.MULTIPLY_ADD and pairs.moved_column(forms, operands, rows, at) == NONE
