@@ -1,4 +1,4 @@
-"""The builder's operations for graphics hardware. Of these, compute kernels use only the thread and block indices."""
+"""The builder's operations for graphics hardware. A compute kernel has no attributes and no interpolation."""
 
 from collections.abc import Sequence
 from enum import StrEnum, auto

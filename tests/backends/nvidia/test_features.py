@@ -299,6 +299,24 @@ def test_vectors_are_loaded_whole():
     assert [text.count(each) for each in ("LDG.E.128", "STS.128", "LDS.128", "STG.E.128")] == [2] * 4
 
 
+def test_a_load_passes_the_stores_that_miss_it():
+    def step(number, offset, type):
+        return f"""%at{number} = getelementptr i8, ptr %own, i32 {offset}
+        %old{number} = load {type}, ptr %at{number}, align {int(type[1:]) // 8}
+        %new{number} = mul {type} %old{number}, 77
+        store {type} %new{number}, ptr %at{number}
+        """
+
+    steps = [(8, "i32"), (12, "i32"), (7, "i8"), (16, "i64"), (23, "i8"), (8, "i64")]
+    body = "".join(step(number, *each) for number, each in enumerate(steps)) + "%r = add i32 %x, 1"
+    rows = np.random.default_rng(0).integers(0, 256, (32, 32), np.uint8)
+    cubin, expected = build(module({"k": body}), SM120), rows.copy()
+    for offset, type in steps:
+        expected[:, offset:][:, : (size := int(type[1:]) // 8)].view(f"u{size}")[:] *= 77
+    np.testing.assert_array_equal(run(cubin, rows, bytes(16), np.int8(0))[0][:, 4:], expected[:, 4:])
+    assert listed_code(cubin).partition("STG")[0].count("LDG") == 5  # all but the two that overlap a store
+
+
 def test_a_loop_with_two_entries_is_refused():
     body = """br i1 %odd, label %left, label %right
         left:

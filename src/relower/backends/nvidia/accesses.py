@@ -1,5 +1,7 @@
 """Loads and stores: move constants into their offsets, join neighbours, and choose the instruction."""
 
+from dataclasses import replace
+
 from relower.backends.nvidia.natives import BANK_REACH, BANKS, DESCRIPTOR, Access, Place, effect, read_bank, size_suffix
 from relower.backends.nvidia.rules import narrow
 from relower.ir.builder import Builder
@@ -140,7 +142,7 @@ def _lower(group: list[Instruction], block: Block) -> dict[Value, Value]:
         raise first.refusal(f"{type} is not supported in memory")
     build.before((min if is_load else max)(group, key=block.instructions.index), block)
     size = type.size * len(group)
-    suffixes = _suffixes(access, size)
+    suffixes, access = _suffixes(access, size), replace(access, base=base, offsets=range(offset, offset + size))
     values: list[Value] = []
     if is_load:
         types = [_type(each) if type.size >= I32.size else I32 for each in group]

@@ -7,7 +7,7 @@ Lines that nothing may come between are parted by `; `, and `#+2` among them is 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
 from relower.ir.builder import Builder
@@ -42,12 +42,17 @@ class Access:
     writes: bool = False
     is_ordered: bool = False  # it passes no other access
     caching: str = ""  # the suffix that asks for it
+    base: Value | None = field(default=None, compare=False)  # of its address, once the constant part is split off
+    offsets: range = field(default=range(0), compare=False)  # of its bytes from there
 
     def must_follow(self, other: "Access") -> bool:
         if self.place in BANKS or other.place in BANKS:
             return False
         if self.is_ordered or other.is_ordered:
             return True
+        is_apart = self.offsets.stop <= other.offsets.start or other.offsets.stop <= self.offsets.start
+        if is_apart and self.base and (self.base, self.place) == (other.base, other.place):
+            return False
         if self.root and other.root and self.root is not other.root and (self.root.exclusive or other.root.exclusive):
             return False
         return (self.writes or other.writes) and (
