@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 
+from examples.connex.run import TYPES as ELEMENTS
 from relower.backends.connex.kernel import FRAME
 from relower.connex import assemble
 from relower.emulate.connex import Simulator
@@ -28,18 +29,23 @@ OPERATIONS = {
     "lt f16": (53, "V16", "zext V1 %less to V16"),
     "reduce f16": (122, "half", "call reassoc half @llvm.vector.reduce.fadd(half -0.0, VH %a)"),
 }
+OURS_ALONE = {
+    "sqrt f16": (None, "VH", "call VH @llvm.sqrt(VH %a)"),
+    "fma f16": (None, "VH", "call VH @llvm.fma(VH %a, VH %b, VH %c)"),
+    "rint f16": (None, "VH", "call VH @llvm.rint(VH %a)"),
+}
 TYPES = {"i16": ("V16", np.int16), "i32": ("V32", np.int32), "f16": ("VH", np.float16)}
 
 
 def executed(name):
     """All cycles of a run but those that move operands and results, and the five that open and close any run."""
-    _, result, operation = OPERATIONS[name]
+    _, result, operation = (OPERATIONS | OURS_ALONE)[name]
     type, dtype = TYPES[name.split()[1]]
     less = "%less = fcmp olt VH %a, %b" if name == "lt f16" else ""
-    kernel = compiled(ir(f"{type} %a, {type} %b", f"{less} | %r = {operation} | ret {result} %r", result))
+    kernel = compiled(ir(f"{type} %a, {type} %b, {type} %c", f"{less} | %r = {operation} | ret {result} %r", result))
     (routine,) = kernel.routines[len(FRAME) :]
     frame = 1 + sum(len(each.code) for each in FRAME)
-    return run_kernel(kernel, [np.ones(32, dtype)] * 2).cycles - frame - len(routine.accesses)
+    return run_kernel(kernel, [np.ones(32, dtype)] * 3).cycles - frame - len(routine.accesses)
 
 
 def matmul_row():
@@ -47,6 +53,12 @@ def matmul_row():
     text, data = example_ir("matmul", "I16", 128), np.ones(64 * 128, np.int16)
     few, many = (on_connex(text, [data[:1], data, data, 1, 1, rows * 128]).cycles for rows in (32, 64))
     return (many - few) / 32
+
+
+def matmul_round_trips(element):
+    """How often the host waits for sums while the example multiplies two matrices of 128 by 128."""
+    data = np.ones((128, 128), ELEMENTS[element])
+    return on_connex(example_ir("matmul", element, 128), [data, data, data, 128, 128, 128]).round_trips
 
 
 def simulator_speed(lanes):
@@ -66,7 +78,9 @@ def main():
     for name, (theirs, _, _) in OPERATIONS.items():
         print(f"| {name} | {executed(name)} | {theirs} | {theirs * (2 if 'i32' in name else 1)} |")
     print(f"| i16 matrix multiply, one row | {matmul_row():g} | 9 | 9 |")
-    print(f"\nSimulator: {simulator_speed(128) / 1e6:.1f} M instructions a second at 128 lanes")
+    print("\n" + ", ".join(f"{name}: {executed(name)}" for name in OURS_ALONE))
+    print("Round trips of a 128 x 128 product:", ", ".join(f"{each} {matmul_round_trips(each)}" for each in ELEMENTS))
+    print(f"Simulator: {simulator_speed(128) / 1e6:.1f} M instructions a second at 128 lanes")
 
 
 if __name__ == "__main__":
