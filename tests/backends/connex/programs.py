@@ -270,6 +270,17 @@ PROGRAMS = {
         ),
         [shorts(75), 75],
     ),
+    "first_lane_that_is_set": (
+        ir(
+            "ptr %a, i64 %n",
+            loop(f"""{load("x", "a")} %on = icmp sgt V16 %x, splat (i16 40)
+                %hit = call i16 @llvm.experimental.cttz.elts(V1 %on, i1 false)
+                %used = call i64 @llvm.experimental.cttz.elts(V16 %x, i1 false)
+                %here = getelementptr i16, ptr %a, i64 %i | store i16 %hit, ptr %here
+                %later = getelementptr i16, ptr %here, i64 4 | store i64 %used, ptr %later"""),
+        ),
+        [np.int16([0] * 32 + [0, 0, 7, 0, 99] * 6 + [0] * 33 + [41]), 96],
+    ),
     "partial_sums": (
         ir(
             "ptr %a",

@@ -30,6 +30,8 @@ def refuse_foreign_operations(function: Function) -> None:
                 raise instruction.refusal("fixed registers are not supported on Connex-S")
         callee = instruction.attributes.get("callee", "")
         if callee and not callee.startswith(_INTRINSICS) and not is_library_call(instruction):
+            if callee.startswith("llvm."):
+                raise instruction.refusal(f"the intrinsic {callee} is not supported")
             raise instruction.refusal(
                 f"a call of {callee} cannot be inlined: it is recursive, or not defined in this file"
             )

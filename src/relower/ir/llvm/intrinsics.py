@@ -11,7 +11,7 @@ from relower.ir import ops
 from relower.ir.builder import Builder
 from relower.ir.ops import Condition, Op
 from relower.ir.terms import Term
-from relower.ir.types import I64, POINTER, Kind, Type
+from relower.ir.types import I16, I32, I64, POINTER, Kind, Type
 from relower.ir.values import Value, constant, float_bits, uniform_bits
 
 HINTS = ("llvm.lifetime.", "llvm.dbg.", "llvm.assume", "llvm.experimental.noalias.", "llvm.prefetch", "llvm.invariant.")
@@ -61,6 +61,12 @@ def lower_call(
             )
             count = build.splat(left.resize(16 if result.lanes < 1 << 16 else 32).value, result.lanes)
             return [build.compare(Condition.ULT, constant(count.type, range(result.lanes)), count)]
+        case ["llvm", "experimental", "cttz", "elts", *_], [vector, _] if result:  # where a search loop stops
+            lanes = vector.type.lanes
+            numbers = Term(build, constant((I16 if lanes < 1 << 16 else I32).with_lanes(lanes), range(lanes)))
+            hits = Term(build, vector) if vector.type.bits == 1 else Term(build, vector).ne(0)
+            found = hits.select(numbers, lanes).value
+            return [build.convert(build.op(Op.REDUCE, found, type=found.type.element, combine=Op.UMIN), result)]
         case ["llvm", "connex", "reduce", suffix], [pointer] if pointer.type == POINTER and (by := _VECTOR(suffix)):
             type = Type(Kind(by[2]), int(by[3]), int(by[1]))  # C passes a long vector by its address
             arguments = [build.load(pointer, type=type)]
