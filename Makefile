@@ -5,7 +5,7 @@ BIN := .venv/bin
 	fault-injection gpu-kit gpu-kit-rehearsal \
 	op-db \
 	selftest-kernels test-gpu corpus digests twins sweep compilers nvidia-fuzz nvidia-bench native checks mutations install-check \
-	mine fix-kills release-sets
+	mine targets fix-kills release-sets
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -20,6 +20,7 @@ test: .venv/installed
 agreement: .venv/installed
 	$(BIN)/python -m tools.agreement cpm-kernels faiss-gpu-cu11
 	$(BIN)/python -m tools.form_agreement
+	$(BIN)/python -m tools.word_agreement sm_100,sm_103,sm_110
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.cubins --torch
@@ -83,7 +84,7 @@ test-gpu: .venv/installed
 	$(BIN)/python -m pytest --exitfirst --may-skip=none -m gpu tests/emulate/sass/test_cpm_kernels.py
 
 gpu-kit: .venv/installed
-	$(BIN)/python -m tools.gpu_kit.build
+	$(BIN)/python -m tools.gpu_kit.build $(TO)
 
 # The kit on the stand-in driver. PYTHON must be 3.12.
 gpu-kit-rehearsal: gpu-kit
@@ -92,6 +93,12 @@ gpu-kit-rehearsal: gpu-kit
 # To compare before and after a change that should keep every ported byte.
 digests: .venv/installed
 	$(BIN)/python -m tools.digests
+
+# The tests that `make test` runs for only some of sm_100, sm_103 and sm_110, for all three.
+targets: .venv/installed
+	RELOWER_ALL_TARGETS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
+		tests/retarget tests/sass tests/check tests/emulate/sass tests/containers/cubin tests/backends/nvidia \
+		tests/test_new_target.py
 
 corpus: .venv/installed
 	$(BIN)/python -m tools.coverage
@@ -124,6 +131,7 @@ checks: .venv/installed
 mutations: .venv/installed
 	$(BIN)/python -m pip install --quiet basalt-sass==1.0.0
 	$(BIN)/python -m benchmarks.mutations --basalt $(BIN)/basalt
+	for sm in 100 103 110; do $(BIN)/python -m benchmarks.mutations --to $$sm || exit; done
 
 # `relower fix` and its undo, killed at random moments.
 fix-kills: .venv/installed

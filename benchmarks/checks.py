@@ -1,18 +1,22 @@
 """Run the hazard check on native code, and every check on the ports of whole wheels.
 
-usage: python -m benchmarks.checks native | ports WHEEL...
+usage: python -m benchmarks.checks native | ports WHEEL... | unmined SM MILLIONS FILE.whl...
 """
 
+import math
+import re
 import sys
 import time
 from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
 
 from relower.arch import SM90, SM120
 from relower.check import check_cubin
 from relower.containers.cubin import read_cubin
 from relower.errors import Refused
 from relower.retarget import retarget
-from tools import corpus, native_code
+from tools import corpus, native_code, toolchain
 
 
 def native() -> int:
@@ -20,17 +24,37 @@ def native() -> int:
     alarms = 0
     for sm in native_code.SHIPPED:
         for half, cubins in zip(("mined", "held out"), native_code.halves(sm), strict=True):
-            totals: Counter[str] = Counter()
-            for cubin in cubins:
-                for verdict in check_cubin(read_cubin(cubin), known_forms=False):
-                    totals["instructions" if verdict.is_checkable else "not checkable"] += verdict.instructions
-                    for finding in verdict.findings if verdict.is_checkable else ():
-                        totals["findings"] += 1
-                        print(f"    {verdict.name[:60]}: {finding}")
-            figures = (f"{totals[name]:,} {name}" for name in ("instructions", "not checkable", "findings"))
-            print(f"sm_{sm}, {half}: {', '.join(figures)}", flush=True)
-            alarms += totals["findings"]
+            alarms += _alarms(f"sm_{sm}, {half}", cubins)
     return alarms
+
+
+def unmined(sm: int, millions: float, wheel: Path) -> int:
+    """Up to so many instructions of a wheel's own code for `sm`, or else of its PTX, built now."""
+    cubins: Iterable[bytes] = native_code.images(wheel, sm)
+    if not cubins:
+        modules = native_code.images(wheel, None)
+        newest = max(map(_virtual_sm, modules))
+        cubins = (toolchain.assemble(each, sm) for each in sorted(modules, key=len) if _virtual_sm(each) == newest)
+    return _alarms(f"sm_{sm}, {wheel.name}", cubins, millions * 1e6)
+
+
+def _virtual_sm(ptx: bytes) -> int:
+    return int(re.findall(rb"\.target\s+sm_(\d+)", ptx)[0])
+
+
+def _alarms(title: str, cubins: Iterable[bytes], most: float = math.inf) -> int:
+    totals: Counter[str] = Counter()
+    for cubin in cubins:
+        for verdict in check_cubin(read_cubin(cubin), known_forms=False):
+            totals["instructions" if verdict.is_checkable else "not checkable"] += verdict.instructions
+            for finding in verdict.findings if verdict.is_checkable else ():
+                totals["findings"] += 1
+                print(f"    {verdict.name[:60]}: {finding}")
+        if totals["instructions"] >= most:
+            break
+    figures = (f"{totals[name]:,} {name}" for name in ("instructions", "not checkable", "findings"))
+    print(f"{title}: {', '.join(figures)}", flush=True)
+    return totals["findings"]
 
 
 def ports(wheel: str) -> int:
@@ -65,4 +89,6 @@ def ports(wheel: str) -> int:
 
 
 if __name__ == "__main__":
+    if sys.argv[1] == "unmined":
+        sys.exit(bool(sum(unmined(int(sys.argv[2]), float(sys.argv[3]), Path(each)) for each in sys.argv[4:])))
     sys.exit(bool(native() if sys.argv[1] == "native" else sum(map(ports, sys.argv[2:]))))

@@ -1,6 +1,8 @@
-"""Plant faults in ports to sm_120, and count those that the checks catch, beside basalt-sass on the timing faults.
+"""Plant faults in ports, and count those that the checks catch, beside basalt-sass on the timing faults.
 
-usage: python -m benchmarks.mutations [--basalt PROGRAM]
+usage: python -m benchmarks.mutations [--to ARCH] [--basalt PROGRAM]
+
+basalt-sass reads only sm_120.
 """
 
 import argparse
@@ -12,6 +14,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from relower.arch import SM120, Target, parse_target
 from relower.check import check_cubin
 from relower.containers.cubin import Cubin
 from relower.errors import Refused
@@ -23,7 +26,7 @@ LARGEST_CUBIN = 400_000  # bytes
 SMALL_CUBIN = 100_000
 
 
-def subjects() -> list[Subject]:
+def subjects(target: Target) -> list[Subject]:
     cubins = [*native_code.kernels(86), *native_code.kernels(80)]
     for wheel, sm, step in (
         ("cpm-kernels", 86, 1),
@@ -37,7 +40,7 @@ def subjects() -> list[Subject]:
     for cubin in cubins:
         for safe in (False, True):
             try:
-                found += mutants.subjects(cubin, safe=safe)
+                found += mutants.subjects(cubin, target, safe=safe)
             except Refused:
                 continue
     return found
@@ -89,7 +92,9 @@ def basalt_catches(program: str, planted: list[Mutant]) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--basalt", metavar="PROGRAM")
-    basalt, everything = parser.parse_args().basalt, subjects()
+    parser.add_argument("--to", type=parse_target, default=SM120)
+    options = parser.parse_args()
+    basalt, everything = options.basalt, subjects(options.to)
     # basalt-sass reads a whole cubin for each run, and a mutant is written into the one place that holds its code.
     small = [each for each in everything if len(each.blob) < SMALL_CUBIN and each.blob.count(each.function.code) == 1]
     assert not any(failed_checks(each, each.ported) for each in everything), "a port fails before any fault is planted"

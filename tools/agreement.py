@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from relower.arch import ARCHITECTURES, TARGETS
+from relower.arch import ARCHITECTURES, SM90, SM120, SM121
 from relower.containers.cubin import read_cubin
 from relower.retarget import retarget
 from relower.sass.codec import decode
@@ -29,7 +29,10 @@ def sources(wheel: str) -> list[bytes]:
 
 def distinct_words(cubins: Iterable[bytes]) -> Words:
     code = b"".join(function.code for cubin in cubins for function in read_cubin(cubin).functions)
-    words = np.frombuffer(code, "<u8").reshape(-1, 2)
+    return without_repeats(np.frombuffer(code, "<u8").reshape(-1, 2))
+
+
+def without_repeats(words: Words) -> Words:
     keys = np.stack([words[:, 0], words[:, 1] & ~_SCHEDULING], axis=1)
     return words[np.unique(keys.view("V16"), return_index=True)[1]]
 
@@ -77,7 +80,7 @@ def _findings(wheel: str) -> Iterator[tuple[str, list[str]]]:
     cubins = sources(wheel)
     words = distinct_words(cubins)
     yield f"source: {len(words):,} distinct words printed", misprints(words, read_cubin(cubins[0]).sm)
-    for target in TARGETS:
+    for target in (SM120, SM121, SM90):  # `word_agreement` does the others
         ports = {cubin: retarget(cubin, target) for cubin in cubins}
         outputs = [ported.cubin for ported in ports.values()]
         words = distinct_words(outputs)

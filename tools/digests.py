@@ -10,8 +10,9 @@ import sys
 from collections.abc import Iterable, Iterator
 
 from relower.arch import TARGETS
+from relower.containers.cubin import read_cubin
 from relower.errors import Refused
-from relower.retarget import retarget
+from relower.retarget.pipeline import drafts
 from tools import corpus, coverage
 
 
@@ -19,11 +20,13 @@ def digests(name: str, cubins: Iterable[bytes]) -> Iterator[str]:
     """A line for each target, with the tuned and the safe port."""
     hashes = {(target, safe): hashlib.sha256() for target in TARGETS for safe in (False, True)}
     for cubin in cubins:
-        for (target, safe), digest in hashes.items():
+        for safe in (False, True):
             try:
-                digest.update(retarget(cubin, target, safe=safe).cubin)
+                written = [draft.write().cubin for draft in drafts(read_cubin(cubin), TARGETS, safe=safe)]
             except Refused as refusal:
-                digest.update(str(refusal).encode())
+                written = [str(refusal).encode()] * len(TARGETS)
+            for target, content in zip(TARGETS, written, strict=True):
+                hashes[target, safe].update(content)
     for target in TARGETS:
         yield " ".join([name, target.name, *(hashes[target, safe].hexdigest()[:16] for safe in (False, True))])
 

@@ -9,8 +9,8 @@ from relower.retarget import Ported
 from tools import nvdisasm
 
 SHARED_BASE = 0x400
-PARAMETERS = {90: 0x210, 120: 0x380, 121: 0x380}
-# sm_8x words of bank 0, on sm_90 and on sm_12x. The others take a sequence, which the emulator judges.
+PARAMETERS = {90: 0x210} | dict.fromkeys((100, 103, 110, 120, 121), 0x380)
+# sm_8x words of bank 0, on sm_90 and on the later targets. The others take a sequence, which the emulator judges.
 BANK_0 = {
     **{offset: (offset, 0x360 + offset) for offset in (0x0, 0x4, 0x8)},
     **{offset: (offset, 0x364 + offset) for offset in (0xC, 0x10, 0x14)},
@@ -29,7 +29,9 @@ _SPELLINGS = [
         (r"\.reuse|\.ROW|\.COL", ""),
         (r"\] \[", "]["),
         (r"IMAD\.(MOV|IADD|SHL)", "IMAD"),
+        (r"(VIMNMX\S* \w+), PT, PT", r"\1"),
         (r"VIMNMX(\.S32)?", "IMNMX"),
+        (r"CREDUX", "REDUX"),
         (r"REDG", "RED"),
         (r"HFMA2\.MMA", "HFMA2"),
         (r"LDCU", "ULDC"),
@@ -48,9 +50,11 @@ _TARGET = re.compile(r"\b((?:BRA|BSSY|CALL\.REL|RET\.REL)\b.*?)(-?0x\w+)$")
 _BASED = re.compile(r"\b(BRXU? .*?)(-?0x\w+)$")
 _MOVE = re.compile(r"(@\S+ )?(?:MOV (\w+)|IMAD(?:\.U32)? (\w+), RZ, RZ), (c\[.*|0x\w+)$")
 _SEQUENCE = r"LEPC|WARPSYNC (?!0xffffffff)0x|IMMA\S*\.[SU]4|BMMA\S*XOR|\b(TEX|TLD|TXD|TXQ|SULD|SUST)"
+_LATER_SEQUENCE = _SEQUENCE + r"|CAST\.SPIN|BMMA|MMA\.(SP|8816)"
 _SEQUENCES = {
-    False: re.compile(_SEQUENCE),
-    True: re.compile(_SEQUENCE + r"|CAST\.SPIN|VABSDIFF|\.SIGN|BMMA|MMA\.(SP|8816)"),
+    90: re.compile(_SEQUENCE),
+    **dict.fromkeys((100, 103, 110), re.compile(_LATER_SEQUENCE)),
+    **dict.fromkeys((120, 121), re.compile(_LATER_SEQUENCE + r"|VABSDIFF|\.SIGN")),
 }
 _DESCRIBED = {0x980, 0x981, 0x985, 0x986, 0x98A, 0x98E, 0x9A8, 0xFAE}
 
@@ -132,7 +136,7 @@ class _Pair:
             self.holds = {register: held for register, held in self.holds.items() if register.startswith("U")}
 
     def _judge(self, old: str, new: str, at: int, place: int) -> bool | None:
-        if _SEQUENCES[self.sm > 90].search(old):
+        if _SEQUENCES[self.sm].search(old):
             return None
         if _SHARED.search(old):
             return _shared(old, SHARED_BASE) == _shared(new, 0)

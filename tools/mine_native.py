@@ -1,6 +1,6 @@
 """Mine what the checks know about ptxas, and write it to src/relower/check/mined/.
 
-    python -m tools.mine_native [--forms] [sm_8x] [sm_90] [sm_12x]
+    python -m tools.mine_native [--forms] [sm_8x] [sm_90] [sm_100] [sm_103] [sm_110] [sm_12x]
 
 The hazard check runs on native code under the plainly safe policy, and each finding teaches it: a shorter distance,
 a shorter stall, or a queue that keeps its order. Only half of the corpus is used; `make native` judges the rest.
@@ -30,7 +30,8 @@ from relower.sass.columns import FORM, GUARD, NO_SIGNAL, PT
 from relower.sass.forms import FORMS, UNKNOWN
 from tools import native_code, probe_kernels, texture_ptx, wide_ptx
 
-SAMPLES = {"sm_8x": (86, 80), "sm_90": (90,), "sm_12x": (120,)}  # by file of habits
+# By file of habits
+SAMPLES = {"sm_8x": (86, 80), "sm_90": (90,), "sm_100": (100,), "sm_103": (103,), "sm_110": (110,), "sm_12x": (120,)}
 MOST_FINDINGS = 2000  # for one function in one round
 _EXPLANATIONS = {
     Fault.RESULT_NOT_AWAITED: ("covers results", "writes after results"),

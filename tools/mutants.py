@@ -9,8 +9,8 @@ from itertools import islice, pairwise
 from operator import itemgetter
 from typing import TypeAlias
 
-from relower.arch import SM120
-from relower.arch.isa import ISA_8X, ISA_12X
+from relower.arch import SM120, TARGET_OF, Target
+from relower.arch.isa import ISA_8X, Isa
 from relower.containers.cubin import Cubin, Function, read_cubin
 from relower.retarget import retarget
 from relower.sass.access import accesses
@@ -49,7 +49,7 @@ _TRANSFERS = Trait.JUMPS | Trait.CALLS | Trait.RETURNS | Trait.ENDS
 
 @dataclass(frozen=True)
 class Subject:
-    """One function, ported to sm_120."""
+    """One function, ported."""
 
     source: Cubin
     ported: Cubin
@@ -61,6 +61,10 @@ class Subject:
     def function(self) -> Function:
         return self.ported.functions[self.number]
 
+    @property
+    def target(self) -> Target:
+        return TARGET_OF[self.ported.sm]
+
     @cached_property
     def old(self) -> list[list[int]]:
         """Up to the branch to itself that ends a function, which never runs."""
@@ -69,12 +73,13 @@ class Subject:
 
     @cached_property
     def rows(self) -> list[list[int]]:
-        return decode(self.function.code, ISA_12X).tolist()
+        return decode(self.function.code, self.target.isa).tolist()
 
     @cached_property
     def uses(self) -> list[tuple[set[int], set[int]]]:
         """The registers that each row reads, and writes."""
-        starts, registers, writes, _ = (each.tolist() for each in accesses(decode(self.function.code, ISA_12X)))
+        used = accesses(decode(self.function.code, self.target.isa))
+        starts, registers, writes, _ = (each.tolist() for each in used)
         spans = [range(first, end) for first, end in pairwise(starts)]
         return [tuple({registers[k] for k in span if writes[k] == side} for side in (False, True)) for span in spans]
 
@@ -118,7 +123,7 @@ class Mutant:
         return replace(self.subject.ported, functions=tuple(functions))
 
     def __str__(self) -> str:
-        rows = decode(self.cubin().functions[self.subject.number].code, ISA_12X)
+        rows = decode(self.cubin().functions[self.subject.number].code, self.subject.target.isa)
         edits = (f"{16 * at:#x}: `{show(self.subject.rows[at])}` to `{show(rows[at])}`" for at in self.words)
         return f"{self.subject.function.name[:60]} {'; '.join(edits)} {' '.join(self.changes)}".rstrip()
 
@@ -129,8 +134,8 @@ KINDS: dict[str, Finder] = {}
 TIMING_KINDS: list[str] = []
 
 
-def subjects(blob: bytes, *, safe: bool) -> list[Subject]:
-    result = retarget(blob, SM120, safe=safe)
+def subjects(blob: bytes, target: Target = SM120, *, safe: bool) -> list[Subject]:
+    result = retarget(blob, target, safe=safe)
     source, ported = read_cubin(blob), read_cubin(result.cubin)
     return [
         Subject(source, ported, result.cubin, number, (outcome.counterparts // 16).tolist())
@@ -166,7 +171,7 @@ def _edit(subject: Subject, edits: dict[int, dict[int, int]]) -> Plan:
     """Set columns of rows."""
 
     def plan() -> Mutant:
-        rows = decode(subject.function.code, ISA_12X)
+        rows = decode(subject.function.code, subject.target.isa)
         for at, columns in edits.items():
             rows[at, list(columns)] = list(columns.values())
         code = encode(rows)[0].tobytes()
@@ -182,8 +187,8 @@ def _put(subject: Subject, at: int, word: int) -> Plan:
 
 
 @cache
-def _nop() -> int:
-    return _word(encode(parse("NOP", ISA_12X)[None])[0].tobytes(), 0)
+def _nop(isa: Isa) -> int:
+    return _word(encode(parse("NOP", isa)[None])[0].tobytes(), 0)
 
 
 def kind(name: str, *, timing: bool = False) -> Callable[[Finder], Finder]:
@@ -228,6 +233,7 @@ for _name, _applies in {
     "WARPSYNC register": lambda each, _: each.mnemonic == "WARPSYNC" and each.kind(B) is Kind.REGISTER,
     "WARPSYNC mask": lambda each, row: each.mnemonic == "WARPSYNC" and each.kind(B) is Kind.UNSIGNED and row[B] != -1,
     "IMNMX": lambda each, _: each.mnemonic == "IMNMX",
+    "REDUX.MIN or MAX": lambda each, _: each.mnemonic == "REDUX",
     "I2IP.SAT": lambda each, _: each.mnemonic == "I2IP",
     "MMA that is gone": lambda each, _: each.unit is Unit.INTEGER_MMA and not each["sp"],
 }.items():
@@ -240,17 +246,24 @@ def _texture(subject: Subject) -> Iterator[Plan]:
     return (_put(subject, at, _TEXTURE_FETCH) for _, _, at, row in subject.pairs() if form(row).mnemonic == "LDG")
 
 
-def _too_soon(name: str, cycles: int, applies: Callable[[Form, Form, int, list[int]], object]) -> None:
-    """A read at a distance at which an RTX 50 card was measured to give wrong values."""
+def _too_soon(
+    name: str, on_sm12x: int, elsewhere: int, applies: Callable[[Form, Form, int, list[int]], object]
+) -> None:
+    """A read at a distance that gave wrong values on an RTX 50 card; on other Blackwell cards, one below ptxas's least.
+
+    A distance of 0 plants nothing.
+    """
 
     @kind(f"stall below its floor: {name}", timing=True)
     def find(subject: Subject) -> Iterator[Plan]:
-        for _, _, at, row in subject.pairs():
+        cycles = on_sm12x if subject.target.timing is SM120.timing else elsewhere
+        for _, old, at, row in subject.pairs():
+            idle = (row[WRITE_SIGNAL] == NO_SIGNAL) << old[WRITE_SIGNAL]  # a wait stays where its signal has gone
             for register in sorted(subject.uses[at][1]) if row[GUARD] == PT else ():
                 later = subject.first_use(at, {register})
                 if later is None or register not in subject.uses[later][0] or later - at > cycles:
                     continue
-                is_timed = not any(subject.rows[each][WAITS] for each in range(at + 1, later + 1))
+                is_timed = not any(subject.rows[each][WAITS] & ~idle for each in range(at + 1, later + 1))
                 if is_timed and applies(form(row), form(subject.rows[later]), register, subject.rows[later]):
                     share, extra = divmod(cycles, later - at)
                     stalls = {each: share + (each - at < extra) for each in range(at, later)}
@@ -258,12 +271,20 @@ def _too_soon(name: str, cycles: int, applies: Callable[[Form, Form, int, list[i
                         yield _edit(subject, {each: {STALL: stall, KEEP_ISSUING: 0} for each, stall in stalls.items()})
 
 
-_too_soon("arithmetic", 3, lambda one, two, register, _: register < RZ and {one.unit, two.unit} <= {*_ARITHMETIC})
-_too_soon(
-    "across ALUs", 4, lambda one, two, register, _: register < RZ and {one.unit, two.unit} == {Unit.ALU, Unit.DUAL}
-)
-_too_soon("guard", 12, lambda one, _, register, row: one.unit is Unit.DUAL and register == FIRST_PREDICATE + row[GUARD])
-_too_soon("HMMA", 19, lambda one, two, *_: one.mnemonic == "HMMA" and two.unit in _ARITHMETIC)
+def _is_guard(one: Form, _: Form, register: int, row: list[int]) -> bool:
+    return one.unit is Unit.DUAL and register == FIRST_PREDICATE + row[GUARD]
+
+
+def _is_across_alus(one: Form, two: Form, register: int, _: list[int]) -> bool:
+    return register < RZ and {one.unit, two.unit} == {Unit.ALU, Unit.DUAL}
+
+
+_too_soon("arithmetic", 3, 3, lambda one, two, register, _: register < RZ and {one.unit, two.unit} <= {*_ARITHMETIC})
+_too_soon("across ALUs", 4, 0, _is_across_alus)
+_too_soon("guard", 12, 12, _is_guard)
+_too_soon("HMMA", 19, 18, lambda one, two, *_: one.mnemonic == "HMMA" and two.unit in _ARITHMETIC)
+_too_soon("fp64", 0, 7, lambda one, two, register, _: register < RZ and one.unit is two.unit is Unit.DOUBLE)
+_too_soon("CREDUX", 0, 12, lambda one, *_: one.mnemonic == "CREDUX")
 
 
 def _sole_waits(subject: Subject, side: int) -> Iterator[tuple[int, int]]:
@@ -331,6 +352,15 @@ def _mma_signal(subject: Subject) -> Iterator[Plan]:
     )
 
 
+@kind("dropped scoreboard of fp64 or IMMA", timing=True)
+def _as_if_fixed(subject: Subject) -> Iterator[Plan]:
+    """As in sm_100's code on a card where these take a varying time."""
+    for at, later in _sole_waits(subject, WRITE_SIGNAL):
+        units = [form(row).unit for row in subject.rows[at:later]]
+        if units[0] in (Unit.DOUBLE, Unit.INTEGER_MMA) and units.count(units[0]) == 1:
+            yield _edit(subject, {at: {WRITE_SIGNAL: NO_SIGNAL, READ_SIGNAL: NO_SIGNAL}})
+
+
 @kind("DEPBAR count too high", timing=True)
 def _loose_count(subject: Subject) -> Iterator[Plan]:
     return (_edit(subject, {at: {IMM: row[IMM] + 1}}) for _, _, at, row in subject.pairs() if form(row)["le"])
@@ -380,13 +410,13 @@ def _dropped(name: str, applies: Callable[[Form, list[int]], object], *, repeats
     @kind(f"dropped insertion: {name}")
     def find(subject: Subject) -> Iterator[Plan]:
         sites = (at for at, row in subject.inserted() if applies(form(row), row))
-        return (_put(subject, at, _nop()) for at in sites if not (repeats and subject.may_repeat(at)))
+        return (_put(subject, at, _nop(subject.target.isa)) for at in sites if not (repeats and subject.may_repeat(at)))
 
 
 _dropped("CGAERRBAR", lambda each, _: each.mnemonic == "CGAERRBAR")
 _dropped("spill or reload", lambda each, _: each.mnemonic in ("STL", "LDL"))
 _dropped("address scale", lambda each, _: each.mnemonic == "SHF" and each["direction"] == "L", repeats=True)
-_dropped("step of a replacement", lambda each, _: each.mnemonic in ("LOP3", "VIMNMX", "SEL", "PRMT", "IMMA"))
+_dropped("step of a replacement", lambda each, _: each.mnemonic in ("LOP3", "VIMNMX", "IMNMX", "SEL", "PRMT", "IMMA"))
 
 
 @kind("stale return address")

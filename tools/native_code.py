@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from functools import cache
+from pathlib import Path
 
 from relower.containers.cubin import read_cubin
 from relower.containers.fatbin import CUBIN, PTX, Packed
@@ -16,12 +17,19 @@ SHIPPED = {
     80: ("faiss-gpu-cu11",),
     86: ("cpm-kernels", "bitsandbytes", "autoawq-kernels", "spconv-cu118", "torchvision", "ctranslate2"),
     90: ("bitsandbytes", "autoawq-kernels", "spconv-cu118"),
+    100: (),
+    103: (),
+    110: (),
     120: (),
 }
-WITH_PTX = {90: ("ctranslate2", "torchvision"), 120: ("ctranslate2", "torchvision", "spconv-cu118")}
+# Every so many modules of each wheel. spconv's are much alike, and take ptxas three minutes for each target.
+_SMALL = {"ctranslate2": 1, "torchvision": 1}
+WITH_PTX = {90: _SMALL, 120: _SMALL | {"spconv-cu118": 1}} | dict.fromkeys(
+    (100, 103, 110), _SMALL | {"spconv-cu118": 5}
+)
 
 
-def images(wheel: str, sm: int | None) -> list[bytes]:
+def images(wheel: str | Path, sm: int | None) -> list[bytes]:
     """A wheel's distinct cubins for `sm`, or its PTX."""
     return [image.unpack() if sm else image.unpack().rstrip(b"\0") for image in dict.fromkeys(_read(wheel, sm))]
 
@@ -33,9 +41,10 @@ def linked_kernels(wheel: str, sm: int) -> dict[str, bytes]:
     return {function.name: image for image in linked for function in read_cubin(image).functions}
 
 
-def _read(wheel: str, sm: int | None) -> Iterator[Packed]:
+def _read(wheel: str | Path, sm: int | None) -> Iterator[Packed]:
+    path = wheel if isinstance(wheel, Path) else corpus.wheel(wheel)
     with closing(Spool()) as spool:
-        for file in in_archive(Wheel(corpus.wheel(wheel), Limits()), spool, Limits()):
+        for file in in_archive(Wheel(path, Limits()), spool, Limits()):
             for fatbin in file.binary.fatbins if file.binary and not file.product else ():
                 for image in fatbin.images:
                     if (image.kind, image.sm) == (CUBIN, sm) or (image.kind == PTX and not sm):
@@ -50,7 +59,8 @@ def kernels(sm: int) -> list[bytes]:
 def halves(sm: int) -> tuple[list[bytes], list[bytes]]:
     """The corpus's code for `sm`: what is mined, and what is held out. Each wheel gives half of its bytes to each."""
     groups = [images(wheel, sm) for wheel in SHIPPED[sm]]
-    groups += [[toolchain.assemble(ptx, sm) for ptx in images(wheel, None)] for wheel in WITH_PTX.get(sm, ())]
+    for wheel, step in WITH_PTX.get(sm, {}).items():
+        groups.append([toolchain.assemble(ptx, sm) for ptx in images(wheel, None)[::step]])
     mined: list[bytes] = []
     held_out: list[bytes] = []
     for group in groups:

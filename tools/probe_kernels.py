@@ -128,6 +128,8 @@ RARE = (
     "mul.lo.s64 %l0, %l1, %l1; mul.wide.u32 %l1, %w0, %w1; sub.s64 %l0, %l1, %l0; mov.b64 {%w0, %w2}, %l0",
     "mov.b64 %l0, {%w0, %w1}; div.u64 %l0, %l1, %l0; mov.b64 {%w0, %w2}, %l0",
     "rem.u64 %l0, %l1, 1000003; mov.b64 {%w0, %w2}, %l0",
+    "atom.shared.max.s32 %w0, [%w0+4], %w1",
+    "popc.b32 %w3, %w0; add.s32 %w0, %w0, %w1; xor.b32 %w2, %w2, %w3; " * 8 + "mov.b32 %w0, %w0",
     "ld.const.s8 %w0, [bytes]; add.s32 %w0, %w0, %w1",
     "add.f16x2 %w0, %w0, %w1; mov.b32 {%h0, %h1}, %w0; setp.lt.f16 %p0, %h1, %h0; selp.b32 %w0, 1, %w2, %p0",
     "add.cc.u32 %w2, %w0, %w2; madc.lo.cc.u32 %w3, %w0, %w1, %w2; madc.hi.u32 %w0, %w0, %w1, %w1",

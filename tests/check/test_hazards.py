@@ -113,3 +113,25 @@ def test_shipped_native_code_is_silent(sm):
     verdicts = [each for cubin in cubins for each in check_cubin(cubin, known_forms=False)]
     assert [(each.name, each.findings) for each in verdicts if each.findings] == []
     assert sum(each.instructions for each in verdicts) > 500_000
+
+
+DOUBLES = "[------ -- -- {} ] DADD R0, R2, R4; DADD R6, R0, R0"
+PRODUCTS = "IMMA.16832.S8.S8 R0, R4.ROW, R8.COL, R0; NOP; MOV R9, R0"
+
+
+@pytest.mark.parametrize(
+    ("text", "sm", "expected"),
+    [
+        (DOUBLES.format(8), 100, []),
+        (DOUBLES.format(7), 100, [SOON]),
+        ("DADD R0, R2, R4; MOV R6, R0", 103, [UNAWAITED]),
+        (PRODUCTS, 100, []),
+        (PRODUCTS, 110, []),
+        (PRODUCTS, 103, [UNAWAITED]),
+        ("[------ -- -- 13 ] CREDUX.MIN UR4, R0; MOV R2, UR4", 100, []),
+        ("[------ -- -- 12 ] CREDUX.MIN UR4, R0; MOV R2, UR4", 100, [SOON]),
+    ],
+)
+def test_where_the_later_cards_differ(text, sm, expected):
+    """The figures are ptxas's."""
+    assert sorted(set(codes(cubin_of(f"{text}; EXIT", sm), check="hazards"))) == expected

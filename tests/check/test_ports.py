@@ -4,15 +4,16 @@ from functools import cache
 
 import pytest
 
-from relower.arch import SM90, SM120
+from relower.arch import SM90, SM100, SM103, SM120
 from relower.check import check_cubin
 from relower.containers.cubin import read_cubin
 from relower.retarget import retarget
+from tests.targets import SAMPLED
 from tools import mutants, native_code, toolchain
 
 
 @pytest.mark.parametrize("safe", [False, True], ids=["tuned", "safe"])
-@pytest.mark.parametrize("target", [SM90, SM120], ids=lambda target: target.name)
+@pytest.mark.parametrize("target", [SM90, SM120, *SAMPLED], ids=lambda target: target.name)
 def test_ports_pass(target, safe):
     verdicts = [
         verdict
@@ -26,19 +27,38 @@ def test_ports_pass(target, safe):
 
 
 @cache
-def subjects():
-    return [
-        each for blob in native_code.kernels(86) for safe in (False, True) for each in mutants.subjects(blob, safe=safe)
-    ]
+def subjects(target=SM120):
+    modes = (False, True) if target is SM120 else (False,)
+    blobs = native_code.kernels(86)
+    return [each for blob in blobs for safe in modes for each in mutants.subjects(blob, target, safe=safe)]
 
 
 # The others need code that only sm_80 or a large library has, or may change nothing.
-LEFT_TO_THE_BENCHMARK = ("unchanged word: HFMA2.MMA", "dropped insertion: spill or reload", "one flipped bit")
+LEFT_TO_THE_BENCHMARK = (
+    "unchanged word: HFMA2.MMA",
+    "dropped insertion: spill or reload",
+    "one flipped bit",
+    "stall below its floor: CREDUX",
+)
+ONLY_ON_SM100 = ("unchanged word: REDUX.MIN or MAX", "stall below its floor: fp64")
 
 
-@pytest.mark.parametrize("kind", [each for each in mutants.KINDS if each not in LEFT_TO_THE_BENCHMARK])
-def test_planted_faults_are_caught(kind):
-    planted = mutants.sample(kind, subjects(), 4)
+@pytest.mark.parametrize(
+    ("kind", "target"),
+    [
+        *(
+            (each, SM100 if each in ONLY_ON_SM100 else SM120)
+            for each in mutants.KINDS
+            if each not in LEFT_TO_THE_BENCHMARK
+        ),
+        ("dropped scoreboard of fp64 or IMMA", SM103),
+        ("stall below its floor: HMMA", SM103),
+        ("stall below its floor: arithmetic", SM100),
+    ],
+    ids=lambda each: getattr(each, "name", each),
+)
+def test_planted_faults_are_caught(kind, target):
+    planted = mutants.sample(kind, subjects(target), 4)
     assert planted
     for each in planted:
         verdicts = check_cubin(each.cubin(), each.subject.source, known_forms=True)

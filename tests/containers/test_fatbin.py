@@ -46,7 +46,7 @@ def test_reads_what_nvidia_writes(mode, identifier):
 
 @pytest.mark.parametrize("host", ["linux", "windows"])
 @pytest.mark.parametrize("identifier", [b"", b"k.cu", b"eight.cu"])
-@pytest.mark.parametrize("sm", [90, 120, 121])
+@pytest.mark.parametrize("sm", [90, 103, 110, 120, 121])
 def test_a_new_entry_has_the_header_that_nvidia_writes(sm, identifier, host):
     options = [*MODES["lz4"], f"-host={host}"]
     source, target = ((each, samples.cubin(each), identifier) for each in (86, sm))

@@ -158,5 +158,5 @@ def test_kernels_with_similar_names_are_ported():
 
 
 def test_a_wheel_in_which_nothing_was_ported_is_not_written():
-    wheel = samples.wheel(Path("in"), {"k.so": library(built(PLAIN, "sm_87", "compute_80"))})
+    wheel = samples.wheel(Path("in"), {"k.so": library(built(PLAIN, "broken_87", "compute_80"))})
     assert "stays as it is" in writes_nothing(wheel, 0, "--partial")

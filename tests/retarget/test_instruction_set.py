@@ -13,7 +13,6 @@ from relower.sass.codec import decode
 from relower.sass.text import listing
 from tests.retarget.builds import HEADER, benches, builds
 from tools import sweep, wide_ptx
-from tools.toolchain import assemble
 
 # With what each must show in its sm_86 code.
 STATEMENTS = {
@@ -102,10 +101,3 @@ HIGH_CONSTANT = f"""{HEADER} .const .u32 table[10000] = {{{", ".join(map(str, ra
 def test_a_constant_in_the_upper_half_of_its_bank():
     for bench in benches(HIGH_CONSTANT, "k"):
         assert bench(np.zeros(1, np.uint32))[0].tolist() == [9000 * 32]
-
-
-def test_the_prologue_of_sm_87_is_refused():
-    """It resets the convergence barriers, depending on a uniform register that the kernel has not set."""
-    (outcome,) = checked_port(assemble(UNIFORM_POINTER.encode(), 87), SM120, safe=False).outcomes
-    assert outcome.refusal.reason == "UnknownInstruction"
-    assert outcome.refusal.detail.startswith("0x000fe80000000000ffffffff00007956 at 0x20")  # BMOV.32 B0, 0xffffffff

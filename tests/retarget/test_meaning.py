@@ -4,6 +4,7 @@ import pytest
 
 from relower.arch import SM90, SM120, SM121
 from relower.retarget import retarget
+from tests.targets import sampled
 from tools import agreement, meaning, native_code
 
 
@@ -14,7 +15,7 @@ def _compare(cubins, target, **options):
     return comparison
 
 
-@pytest.mark.parametrize("target", [SM90, SM120], ids=lambda target: target.name)
+@pytest.mark.parametrize("target", [SM90, SM120, *sampled()], ids=lambda target: target.name)
 def test_kernels(target):
     assert _compare(native_code.kernels(86), target).same > 5000
 

@@ -244,7 +244,7 @@ def test_odd_operands(instruction, count):
         words = random.integers(-4, 5, (64, 128)).astype(np.float16).view(u32)
     valid = [first | second << 2 for first in range(4) for second in range(4) if first != second]
     words[:, 0] = (random.choice(valid, (64, 8)) << 4 * np.arange(8)).sum(1)
-    images = ports(original, unproven_on_sm90="VABSDIFF")
+    images = ports(original, unproven="VABSDIFF")
     expected, *ported = (Bench(Emulator(), image, "k")(words, -12345, block=64)[0] for image in (original, *images))
     has_result = not instruction.partition(",")[0].endswith("RZ")
     assert (expected != words).any() == has_result

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from relower.arch import ARCHITECTURES, SM90, SM120
+from relower.arch import ARCHITECTURES, SM90, SM100, SM110, SM120
 from relower.arch.isa import ISA_8X, ISA_90, ISAS
 from relower.retarget import retarget
 from relower.retarget.translation import translation
@@ -14,6 +14,7 @@ from relower.sass.columns import FORM, ORIGIN, RZ, A
 from relower.sass.forms import FORMS, UNKNOWN, anatomy, flags, identify
 from relower.sass.table import layouts
 from relower.sass.text import assemble, listing, show
+from tests.targets import sampled
 from tools import agreement, life_ranges, meaning, native_code, nvdisasm
 from tools.random_words import random_words
 
@@ -71,7 +72,7 @@ def test_every_source_row_prints_as_nvdisasm_does():
     assert [pair for pair in printed if pair[0] != pair[1]] == []
 
 
-@pytest.mark.parametrize("target", [SM90, SM120], ids=lambda target: target.name)
+@pytest.mark.parametrize("target", [SM90, SM120, *sampled(SM100, SM110)], ids=lambda target: target.name)
 def test_every_source_row_keeps_its_meaning_on_the_target(target):
     words = random_words(ISA_8X, 12)
     rows = decode(as_code(words), ISA_8X)
@@ -104,7 +105,7 @@ def test_corpus_words_print_as_nvdisasm_does(wheel):
         assert agreement.misprints(words, sm) == []
 
 
-@pytest.mark.parametrize("sm", [86, 90, 120])
+@pytest.mark.parametrize("sm", [86, 90, 120, *(each.sm for each in sampled())])
 def test_registers_agree_with_the_life_range_chart(sm):
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(life_ranges.disagreements, native_code.kernels(sm)))

@@ -1,4 +1,4 @@
-"""Write build/gpu-kit: python -m tools.gpu_kit.build"""
+"""Write build/gpu-kit: python -m tools.gpu_kit.build [ARCH...]"""
 
 import shutil
 import subprocess
@@ -11,13 +11,14 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from relower.arch import TARGETS
+from relower.arch import parse_target
 from tools.gpu_kit import cargo
 from tools.gpu_kit.records import COMMON
 
 ROOT = Path(__file__).parent.parent.parent
 FOLDER = ROOT / "build" / "gpu-kit"
 LARGEST = 45 << 20
+USUAL = ("sm_120", "sm_121", "sm_90")  # more than three targets do not fit
 PROVIDED = ("numpy", "numba", "cuda-bindings", "rich", "typer", "pytest")  # by the machine that has the card
 _BORROWED = [Path("tests/emulate/sass", name) for name in ("bench.py", "cpm_cases.py", "twin_cases.py")]
 _PLATFORMS = ("manylinux2014_x86_64", "manylinux_2_28_x86_64", "manylinux1_x86_64")
@@ -52,8 +53,9 @@ def carried() -> list[str]:
 
 
 def main() -> None:
+    targets = [parse_target(name) for name in sys.argv[1:] or USUAL]
     shutil.rmtree(FOLDER, ignore_errors=True)
-    write(FOLDER, {COMMON: cargo.common(), **{target.name: cargo.for_target(target) for target in TARGETS}})
+    write(FOLDER, {COMMON: cargo.common(targets), **{each.name: cargo.for_target(each) for each in targets}})
     wanted = ["--only-binary=:all:", "--python-version=3.12", *(f"--platform={each}" for each in _PLATFORMS)]
     download = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", FOLDER / "wheels"]
     subprocess.run([*download, *wanted, *carried()], check=True)

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from relower.arch import TARGETS, Target
+from relower.arch import Target
 from relower.containers.cubin import Body, read_cubin, write_cubin
 from relower.jobs.checked import checked_port
 from relower.jobs.compiling.nvidia import compile_cubin
@@ -105,8 +105,8 @@ def for_target(target: Target) -> Files:
         yield from make(target)
 
 
-def common() -> Files:
+def common(targets: list[Target]) -> Files:
     """For a machine without nvcc."""
     libraries = f"-L{toolchain.NVIDIA / 'cu13' / 'lib'}"
-    for name, sms in (("old", [_SOURCE]), ("native", [target.sm for target in TARGETS])):
+    for name, sms in (("old", [_SOURCE]), ("native", [target.sm for target in targets])):
         yield f"program/{name}", toolchain.nvcc(steps.PROGRAM.read_text(), *steps.link_options(*sms), libraries)

@@ -4,7 +4,11 @@ import re
 
 from relower.arch.records import SM80 as SM80
 from relower.arch.records import SM86 as SM86
+from relower.arch.records import SM87 as SM87
 from relower.arch.records import SM90 as SM90
+from relower.arch.records import SM100 as SM100
+from relower.arch.records import SM103 as SM103
+from relower.arch.records import SM110 as SM110
 from relower.arch.records import SM120 as SM120
 from relower.arch.records import SM121 as SM121
 from relower.arch.records import SOURCES as SOURCES

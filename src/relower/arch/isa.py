@@ -1,6 +1,6 @@
 """Instruction sets: where the bits lie, and which instructions there are. The judges read these too."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, Flag, IntEnum, auto
 
 
@@ -28,6 +28,11 @@ class Feature(Flag):
     SPIN_INTO_PREDICATE = auto()  # ATOMS.CAST.SPIN reports success in a predicate
     RELIABLE_BARRIERS = auto()  # ptxas marks a convergence barrier that lanes may leave
     HANDLE_OFFSET = auto()  # a texture instruction's text has one after its handle
+    COUPLED_REDUCTION = auto()  # CREDUX, of fixed latency, finds a warp's least or greatest integer
+    EXTREMA_PREDICATES = auto()  # VIMNMX's text has two after its result
+    THREE_WAY_EXTREMA = auto()  # FMNMX3
+    PAIRED_EXPONENTIAL = auto()  # MUFU.EX2.F16x2
+    WIDE_INTEGERS = auto()  # two-term sums, 64-bit moves and compares, and floats on the uniform datapath
 
 
 class Unit(Enum):
@@ -106,9 +111,24 @@ ISA_90 = Isa(
 ISA_12X = Isa(
     name="sm_12x",
     encoding=Encoding.BLACKWELL,
-    features=_SINCE_BLACKWELL | Feature.BYTE_EXTREMA | Feature.FP8_MMA,
+    features=_SINCE_BLACKWELL | Feature.BYTE_EXTREMA | Feature.FP8_MMA | Feature.WIDE_INTEGERS,
     uniform_load="LDCU",
     base_level=None,
     extremum="VIMNMX",
 )
-ISAS = (ISA_8X, ISA_90, ISA_12X)
+ISA_110 = Isa(
+    name="sm_110",
+    encoding=Encoding.BLACKWELL,
+    features=_SINCE_BLACKWELL | Feature.ABSOLUTE_DIFFERENCE | Feature.SIGN_LOGIC | Feature.THREE_WAY_EXTREMA,
+    uniform_load="LDCU",
+    base_level=-32.0,
+    extremum="IMNMX",
+)
+ISA_100 = replace(
+    ISA_110,
+    name="sm_100",
+    features=ISA_110.features | Feature.COUPLED_REDUCTION | Feature.EXTREMA_PREDICATES,
+    extremum="VIMNMX",
+)
+ISA_103 = replace(ISA_100, name="sm_103", features=ISA_100.features | Feature.PAIRED_EXPONENTIAL)
+ISAS = (ISA_8X, ISA_90, ISA_100, ISA_103, ISA_110, ISA_12X)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from relower.arch.bank0 import AMPERE_BANK, BLACKWELL_BANK, HOPPER_BANK, Bank0
-from relower.arch.isa import ISA_8X, ISA_12X, ISA_90, Isa
-from relower.arch.timing import TIMING_12X, TIMING_90, Timing
+from relower.arch.isa import ISA_8X, ISA_12X, ISA_90, ISA_100, ISA_103, ISA_110, Isa
+from relower.arch.timing import TIMING_12X, TIMING_90, TIMING_100, TIMING_103, TIMING_110, Timing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,14 @@ class CubinForm:
     abi: int  # 7 has no notes and keeps the barrier count in section flags
     toolkit: Toolkit  # the oldest in which this form was seen, so that the oldest drivers know it
     reserved_shared_in_use: int
+    workaround_shared: int  # more reserved bytes after those, which every kernel then declares
     workarounds: int
+    is_specific: bool  # marked `a`, so that no later card of its family loads it
+
+    @property
+    def is_of_cuda_13(self) -> bool:
+        """Its notes and .nv.compat have another form."""
+        return self.toolkit.number >= 130
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +56,7 @@ class Architecture:
     isa: Isa
     bank0: Bank0
     limits: Limits
+    resets_barriers: bool  # every function starts with the same 20 instructions, which do just that
 
     @property
     def name(self) -> str:
@@ -64,6 +72,8 @@ class Target(Architecture):
     timing: Timing
     cubin: CubinForm
     card: Card
+    heirs: tuple[int, ...]  # written with it: NVIDIA's code for it serves them too, but their timing differs
+    restamps: tuple[int, ...]  # targets whose `a` cubins have the very words that ptxas writes for this one
 
 
 class Route(NamedTuple):
@@ -81,15 +91,17 @@ def _record(sm: int) -> Architecture:
 
 _CUDA_12_8 = Toolkit(128, "release 12.8, V12.8.93", "cuda_12.8.r12.8/compiler.35583870_0")
 _CUDA_12_9 = Toolkit(129, "release 12.9, V12.9.86", "cuda_12.9.r12.9/compiler.36037853_0")
+_CUDA_13_0 = Toolkit(130, "release 13.0, V13.0.88", "cuda_13.0.r13.0/compiler.36424714_0")
 
 SM86 = Architecture(
     sm=86,
     isa=ISA_8X,
     bank0=AMPERE_BANK,
     limits=Limits(uniform_registers=63, shared_base=0, shared_kib=99, resident_warps=48),
+    resets_barriers=False,
 )
 SM80 = replace(SM86, sm=80, limits=replace(SM86.limits, shared_kib=163, resident_warps=64))
-SM87 = replace(SM86, sm=87, limits=replace(SM86.limits, shared_kib=163))
+SM87 = replace(SM86, sm=87, limits=replace(SM86.limits, shared_kib=163), resets_barriers=True)
 SM89 = replace(SM86, sm=89)
 
 SM90 = Target(
@@ -97,8 +109,11 @@ SM90 = Target(
     isa=ISA_90,
     bank0=HOPPER_BANK,
     limits=Limits(uniform_registers=63, shared_base=0x400, shared_kib=227, resident_warps=64),
+    resets_barriers=False,
     timing=TIMING_90,
-    cubin=CubinForm(abi=7, toolkit=_CUDA_12_8, reserved_shared_in_use=0, workarounds=8),
+    cubin=CubinForm(
+        abi=7, toolkit=_CUDA_12_8, reserved_shared_in_use=0, workaround_shared=0, workarounds=8, is_specific=False
+    ),
     card=Card(
         name="H100",
         processor=None,
@@ -108,14 +123,19 @@ SM90 = Target(
         has_run_on_hardware=False,
         models=("h200", "h800", "h20", "gh200", "hopper"),
     ),
+    heirs=(),
+    restamps=(),
 )
 SM120 = Target(
     sm=120,
     isa=ISA_12X,
     bank0=BLACKWELL_BANK,
     limits=Limits(uniform_registers=80, shared_base=0x400, shared_kib=99, resident_warps=48),
+    resets_barriers=False,
     timing=TIMING_12X,
-    cubin=CubinForm(abi=8, toolkit=_CUDA_12_8, reserved_shared_in_use=0x40, workarounds=0),
+    cubin=CubinForm(
+        abi=8, toolkit=_CUDA_12_8, reserved_shared_in_use=0x40, workaround_shared=0, workarounds=0, is_specific=False
+    ),
     card=Card(
         name="RTX 50",
         processor=None,
@@ -125,6 +145,8 @@ SM120 = Target(
         has_run_on_hardware=False,
         models=("5050", "5060", "5060ti", "5070", "5070ti", "5080", "5090", "5090d", "pro6000"),
     ),
+    heirs=(),
+    restamps=(),
 )
 SM121 = replace(
     SM120,
@@ -139,7 +161,36 @@ SM121 = replace(
         has_run_on_hardware=False,
         models=("gb10",),
     ),
+    restamps=(120,),
+)
+SM100 = replace(
+    SM120,
+    sm=100,
+    isa=ISA_100,
+    limits=replace(SM120.limits, shared_kib=227, resident_warps=64),
+    timing=TIMING_100,
+    cubin=replace(SM120.cubin, workarounds=8, is_specific=True),
+    card=replace(SM120.card, name="B200", models=("b100", "gb200")),
+    heirs=(103,),
+)
+SM103 = replace(
+    SM100,
+    sm=103,
+    isa=ISA_103,
+    timing=TIMING_103,
+    cubin=replace(SM120.cubin, toolkit=_CUDA_12_9, workarounds=8),
+    card=replace(SM121.card, name="B300", processor=None, models=("gb300",)),
+    heirs=(),
+)
+SM110 = replace(
+    SM120,
+    sm=110,
+    isa=ISA_110,
+    limits=replace(SM120.limits, shared_kib=227),
+    timing=TIMING_110,
+    cubin=replace(SM103.cubin, toolkit=_CUDA_13_0, workaround_shared=0x80),
+    card=replace(SM121.card, name="Jetson Thor", first_cuda="13.0", models=("agxthor", "t4000", "t5000")),
 )
 
 SOURCES: tuple[Architecture, ...] = (SM86, SM80, SM89, SM87)  # in order of preference
-TARGETS: tuple[Target, ...] = (SM120, SM121, SM90)
+TARGETS: tuple[Target, ...] = (SM120, SM121, SM90, SM100, SM103, SM110)

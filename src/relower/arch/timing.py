@@ -5,7 +5,7 @@ project. Where neither says anything it is that of Mesa's NAK, whose figures NVI
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from relower.arch.isa import Unit
 
@@ -51,6 +51,18 @@ _SM12X = distance_table("""
     mma       7     7    7    7     7     7      7      7      11         29         29           27
     other     5     5    5    5     5     5      5      7      10         29         29           27
 """)
+_SM10X = distance_table("""
+            alu  dual  fma  low  high  half  aside  clock  double  short_mma  float_mma  integer_mma
+    alu       4     4    5    3     5     5      5      7      10         20         20           20
+    dual      4     4    5    3     5     5      5      8      10         20         20           20
+    fma       5     5    4    4     4     5      5      7      10         20         20           20
+    wide      7     7    4    4     6     6      6      7      10         20         20           20
+    half      5     5    5    5     5     4      5      7      10         20         20           20
+    aside     5     5    5    5     5     5      5      7      10         20         20           20
+    double    6     7    6    7     6     6      6      7       8         21         21           21
+    mma       7     7    7    7     7     7      7      7      11         20         20           20
+    other     5     5    5    5     5     5      5      7      10         20         20           20
+""")
 # What `--safe` keeps at the least. It does not follow later targets, whose timing would change the earlier ones' bytes.
 SAFE_REGISTERS = {pair: max(_SM90[pair], _SM12X[pair]) for pair in _SM90}
 
@@ -95,4 +107,38 @@ TIMING_12X = Timing(
         ((Unit.DOUBLE_MMA,), 584),
     ),
     has_short_mma=False,
+)
+
+_PIPES_10X = (*_SHARED_PIPES, ((Unit.ALU, Unit.DUAL), 2), ((Unit.UNIFORM,), 2), ((Unit.CONSTANT,), 8))
+_SLOW_DOUBLES = (((Unit.DOUBLE, Unit.WIDE_CONVERSION), 64), ((Unit.DOUBLE_MMA,), 584))
+TIMING_100 = Timing(
+    registers=_SM10X,
+    variable=frozenset(_VARIABLE | {Unit.UNIFORM_CONSTANT}),
+    pipes=(
+        *_PIPES_10X,
+        ((Unit.CLOCK,), 2),
+        ((Unit.TRANSCENDENTAL,), 8),
+        ((Unit.DOUBLE,), 2),
+        ((Unit.WIDE_CONVERSION,), 8),
+        ((Unit.FLOAT_MMA, Unit.INTEGER_MMA), 8),
+        ((Unit.DOUBLE_MMA,), 16),
+    ),
+    has_short_mma=False,
+)
+TIMING_103 = replace(
+    TIMING_100,
+    variable=TIMING_100.variable | {Unit.DOUBLE, Unit.INTEGER_MMA},
+    pipes=(
+        *_PIPES_10X,
+        *_SLOW_DOUBLES,
+        ((Unit.CLOCK,), 2),
+        ((Unit.TRANSCENDENTAL,), 4),
+        ((Unit.FLOAT_MMA,), 8),
+        ((Unit.INTEGER_MMA,), 64),
+    ),
+)
+TIMING_110 = replace(
+    TIMING_100,
+    variable=TIMING_100.variable | {Unit.DOUBLE},
+    pipes=(*_PIPES_10X, *_SLOW_DOUBLES, ((Unit.FLOAT_MMA, Unit.INTEGER_MMA), 8)),
 )

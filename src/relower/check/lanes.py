@@ -74,6 +74,7 @@ LANES = tuple(Lane(*each) for each in product(("R", "UR", "P", "UP"), (*dict.fro
 _QUEUES = {
     Unit.DOUBLE: "double",
     Unit.DOUBLE_MMA: "dmma",
+    Unit.INTEGER_MMA: "imma",
     Unit.TO_UNIFORM: "r2ur",
     Unit.UNIFORM_CONSTANT: "uconstant",
     Unit.CONSTANT: "constant",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from relower.arch.isa import ISA_8X, ISA_12X, ISA_90, Isa, Unit
+from relower.arch.isa import ISA_8X, ISA_12X, ISA_90, ISA_100, ISA_103, ISA_110, Isa, Unit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,7 @@ class Machine:
     is_padded: bool  # NAK adds a cycle to its tables
     has_measured_floors: bool
     guarded_half_predicate: int  # cycles from a guarded write of a predicate to a half-precision compare's
+    has_prologue: bool  # that of `sass.prologue`
     lowered: Lowered | None  # None for a source
 
     @property
@@ -45,13 +46,14 @@ _AMPERE = Machine(
     uniform_registers=63,
     shared_base=0,
     resident_warps=48,
-    fixed=(Unit.UNIFORM_CONSTANT,),
+    fixed=(Unit.UNIFORM_CONSTANT, Unit.INTEGER_MMA),
     mma_latencies=(16, 24, 14, 16, 24),
     has_brief_mma=True,
     reuses_only_mma_b=False,
     is_padded=False,
     has_measured_floors=False,
     guarded_half_predicate=10,  # the longest in NAK's sm_80 table for this pair
+    has_prologue=False,
     lowered=None,
 )
 
@@ -62,13 +64,14 @@ _HOPPER = Machine(
     uniform_registers=63,
     shared_base=0x400,
     resident_warps=64,
-    fixed=(Unit.UNIFORM_CONSTANT, Unit.TO_UNIFORM, Unit.DOUBLE),
+    fixed=(Unit.UNIFORM_CONSTANT, Unit.TO_UNIFORM, Unit.DOUBLE, Unit.INTEGER_MMA),
     mma_latencies=(16, 24, 14, 16, 24),
     has_brief_mma=True,
     reuses_only_mma_b=False,
     is_padded=False,
     has_measured_floors=False,
     guarded_half_predicate=13,
+    has_prologue=False,
     lowered=Lowered(
         parameters=0x210,
         bank0={
@@ -118,22 +121,38 @@ _SM12X = Machine(
     uniform_registers=80,
     shared_base=0x400,
     resident_warps=48,
-    fixed=(Unit.TO_UNIFORM,),
+    fixed=(Unit.TO_UNIFORM, Unit.INTEGER_MMA),
     mma_latencies=(29, 29, 27, 27, 27),
     has_brief_mma=False,
     reuses_only_mma_b=True,
     is_padded=True,
     has_measured_floors=True,
     guarded_half_predicate=13,
+    has_prologue=False,
     lowered=replace(_ON_BLACKWELL, replacements=_ON_BLACKWELL.replacements + _ARITHMETIC),
+)
+_SM100 = replace(
+    _SM12X,
+    isa=ISA_100,
+    habits="sm_100",
+    resident_warps=64,
+    fixed=(Unit.TO_UNIFORM, Unit.INTEGER_MMA, Unit.DOUBLE),
+    mma_latencies=(20, 20, 20, 20, 20),
+    has_brief_mma=True,
+    is_padded=False,
+    has_measured_floors=False,
+    lowered=_ON_BLACKWELL,
 )
 
 MACHINES = {
     80: replace(_AMPERE, resident_warps=64),
     86: _AMPERE,
-    87: _AMPERE,
+    87: replace(_AMPERE, has_prologue=True),
     89: _AMPERE,
     90: _HOPPER,
+    100: _SM100,
+    103: replace(_SM100, isa=ISA_103, habits="sm_103", fixed=(Unit.TO_UNIFORM,)),
+    110: replace(_SM100, isa=ISA_110, habits="sm_110", resident_warps=48, fixed=_SM12X.fixed),
     120: _SM12X,
     121: _SM12X,
 }

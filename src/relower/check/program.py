@@ -28,6 +28,7 @@ from relower.sass.columns import (
     Rows,
 )
 from relower.sass.forms import UNKNOWN, Form, flags, numbers
+from relower.sass.prologue import without_prologue
 from relower.sass.syntax import Kind, Trait
 
 LITERALS = 2  # the constant bank that holds tables of code offsets
@@ -51,6 +52,8 @@ class Program:
         if cubin.sm not in MACHINES:
             raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, f"code for sm_{cubin.sm} cannot be checked")
         machine, codes = MACHINES[cubin.sm], [function.code for function in cubin.functions]
+        if machine.has_prologue:
+            codes = list(map(without_prologue, codes))
         starts = np.cumsum([0, *map(len, codes)], dtype=np.int64) // INSTRUCTION_BYTES
         return Program(cubin, machine, decode(b"".join(codes), machine.isa), starts)
 

@@ -17,7 +17,13 @@ TARGET_NAMES = ", ".join(_target_names())
 
 Target = Annotated[str | None, typer.Option("--to", metavar="ARCH", autocompletion=_target_names, help=_CARDS)]
 Targets = Annotated[
-    list[str] | None, typer.Option("--to", metavar="ARCH", autocompletion=_target_names, help=f"{_CARDS} Repeatable.")
+    list[str] | None,
+    typer.Option(
+        "--to",
+        metavar="ARCH",
+        autocompletion=lambda: [*_target_names(), "all"],
+        help=f"{_CARDS} Repeatable; `all` is every card that the processor can meet.",
+    ),
 ]
 Safe = Annotated[bool, typer.Option("--safe", help="Plainly safe timing: slower code, to find a fault.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. Needed where there is no terminal.")]

@@ -52,7 +52,7 @@ def command(
 ) -> None:
     """Add code for a newer GPU to wheels, conda packages, libraries and cubins.
 
-    They need sm_80, sm_86 or sm_89 code to port from. Inputs are never changed, except in place.
+    They need sm_80, sm_86, sm_87 or sm_89 code to port from. Inputs are never changed, except in place.
 
     Examples:
 
@@ -65,7 +65,7 @@ def command(
     from relower.cli.progress import shown_progress
     from relower.cli.summary import summarize
     from relower.containers import limits as limit
-    from relower.jobs.cards import choose_targets
+    from relower.jobs.cards import choose_or_all
     from relower.jobs.porting.destinations import port_paths
     from relower.jobs.porting.installed import port_in_place, port_installed
     from relower.jobs.porting.options import Options
@@ -79,8 +79,9 @@ def command(
         raise BadInput("--in-place takes files or folders, and neither --installed nor -o")
     flags = (partial, force, safe, only_target, overwrite, remove_signature)
     ceilings = limit.Limits().changed(parse_limits(limits))
-    options = Options(choose_targets(to), *flags, tuple(include or ()), ceilings, jobs)
-    options = replace(options, keep_version=keep_version, hashes=bool(report))
+    targets, to_all = choose_or_all(to)
+    options = Options(targets, *flags, tuple(include or ()), ceilings, jobs)
+    options = replace(options, keep_version=keep_version, hashes=bool(report), to_all=to_all)
     keep_stdout_for(report)
     try:
         with shown_progress() as progress:

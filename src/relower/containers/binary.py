@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from relower.containers import elf
-from relower.containers.cubin import architecture
+from relower.containers.cubin import architecture, is_specific
 from relower.containers.fatbin import CUBIN, PTX, SIGNATURE, Fatbin, bare, read_fatbin
 from relower.containers.host import LINKED, POINTER_AT, WRAPPER_MAGIC, Host, Region, Wrapper
 from relower.containers.host_elf import ElfHost
@@ -20,6 +20,11 @@ from relower.errors import BadInput, Refused
 _ELF_64 = elf.MAGIC + bytes([elf.CLASS_64, elf.LITTLE_ENDIAN, 1])
 
 
+class BareCubin(NamedTuple):
+    sm: int
+    suffix: str
+
+
 @dataclass(frozen=True)
 class Binary:
     kind: Kind
@@ -30,7 +35,7 @@ class Binary:
     strays: list[Fatbin] = field(default_factory=list)  # with no wrapper: code addresses them directly
     plain_data: list[Region] = field(default_factory=list)  # the host's data around its fatbins
     idle: set[int] = field(default_factory=set)  # offsets of fatbins that are never loaded
-    bare_cubins: list[int] = field(default_factory=list)  # the architectures of those that lie in no fatbin
+    bare_cubins: list[BareCubin] = field(default_factory=list)  # those that lie in no fatbin
 
     def with_fatbins(self, grown: Mapping[int, list[Piece]]) -> list[Piece]:
         """The file with the fatbins at some offsets replaced. One with no wrapper must keep its size."""
@@ -89,7 +94,8 @@ def read_if_gpu_code(file: Span, limits: Limits) -> Binary | None:
 def _read(kind: Kind, file: Span, limits: Limits) -> Binary:
     if kind == Kind.CUBIN:
         limits.check("image", len(file))
-        return Binary(kind, file, [bare(file, _checked_architecture(file.whole()))])
+        cubin = file.whole()
+        return Binary(kind, file, [bare(file, _checked_architecture(cubin), specific=is_specific(cubin))])
     if kind == Kind.FATBIN:
         return Binary(kind, file, list(_back_to_back(file, limits)))
     if kind == Kind.WITHOUT_SASS:
@@ -193,10 +199,20 @@ def _offsets_of(magic: bytes, file: Span, regions: list[Region], limits: Limits)
             yield offset
 
 
-def _bare_cubins(file: Span, plain: list[Region], limits: Limits) -> Iterator[int]:
+def _bare_cubins(file: Span, plain: list[Region], limits: Limits) -> Iterator[BareCubin]:
     for offset in _offsets_of(_ELF_64, file, plain, limits):
         with suppress(BadInput, Refused):  # the ELF file of another machine, or bytes that only start like one
-            yield architecture(file.peek(offset, elf.HEADER.itemsize))
+            header = file.peek(offset, elf.HEADER.itemsize)
+            yield BareCubin(architecture(header), "a" * _is_specific_at(file, offset, elf.Elf(header), limits))
+
+
+def _is_specific_at(file: Span, offset: int, start: elf.Elf, limits: Limits) -> bool:
+    """CUDA 13 keeps the mark in a section, and the table of sections comes after them all."""
+    size = int(start.header["sections_offset"]) + int(start.header["section_count"]) * elf.SECTION.itemsize
+    with suppress(BadInput):
+        limits.check("image", size)
+        return int(start.header["abi_version"]) > 7 and is_specific(file.peek(offset, size))
+    return False
 
 
 def _wrappers(host: Host, plain: list[Region], limits: Limits) -> Iterator[Wrapper]:

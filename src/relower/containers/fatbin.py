@@ -8,6 +8,7 @@ from typing import NamedTuple
 import lz4.block
 import zstandard
 
+from relower.containers.cubin import is_specific
 from relower.containers.limits import Limits
 from relower.containers.span import Piece, Span, align, chunks, length
 from relower.errors import BadInput, Reason, Refused
@@ -195,9 +196,9 @@ def _members(head: Span, header: _EntryHeader, group: Image, limits: Limits) -> 
         position += align(max(ends), 8)
 
 
-def bare(cubin: Span, sm: int) -> Fatbin:
+def bare(cubin: Span, sm: int, *, specific: bool = False) -> Fatbin:
     """A lone cubin, seen as a fatbin of one. An entry beside it takes its flags, and none would mean 32 bits."""
-    image = Image(CUBIN, sm, _LINUX_64, b"", cubin, len(cubin), (0, len(cubin)))
+    image = Image(CUBIN, sm, _LINUX_64 | SPECIFIC * specific, b"", cubin, len(cubin), (0, len(cubin)))
     return Fatbin(0, cubin, (Entry(cubin, (image,)),))
 
 
@@ -210,13 +211,15 @@ class NewImage:
     sm: int
     abi: int
     compat: bytes
+    is_specific: bool
 
     @staticmethod
     def pack(cubin: bytes, sm: int, compat: bytes) -> "NewImage":
         abi, low_flags = cubin[8], cubin[48]
         # NVIDIA's writer repeats .nv.compat in the entry for exactly these cubins.
         repeats_compat = abi >= 8 and low_flags & 0x2
-        return NewImage(lz4.block.compress(cubin, store_size=False), len(cubin), sm, abi, compat * bool(repeats_compat))
+        content = lz4.block.compress(cubin, store_size=False)
+        return NewImage(content, len(cubin), sm, abi, compat * bool(repeats_compat), is_specific(cubin))
 
     def unpack(self) -> bytes:
         content = self.content if isinstance(self.content, bytes) else self.content.whole()
@@ -244,7 +247,7 @@ class NewImage:
             sm=self.sm,
             identifier_at=_ENTRY.size if identifier else 0,
             identifier_size=len(source.identifier),
-            flags=source.flags & _HOST | LZ4 | (_WITH_COMPAT if self.compat else 0),
+            flags=source.flags & _HOST | LZ4 | SPECIFIC * self.is_specific | (_WITH_COMPAT if self.compat else 0),
             scrambling=0,
             unpacked_size=self.size,
         )

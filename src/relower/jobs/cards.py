@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -10,6 +10,7 @@ from relower.arch import TARGETS, Target, parse_target
 from relower.errors import Unavailable
 
 Targets: TypeAlias = str | int | Iterable[str | int] | None
+ALL = "all"
 
 # The newest PTX that each branch of the driver compiles. Source: the release history in NVIDIA's PTX manual.
 _NEWEST_PTX = {
@@ -36,6 +37,25 @@ def choose_targets(to: Targets) -> tuple[Target, ...]:
 def named_targets(to: Targets) -> list[Target]:
     names = [to] if isinstance(to, str | int) else list(to or [])
     return list(dict.fromkeys(parse_target(str(name)) for name in names))
+
+
+def choose_or_all(to: Targets) -> tuple[tuple[Target, ...], bool]:
+    """As `choose_targets`, and whether `all` is among the names."""
+    names = [to] if isinstance(to, str | int) else list(to or [])
+    named = [name for name in names if str(name).lower() != ALL]
+    return choose_targets(named) if named or not names else (), len(named) < len(names)
+
+
+def for_machine(to: Targets, processor: str) -> list[Target]:
+    """Those named, in their order, where `all` stands for every one that such a machine can have."""
+    names = [to] if isinstance(to, str | int) else list(to or [])
+    every = [each.name for each in targets_beside([processor])]
+    return named_targets(one for name in names for one in (every if str(name).lower() == ALL else [name]))
+
+
+def targets_beside(processors: Collection[str]) -> list[Target]:
+    """Those that a machine with one of the processors can have. With none given, all."""
+    return [each for each in TARGETS if not processors or each.card.processor in (None, *processors)]
 
 
 def cards_here() -> list[int]:

@@ -4,11 +4,11 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from relower import __version__
-from relower.arch import ARCHITECTURES, SOURCES, TARGETS
+from relower.arch import ARCHITECTURES, SOURCES, TARGET_OF, TARGETS
 from relower.check import Fault, Finding, Verdict, check_cubin
 from relower.containers.cubin import Cubin, read_cubin, written_by
 from relower.containers.fatbin import CUBIN, Image
@@ -18,6 +18,7 @@ from relower.errors import BadInput, Reason, Refused
 from relower.jobs.names import naming
 from relower.jobs.survey.gpu_files import GpuFile, in_input
 from relower.jobs.survey.inputs import expand
+from relower.sass.columns import INSTRUCTION_BYTES
 
 FORMAT = 1
 STATUSES = ("passed", "failed", "not-checkable", "trap")
@@ -75,13 +76,17 @@ def check_paths(ported: Path, original: Path | None, limits: Limits) -> CheckRep
             each for each in _images(ported, spool, limits) if not sources or ARCHITECTURES[each.image.sm] in TARGETS
         ]
         ours = [each for each in images if ARCHITECTURES[each.image.sm] in TARGETS and each.is_ours()]
+        stamps = {each: found for each in images if sources and (found := sources.before_stamp(each))}
         if not images:
             wanted = ", ".join(machine.name for machine in (TARGETS if sources else ARCHITECTURES.values()))
             raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, f"{ported}: it has no code for any of {wanted}")
         report = CheckReport()
-        for each in ours or images:
+        for each in ours if ours or stamps else images:
             with naming(each.file):
                 report.functions += _check(each, sources, is_ours=bool(ours))
+        for each, originals in stamps.items():
+            with naming(each.file):
+                report.functions += min((_check_stamp(each, one) for one in originals), key=_differences)
     return report
 
 
@@ -103,7 +108,7 @@ class _Sources:
 
     def __init__(self, images: list[_Found], path: Path) -> None:
         self._by_names: dict[tuple[str, ...], list[_Found]] = defaultdict(list)
-        for each in (each for each in images if each.image.sm in _SOURCE_ORDER):
+        for each in (each for each in images if each.image.sm in _SOURCE_ORDER or _is_stampable(each.image)):
             with naming(each.file):
                 self._by_names[_names(each.read())].append(each)
         if not self._by_names:
@@ -111,9 +116,34 @@ class _Sources:
 
     def candidates(self, ported: _Found, cubin: Cubin) -> list[_Found]:
         """The likeliest first."""
-        found = self._by_names.get(_names(cubin), [])
+        found = [each for each in self._by_names.get(_names(cubin), []) if each.image.sm in _SOURCE_ORDER]
         name = Path(ported.file).name
         return sorted(found, key=lambda each: (Path(each.file).name != name, _SOURCE_ORDER.index(each.image.sm)))
+
+    def before_stamp(self, ported: _Found) -> list[_Found]:
+        """What it may be a restamped copy of, unless the original has such an image already."""
+        if not _is_stampable(ported.image) or not (alike := TARGET_OF[ported.image.sm].restamps):
+            return []
+        with naming(ported.file):
+            found = self._by_names.get(_names(ported.read()), [])
+        is_old = any(each.image.sm == ported.image.sm for each in found)
+        return [] if is_old else [each for each in found if each.image.sm in alike]
+
+
+def _is_stampable(image: Image) -> bool:
+    return image.suffix == "a" and any(image.sm in (each.sm, *each.restamps) for each in TARGETS if each.restamps)
+
+
+def _check_stamp(found: _Found, source: _Found) -> list[Checked]:
+    """The code is its compiler's own, so it only has to be unchanged."""
+    cubin, original, checked = found.read(), source.read(), []
+    has_same_data = cubin.data == original.data
+    for new, old in zip(cubin.functions, original.functions, strict=True):
+        verdict = Verdict(new.name, new.is_kernel, len(new.code) // INSTRUCTION_BYTES, traps=False)
+        if replace(new, obstacle=old.obstacle) != old or not has_same_data:
+            verdict.findings.append(Finding(Fault.NO_COUNTERPART, None, f"it is not the {source.image.name} code"))
+        checked.append(Checked(found.file, cubin.sm, original.sm, verdict))
+    return checked
 
 
 def _names(cubin: Cubin) -> tuple[str, ...]:

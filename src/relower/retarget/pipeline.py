@@ -18,6 +18,7 @@ from relower.retarget.outcome import Outcome, Ported
 from relower.retarget.relocation import relocate, relocated_literals
 from relower.retarget.rules.textures import uses_object
 from relower.retarget.sites import Lowering
+from relower.sass import prologue
 from relower.sass.access import accesses
 from relower.sass.codec import encode, padded
 from relower.sass.columns import INSTRUCTION_BYTES, ORIGIN, Indices, Words
@@ -108,10 +109,10 @@ def drafts(source: Cubin, targets: Sequence[Target], *, safe: bool, avoids: Avoi
 def _lower(source: Cubin, targets: Sequence[Target], safe: bool, avoids: Avoids) -> list[Draft]:
     stubs: list[bool] = []
     results: list[list[Body | Refused]] = [[] for _ in targets]
-    links = None
+    machine, links = ARCHITECTURES[source.sm], None
     for batch in source.batches():
-        analysis = Analysis(source.functions[batch], ARCHITECTURES[source.sm])
-        stubs += (np.diff(analysis.program.bounds) <= _STUB_LENGTH).tolist()
+        analysis = Analysis(source.functions[batch], machine)
+        stubs += (np.diff(analysis.program.bounds) <= _STUB_LENGTH + prologue.LENGTH * machine.resets_barriers).tolist()
         links = None if analysis.program.is_kernel.all() else Links(analysis.calls, analysis.addresses.merged)
         shared: dict[object, list[Body | Refused]] = {}
         for target, so_far in zip(targets, results, strict=True):

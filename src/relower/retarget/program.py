@@ -13,12 +13,15 @@ from relower.sass.access import Accesses, accesses
 from relower.sass.codec import decode, padding
 from relower.sass.columns import FORM, INSTRUCTION_BYTES, REGISTERS, Indices, Mask
 from relower.sass.forms import PerForm
+from relower.sass.prologue import without_prologue
 from relower.sass.selection_loops import select
 
 
 class Program:
     def __init__(self, functions: Sequence[Function], source: Architecture) -> None:
         bodies = [_without_padding(function.code) for function in functions]
+        if source.resets_barriers:
+            bodies = list(map(without_prologue, bodies))
         self.functions, self.source = functions, source
         self.bounds: Indices = np.cumsum([0, *(len(body) // INSTRUCTION_BYTES for body in bodies)])
         self.function_of: Indices = np.repeat(np.arange(len(functions)), np.diff(self.bounds))

@@ -6,6 +6,7 @@ from relower.errors import Reason, Refused
 from relower.retarget.program import Program
 from relower.sass.columns import BANK, INSTRUCTION_BYTES, OFFSET, Indices
 from relower.sass.forms import UNKNOWN, flags, undescribed
+from relower.sass.prologue import DONE_MARK
 from relower.sass.syntax import Trait
 from relower.sass.table.texture import SURFACES, TEXTURES
 from relower.sass.text import show
@@ -34,6 +35,8 @@ def unreadable(program: Program) -> Refusals:
         word = int.from_bytes(program.functions[function].code[offset : offset + INSTRUCTION_BYTES], "little")
         detail = f"{word:#034x} at {offset:#x}: {undescribed(word)}"
         found.setdefault(function, Refused(Reason.UNKNOWN_INSTRUCTION, detail))
+    for function in np.flatnonzero(program.named[:, DONE_MARK]).tolist() if program.source.resets_barriers else ():
+        found.setdefault(function, Refused(Reason.FACT_OF_SOURCE_CARD, "it uses UR2, which sm_87's prologue sets"))
     if any(function.handles for function in program.functions):
         _refuse_handles_as_data(program, found)
     return found

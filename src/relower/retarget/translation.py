@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from relower.arch import Target
+from relower.arch.isa import Feature
 from relower.retarget.sites import changing
 from relower.sass.columns import A, B
 from relower.sass.forms import Form, PerForm
@@ -27,6 +28,8 @@ def translated(form: Form, target: Target) -> Form | None:
         return form.counterpart(target.isa, target.isa.uniform_load, {A: Kind.UNIFORM})
     if form.mnemonic == "IMNMX":  # on sm_12x the old opcode also writes a predicate
         return form.counterpart(target.isa, target.isa.extremum)
+    if form.mnemonic == "REDUX" and form["operation"] in ("MIN", "MAX") and target.isa.has(Feature.COUPLED_REDUCTION):
+        return form.counterpart(target.isa, "CREDUX")  # the old opcode still decodes, but ptxas never emits it
     if form.mnemonic == "WARPSYNC" and form.kind(B) is Kind.UNSIGNED:
         return form.counterpart(target.isa, kinds={B: None})  # a rule has taken care of partial masks
     return form.counterpart(target.isa, _RENAMED.get(form.mnemonic, ""), spellings=_CLEARED)

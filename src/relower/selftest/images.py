@@ -15,7 +15,7 @@ from relower.selftest.records import Task, Variant
 from relower.selftest.workloads import IR, workloads
 
 ARCHIVE, PTX = "kernels.zip", "compute_80.ptx"
-# For a case about code, if the driver turns down the bare cubin. Only sm_12x has the flag.
+# For a case about code, if the driver turns down the bare cubin. sm_90 lacks the flag.
 _SPARES = {
     "in a fatbin": (Packing.FATBIN, True),
     "with flag 0x04": (Packing.BARE, False),

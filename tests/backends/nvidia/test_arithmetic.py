@@ -10,8 +10,9 @@ from relower.containers.cubin import write_kernels
 from tests.backends.connex.judges import read
 from tests.backends.nvidia import random_programs
 from tests.backends.nvidia.judges import as_bits, build, on_cpu, on_gpu, over_rows
+from tests.targets import sampled
 
-MACHINES = pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+MACHINES = pytest.mark.parametrize("machine", [SM120, SM90, *sampled()], ids=lambda machine: machine.name)
 WITHOUT_FUNNEL = replace(NVIDIA, funnel_shift=False)
 EDGES = [
     high << 32 | low

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from relower import selftest
-from relower.arch import SM120, TARGETS
+from relower.arch import SM110, SM120, TARGETS
 from relower.containers.cubin import read_cubin
 from relower.device import Call
 from relower.emulate.sass import Emulator
@@ -15,10 +15,11 @@ from relower.sass.codec import decode
 from relower.sass.text import show
 from relower.selftest.workloads import IR, workloads
 from tests.backends.nvidia.judges import build
+from tests.targets import targets_with
 from tools import cuda_ir, nvdisasm
 
 SOURCE = Path(selftest.__file__).with_name(IR)
-pytestmark = pytest.mark.parametrize("machine", TARGETS, ids=lambda machine: machine.name)
+pytestmark = pytest.mark.parametrize("machine", targets_with(SM110), ids=lambda machine: machine.name)
 ours = cache(lambda machine: compile_cubin(SOURCE, machine))
 theirs = cache(lambda machine: cuda_ir.peer_cubin(SOURCE.read_text(), machine.sm))
 
@@ -91,6 +92,6 @@ def test_kernels_are_described_as_ptxas_describes_them(machine):
 @pytest.mark.skipif(not shutil.which("clang"), reason="needs clang")
 def test_the_source_as_this_clang_writes_it(machine):
     """Each target gets another level of optimisation."""
-    level = ("-O0", "-O1", "-O3")[TARGETS.index(machine)]
+    level = ("-O0", "-O1", "-O3")[TARGETS.index(machine) % 3]
     cubin = build(cuda_ir.ir((cuda_ir.EXAMPLES / "kernels.cu").read_text(), level), machine)
     assert [each.call.kernel for each in workloads() if each.difference(finished(cubin, each.call))] == []

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from relower.arch import SM90, SM120
+from relower.arch import SM90, SM100, SM120
 from relower.containers.cubin import attributes, read_cubin
 from relower.errors import Refused
 from tests.backends.nvidia.judges import HEADER, THREAD, build, listed_code, run
+from tests.targets import sampled
 from tools.cuda_ir import peer_cubin, ptx
 from tools.toolchain import assemble
 
@@ -201,7 +202,7 @@ def module(bodies):
     return HEADER + GLOBALS + "".join(KERNEL.format(name=k, thread=THREAD, body=body) for k, body in bodies.items())
 
 
-@pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+@pytest.mark.parametrize("machine", [SM120, SM90, *sampled(SM100)], ids=lambda machine: machine.name)
 @pytest.mark.parametrize("name", BODIES)
 def test_equals_what_ptxas_builds(name, machine):
     rows = np.random.default_rng(0).integers(0, 1 << 32, (64, 8), np.uint32)
@@ -212,7 +213,7 @@ def test_equals_what_ptxas_builds(name, machine):
     assert (ours[0] != rows).any()
 
 
-@pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+@pytest.mark.parametrize("machine", [SM120, SM90, *sampled()], ids=lambda machine: machine.name)
 def test_lanes_come_to_an_unaligned_barrier_by_different_instructions(machine):
     body = f"""%opposite = xor i32 %thread, 63
         %other = getelementptr [8 x i32], ptr %tile, i32 %opposite
@@ -262,7 +263,7 @@ def large_parameters(words):
     }}"""
 
 
-@pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+@pytest.mark.parametrize("machine", [SM120, SM90, *sampled()], ids=lambda machine: machine.name)
 @pytest.mark.parametrize("size", [4352, 4356, 32764])
 def test_large_parameters_are_read_and_described_as_by_ptxas(size, machine):
     def records(blob):
@@ -282,7 +283,7 @@ def test_parameters_past_what_a_launch_takes_are_refused():
         build(large_parameters(8189), SM120)
 
 
-@pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+@pytest.mark.parametrize("machine", [SM120, SM90, *sampled()], ids=lambda machine: machine.name)
 def test_the_symbol_table_counts_past_its_last_local_symbol(machine):
     table = ELFFile(io.BytesIO(build(module({"k": BODIES["constants"]}), machine))).get_section_by_name(".symtab")
     is_local = [symbol["st_info"]["bind"] == "STB_LOCAL" for symbol in table.iter_symbols()]
@@ -358,7 +359,7 @@ def test_a_refusal_quotes_the_line(body, cause):
         build(module({"k": body}), SM120)
 
 
-@pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+@pytest.mark.parametrize("machine", [SM120, SM90, *sampled()], ids=lambda machine: machine.name)
 def test_lanes_meet_in_exchanges_on_both_sides_of_a_branch(machine):
     def arm(name, value, lane):
         return f"""{name}:

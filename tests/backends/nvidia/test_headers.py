@@ -14,10 +14,11 @@ from relower.device import Call
 from relower.emulate.sass import Emulator
 from relower.errors import RelowerError
 from tests.backends.nvidia.judges import build, edge_values, listed_code, one_nan, run
+from tests.targets import sampled
 from tools import cuda_ir, nvdisasm
 
 pytestmark = pytest.mark.skipif(not shutil.which(cuda_ir.NEW_CLANG), reason=f"needs {cuda_ir.NEW_CLANG}")
-MACHINES = pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+MACHINES = pytest.mark.parametrize("machine", [SM120, SM90, *sampled()], ids=lambda machine: machine.name)
 SOURCE = Path(__file__).with_name("headers.cu").read_text()
 KINDS = {"__half": "f16", "__half2": "f16x2", "__nv_bfloat16": "bf16", "__nv_bfloat162": "bf16x2", "float": "f32"}
 KINDS |= {"double": "f64", "int": "s32", "unsigned int": "u32", "short int": "s16", "unsigned short int": "u16"}

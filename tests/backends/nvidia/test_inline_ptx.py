@@ -9,6 +9,7 @@ import pytest
 from relower.arch import SM90, SM120
 from relower.errors import Refused
 from tests.backends.nvidia.judges import HEADER, THREAD, build, edge_values, one_nan, run
+from tests.targets import sampled
 from tools.cuda_ir import peer_cubin
 
 LETTERS = {"16": "h", "32": "r", "64": "l"}
@@ -163,7 +164,7 @@ def kernel(cases, columns, width):
     return HEADER + "define ptx_kernel void @k(ptr %rows) {\n" + "\n".join(lines) + "\nret void\n}\n"
 
 
-@pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+@pytest.mark.parametrize("machine", [SM120, SM90, *sampled()], ids=lambda machine: machine.name)
 @pytest.mark.parametrize("listed", [integers, floats, conversions, memory])
 def test_equals_what_ptxas_builds(listed, machine):
     cases, random = list(listed()), np.random.default_rng(0)

@@ -8,6 +8,7 @@ import pytest
 from relower.arch import SM90, SM120
 from tests.backends.nvidia.judges import HEADER, THREAD, build, on_gpu
 from tests.backends.nvidia.test_arithmetic import table
+from tests.targets import sampled
 from tools.cuda_ir import peer_cubin
 
 ROUNDINGS = ("rn", "rz", "rm", "rp")
@@ -44,7 +45,7 @@ def of_integers(type):
         yield from [(type, "prmt", 3), ("double", "lohi.i2d", 2)]
 
 
-@pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+@pytest.mark.parametrize("machine", [SM120, SM90, *sampled()], ids=lambda machine: machine.name)
 @pytest.mark.parametrize(("type", "size"), [("float", 4), ("double", 8), ("i32", 4), ("i64", 8)])
 def test_equals_what_ptxas_builds(machine, type, size):
     calls = list(of_integers(type) if type[0] == "i" else of_reals(type[0]))

@@ -9,8 +9,9 @@ from relower.emulate.sass import Emulator
 from relower.errors import BadInput, Refused
 from relower.ir.llvm import libdevice
 from tests.backends.nvidia.judges import HEADER, THREAD, build, run
+from tests.targets import sampled
 
-MACHINES = pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+MACHINES = pytest.mark.parametrize("machine", [SM120, SM90, *sampled()], ids=lambda machine: machine.name)
 LANES = np.arange(32)
 
 

@@ -5,13 +5,14 @@ from itertools import product
 import numpy as np
 import pytest
 
-from relower.arch import SM90, SM120
+from relower.arch import SM90, SM110, SM120
 from relower.device import Call
 from relower.emulate.sass import Emulator
 from tests.backends.nvidia.judges import HEADER, THREAD, build, listed_code
+from tests.targets import sampled
 from tools.cuda_ir import peer_cubin
 
-MACHINES = pytest.mark.parametrize("machine", [SM120, SM90], ids=lambda machine: machine.name)
+MACHINES = pytest.mark.parametrize("machine", [SM120, SM90, *sampled(SM110)], ids=lambda machine: machine.name)
 # `$5` to `$7` are floats, and `$8` to `$10` integers.
 PLACES = {"1d": "$5", "2d": "$5, $6", "3d": "$5, $6, $7, $7", "cube": "$5, $6, $7, $7"}
 PLACES |= {"a1d": "$8, $5", "a2d": "$8, $5, $6, $6", "acube": "$8, $5, $6, $7"}

@@ -54,11 +54,18 @@ extern "C" __global__ void alone(float* o) { o[1] = 2; }
 
 
 def mixed(sm=86, toolkit="12.9"):
-    return toolchain.cubin(MIXED if toolkit == "11.8" else "#include <cstdio>" + MIXED, sm, toolkit=toolkit)
+    return as_we_write(MIXED if toolkit == "11.8" else "#include <cstdio>" + MIXED, sm, toolkit)
 
 
 def kernels(name, sm=86, toolkit="12.9"):
-    return toolchain.cubin(toolchain.kernel_source(name), sm, toolkit=toolkit)
+    return as_we_write(toolchain.kernel_source(name), sm, toolkit)
+
+
+def as_we_write(source, sm, toolkit="12.9", virtual=None):
+    """Only CUDA 13 knows sm_110, and our sm_100 cubins are marked `a`."""
+    if sm == 100:
+        return toolchain.assemble(toolchain.ptx(source, virtual or 86), "100a", toolkit=toolkit)
+    return toolchain.cubin(source, sm, virtual=virtual, toolkit="13.0" if sm == 110 else toolkit)
 
 
 def unlinked(source, sm=86):

@@ -9,6 +9,7 @@ from relower.arch import ARCHITECTURES
 from relower.containers.cubin import compat_record, read_cubin
 from relower.retarget import retarget
 from tests.containers.cubin.support import INFO_TYPES, View, kernels
+from tests.targets import in_turn, targets_with
 from tools.toolchain import KERNELS
 
 
@@ -65,9 +66,11 @@ def port(blob, sm):
     return ported.cubin, {outcome.name for outcome in ported.outcomes if outcome.refusal}
 
 
-@pytest.mark.parametrize("sm", [90, 120, 121])
 @pytest.mark.parametrize("toolkit", ["12.9", "13.0"], ids=["abi7", "abi8"])
-@pytest.mark.parametrize("name", sorted(path.stem for path in KERNELS.glob("*.cu")))
+@pytest.mark.parametrize(
+    ("name", "sm"),
+    [(path.stem, each.sm) for path in sorted(KERNELS.glob("*.cu")) for each in targets_with(in_turn(path.stem))],
+)
 def test_matches_a_native_build(name, toolkit, sm):
     ported, refused = port(kernels(name, 86, toolkit), sm)
     ours, native = describe(ported), describe(kernels(name, sm))

@@ -12,6 +12,7 @@ from tests.containers.cubin.support import (
     LINKED,
     TRAP,
     View,
+    as_we_write,
     kernels,
     linked,
     mixed,
@@ -54,8 +55,8 @@ def test_output_is_deterministic_and_marked(sm):
 @pytest.mark.parametrize("sm", TARGETS)
 @pytest.mark.parametrize("virtual", [75, 80, 89])
 def test_the_virtual_architecture_is_kept(virtual, sm):
-    code = toolchain.ptx("__global__ void k() {}", virtual)
-    ours, native = View(write(toolchain.assemble(code, 89), sm)), View(toolchain.assemble(code, sm, toolkit="12.9"))
+    original, native = (as_we_write("__global__ void k() {}", each, virtual=virtual) for each in (89, sm))
+    ours, native = View(write(original, sm)), View(native)
     assert ours.file["e_flags"] == native.file["e_flags"]
     assert read_cubin(ours.blob).virtual_sm == virtual
 
@@ -199,7 +200,7 @@ def test_a_trap_keeps_what_a_launch_needs_and_no_offsets():
 @pytest.mark.parametrize("sm", TARGETS)
 @pytest.mark.parametrize("source", ["", "__device__ int x = 1; __constant__ int y;"], ids=["empty", "data"])
 def test_a_cubin_without_code_gets_a_twin(source, sm):
-    ours, native = (View(write(toolchain.cubin(source, 86), sm)), View(toolchain.cubin(source, sm, toolkit="12.9")))
+    ours, native = (View(write(toolchain.cubin(source, 86), sm)), View(as_we_write(source, sm)))
     assert list(ours.sections) == list(native.sections)
     assert ours.symbols.keys() == native.symbols.keys()
     assert [s["p_flags"] for s in ours.file.iter_segments()] == [s["p_flags"] for s in native.file.iter_segments()]
@@ -257,6 +258,10 @@ def test_nvidias_tools_read_it(build, sm):
     ported = write(blob, sm, body)
     assert instructions(ported) == instructions(native_blob) != []
     listing = run_tool("cuobjdump", ported, "-elf")
-    assert listing.count("EIATTR_REGCOUNT") == len(native) and "unknown Attribute" not in listing
+    assert listing.count("EIATTR_REGCOUNT") == len(native)
+    # cuobjdump 13.0 has no name for one attribute that ptxas 13.0 writes.
+    assert listing.count("unknown Attribute") <= (sm == 110) * run_tool("cuobjdump", native_blob, "-elf").count(
+        "unknown"
+    )
     trapped = run_tool("nvdisasm", write(blob, sm, lambda function: TRAP))
     assert trapped.count("BPT.TRAP 0x1") == len(native)

@@ -16,6 +16,7 @@ from relower.errors import Unavailable
 from relower.retarget import retarget
 from tests.emulate.sass.bench import Bench
 from tests.emulate.sass.cpm_cases import CASES
+from tests.targets import targets_with
 from tools.corpus import wheel
 
 
@@ -51,7 +52,7 @@ def test_every_kernel_has_a_case():
 def test_ports_match_the_original_bit_for_bit(kernel):
     original = cubins()[kernel]
     expected = results(Emulator(patience=10**6), original, kernel)
-    for target in TARGETS:
+    for target in targets_with():
         for safe in (False, True):
             emulator = Emulator(target.sm + safe, patience=10**6)
             assert results(emulator, port(original, target, safe), kernel) == expected, (target.name, safe)

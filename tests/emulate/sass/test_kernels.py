@@ -4,18 +4,23 @@ from functools import cache
 
 import pytest
 
-from relower.arch import TARGETS
 from relower.containers.cubin import read_cubin
 from relower.emulate.sass import Emulator
 from relower.retarget import retarget
 from tests.emulate.sass.bench import Bench
 from tests.emulate.sass.cases import CASES
+from tests.targets import IS_WHOLE, SAMPLED, in_turn, sampled, targets_with
 from tools.toolchain import KERNELS, cubin, kernel_source
 
 NEEDS_HOST_HEADERS = {"coop", "cubsort", "gemm", "intmath", "local", "syscalls"}  # which NVRTC 11.8 lacks
 
 # Where the port may refuse. Everything else must port.
-MAY_BE_REFUSED = {"sr_warpid": (90,), "sr_total_smem_size": (90, 120, 121), "mma_e4m3": (90,)}
+MAY_BE_REFUSED = {
+    "sr_warpid": (90, 100, 103),
+    "sr_total_smem_size": (90, 100, 103, 110, 120, 121),
+    "mma_e4m3": (90, 100, 103, 110),
+}
+DIFFER_BY_TARGET = {"mma", "warp"}
 WITHOUT_A_CASE = {
     "mbarrier": "refused, and not emulated",
     "generic_to_shared": "reads shared memory that nothing has written",
@@ -50,8 +55,7 @@ port = cache(retarget)
 def test_native_builds_agree(case):
     source, virtual = kernel_source(case.file), max(86, case.least_sm)
     expected = results(case, cubin(source, virtual))
-    # For fp8 products sm_90's compiler unpacks with a form that the table lacks.
-    for sm in (120,) if case.kernel == "mma_e4m3" else (90, 120):
+    for sm in (90, 120):
         assert results(case, cubin(source, sm, virtual=virtual), seed=sm) == expected, f"sm_{sm}"
 
 
@@ -59,14 +63,32 @@ def test_native_builds_agree(case):
 def test_ports_agree(case):
     for original in originals(case):
         expected = results(case, original)
-        for target in TARGETS:
+        for target in targets_with():
             for safe in (False, True):
-                ported = port(original, target, safe=safe)
-                (refusal,) = [each.refusal for each in ported.outcomes if each.name == case.kernel]
-                if refusal:
-                    assert target.sm in MAY_BE_REFUSED.get(case.kernel, ()), (target.name, refusal)
-                else:
-                    assert results(case, ported.cubin, target.sm + safe) == expected, (target.name, safe)
+                assert_port_agrees(case, original, target, safe, expected)
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_sm_87_and_the_sampled_targets_agree(case):
+    source, virtual = kernel_source(case.file), max(86, case.least_sm)
+    builds = [cubin(source, sm, virtual=virtual) for sm in ((87, 86) if virtual == 86 else (89,))]
+    expected = results(case, builds[0])
+    for target in SAMPLED if case.file in DIFFER_BY_TARGET else sampled(in_turn(case.file)):
+        assert results(case, cubin(source, target.sm, virtual=virtual), target.sm) == expected, target.name
+        for original in builds if IS_WHOLE else builds[:1]:
+            assert_port_agrees(case, original, target, False, expected)
+    for target in targets_with() if IS_WHOLE else ():
+        assert_port_agrees(case, builds[0], target, True, expected)
+        assert_port_agrees(case, builds[0], target, False, expected)
+
+
+def assert_port_agrees(case, original, target, safe, expected):
+    ported = port(original, target, safe=safe)
+    (refusal,) = [each.refusal for each in ported.outcomes if each.name == case.kernel]
+    if refusal:
+        assert target.sm in MAY_BE_REFUSED.get(case.kernel, ()), (target.name, refusal)
+    else:
+        assert results(case, ported.cubin, target.sm + safe) == expected, (target.name, safe)
 
 
 def test_every_kernel_has_a_case_or_a_reason():

@@ -65,8 +65,10 @@ class Arithmetic(Emitter):
             case _ if op in ops.WIDE_PRODUCTS:
                 self._wide_product(op, self.define_packed(instruction.results), operands, 0)
             case _ if op in ops.EXTREMES:
-                kind = ".U32" if op in (Op.UMIN, Op.UMAX) else ".S32" * self.machine.isa.has(Feature.BYTE_EXTREMA)
-                text = f"{self.machine.isa.extremum}{kind} {{0}}, {{1}}, {{2:i}}, {'!' * (op in (Op.SMAX, Op.UMAX))}PT"
+                isa = self.machine.isa
+                kind = ".U32" if op in (Op.UMIN, Op.UMAX) else ".S32" * isa.has(Feature.BYTE_EXTREMA)
+                unset = "PT, PT, " * isa.has(Feature.EXTREMA_PREDICATES)
+                text = f"{isa.extremum}{kind} {{0}}, {unset}{{1}}, {{2:i}}, {'!' * (op in (Op.SMAX, Op.UMAX))}PT"
                 self.emit(text, [self.define(result)], *operands)
             case _ if op in ops.BITWISE:
                 (self._predicate_logic if result.type == I1 else self._logic)(instruction)

@@ -11,7 +11,7 @@ from relower.backends.nvidia.natives import effect, native
 from relower.backends.nvidia.pointers import is_atomic
 from relower.backends.nvidia.storage import Module
 from relower.backends.nvidia.textures import TEXTURES, lower_texture
-from relower.backends.nvidia.warps import WARPS
+from relower.backends.nvidia.warps import REDUCTION, WARPS, reduce_warp
 from relower.ir.builder import Builder
 from relower.ir.flow import tidy
 from relower.ir.function import Function, Instruction
@@ -34,6 +34,8 @@ def lower_intrinsic(build: Rewriter, call: Instruction, machine: Target, module:
         return lower_inline_ptx(build, call)
     if callee.startswith(special.PREFIX):
         return special.read_special(build, call, machine)
+    if reduction := REDUCTION.fullmatch(callee):
+        return reduce_warp(build, call, machine, *reduction.groups())
     if callee in DRIVER_FUNCTIONS:
         return call_driver(build, call, module)
     for kind in (MATHEMATICS, WARPS, TEXTURES, _OTHERS):

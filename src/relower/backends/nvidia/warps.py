@@ -1,5 +1,9 @@
 """Intrinsics that need other threads: barriers, shuffles and votes."""
 
+import re
+
+from relower.arch import Target
+from relower.arch.isa import Feature
 from relower.backends.nvidia.handlers import Handlers
 from relower.backends.nvidia.natives import SCRATCH, effect
 from relower.ir.builder import Builder
@@ -11,6 +15,7 @@ from relower.ir.values import Value, constant, uniform_bits
 from relower.legalize.rewriter import Replacement, Rewriter
 
 WARPS = Handlers()
+REDUCTION = re.compile(r"llvm\.nvvm\.redux\.sync\.(u?)(add|min|max|and|or|xor)")
 _ALL_LANES = I32.mask
 _BARRIERS = 16
 
@@ -100,12 +105,12 @@ def _mode(call: Instruction, mode: Value, *names: str) -> str:
     return names[known]
 
 
-@WARPS.of(r"redux\.sync\.(u?)(add|min|max|and|or|xor)")
-def _reduce(build: Builder, call: Instruction, unsigned: str, operation: str) -> Replacement:
+def reduce_warp(build: Builder, call: Instruction, machine: Target, unsigned: str, operation: str) -> Replacement:
     value, mask = call.operands
     suffix = {"add": ".SUM", "and": ""}.get(operation, f".{operation.upper()}")
     suffix += ".S32" * (operation in ("min", "max") and not unsigned)
-    text = f"REDUX{suffix} UR{SCRATCH}, {{1}}; MOV {{0}}, UR{SCRATCH}"
+    name = "CREDUX" if operation in ("min", "max") and machine.isa.has(Feature.COUPLED_REDUCTION) else "REDUX"
+    text = f"{name}{suffix} UR{SCRATCH}, {{1}}; MOV {{0}}, UR{SCRATCH}"
     gather(build, mask, exchange=f"redux{suffix}")
     if uniform_bits(mask) == _ALL_LANES:
         return effect(build, text, [I32], value)

@@ -25,7 +25,7 @@ from relower.sass.forms import UNKNOWN, Form, numbers, records
 from relower.sass.syntax import ZERO, Kind, Trait, Unit
 
 _MOST_OPERANDS = 12
-_RENAMED = {"VIMNMX": "IMNMX", "REDG": "RED", "HFMA2.MMA": "HFMA2", "LDCU": "ULDC"}
+_RENAMED = {"VIMNMX": "IMNMX", "REDG": "RED", "HFMA2.MMA": "HFMA2", "LDCU": "ULDC", "CREDUX": "REDUX"}
 _CONSTANT_LOADS = ("LDC", "ULDC", "LDCU")
 # A scale or inversion is compared with its operand, a reuse flag is timing, and the targets always honour a descriptor.
 # `lookups` compares a texture's modifiers and the packing of its arguments.

@@ -17,4 +17,6 @@ from relower.containers.cubin.model import Use as Use
 from relower.containers.cubin.portable import require_portable as require_portable
 from relower.containers.cubin.reader import architecture as architecture
 from relower.containers.cubin.reader import read_cubin as read_cubin
+from relower.containers.cubin.stamp import is_specific as is_specific
+from relower.containers.cubin.stamp import restamped as restamped
 from relower.containers.cubin.writer import write_cubin as write_cubin

@@ -11,12 +11,20 @@ from relower.containers.cubin import layout as ly
 _MARK = b".relower.version="
 SIGNATURE = _MARK + __version__.encode() + b"\0"  # ends the symbols' string table; nothing refers to it
 
+TOOLKIT_NOTE, INFO_NOTE = ".note.nv.tkinfo", ".note.nv.cuinfo"
+
+# The records of .nv.compat
+_ISA_CLASS, _TENSORMAP_V1, _TCGEN05_MMA, _OPPORTUNISTIC_FINALIZATION = 2, 3, 5, 6
+_MERCURY_VERSION, IS_SPECIFIC, FAST_FINALIZATION = 7, 9, 11  # since CUDA 13
+_MERCURY_1_1 = 0x0101
+
 
 def header_fields(target: Target, virtual_sm: int, capsule_flag: bool) -> dict[str, int]:
     if target.cubin.abi == 7:
         flags = virtual_sm << 16 | ly.ABI_7_MODE << 8 | target.sm
         return {"os_abi": 0x33, "abi_version": 7, "version": target.cubin.toolkit.number, "flags": flags}
     flags = 0x06000000 | target.sm << 8 | (0x02 if capsule_flag else 0x04)
+    flags |= ly.SPECIFIC_FLAG * (target.cubin.is_specific and not target.cubin.is_of_cuda_13)
     return {"os_abi": 0x41, "abi_version": 8, "version": 1, "flags": flags}
 
 
@@ -27,14 +35,17 @@ def toolkit_note(target: Target) -> bytes:
         "ptxas",
         f"Cuda compilation tools, {toolkit.release}",
         f"Build {toolkit.build}",
-        f"-arch sm_{target.sm} ",
+        f"-arch {target.name}{'a' * target.cubin.is_specific} ",
     )
     table, offsets = elf.string_table(texts)
-    return _note(2000, struct.pack("<6I", toolkit.number, *offsets) + table)
+    return _note(2000, struct.pack("<6I", 2 if target.cubin.is_of_cuda_13 else toolkit.number, *offsets) + table)
 
 
-def version_note(virtual_sm: int) -> bytes:
-    return _note(1000, struct.pack("<HHII", 1, virtual_sm, 1, 1))
+def version_note(target: Target, virtual_sm: int) -> tuple[str, bytes]:
+    """With the name of its section."""
+    if target.cubin.is_of_cuda_13:
+        return INFO_NOTE, _note(1000, struct.pack("<HHI", 2, virtual_sm, target.cubin.toolkit.number))
+    return ".note.nv.cuver", _note(1000, struct.pack("<HHII", 1, virtual_sm, 1, 1))
 
 
 def _note(kind: int, description: bytes) -> bytes:
@@ -43,14 +54,28 @@ def _note(kind: int, description: bytes) -> bytes:
     return struct.pack("<III", len(owner), len(description), kind) + owner + description
 
 
-def compatibility(uses_textures: bool) -> bytes:
-    isa_class, tcgen05_mma, tensormap_v1, opportunistic_finalization = 2, 5, 3, 6
-    values = {isa_class: 2 if uses_textures else 1, tcgen05_mma: 5, tensormap_v1: 0, opportunistic_finalization: 1}
-    return b"".join(at.pack_number(name, at.BYTE, value) for name, value in values.items())
+def compatibility(target: Target, uses_textures: bool) -> bytes:
+    first, last = (
+        b"".join(at.pack_number(name, at.BYTE, value) for name, value in values.items())
+        for values in (
+            {_ISA_CLASS: 2 if uses_textures else 1, _TCGEN05_MMA: 5},
+            {_TENSORMAP_V1: 0, _OPPORTUNISTIC_FINALIZATION: 1},
+        )
+    )
+    if not target.cubin.is_of_cuda_13:
+        return first + last
+    version = at.pack_number(_MERCURY_VERSION, at.HALF, _MERCURY_1_1)
+    mark = at.pack_number(IS_SPECIFIC, at.BYTE, target.cubin.is_specific)
+    return mark + first + version + last + at.pack_words(FAST_FINALIZATION, [0, 0])
+
+
+def mercury_version(target: Target) -> bytes:
+    """An attribute of each function since CUDA 13, and of a module that has none."""
+    return at.pack_number(at.MERCURY_ISA_VERSION, at.HALF, _MERCURY_1_1) * target.cubin.is_of_cuda_13
 
 
 def compat_record(blob: bytes) -> bytes:
-    """The contents of .nv.compat, which a fatbin entry for sm_12x repeats. Empty if there is none."""
+    """The contents of .nv.compat, which a fatbin entry from sm_100 on repeats. Empty if there is none."""
     file = ly.open_cubin(blob)
     sections = file.sections()
     found = sections[sections["type"] == ly.SHT_COMPAT]

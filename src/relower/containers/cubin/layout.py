@@ -13,6 +13,7 @@ from relower.errors import BadInput, Reason, Refused
 INSTRUCTION_SIZE = 16
 NAMES_INDEX, STRINGS_INDEX, SYMBOLS_INDEX = 1, 2, 3  # the sections that every compiler puts first
 ABI_7_MODE = 0x05  # bits 8 to 15 of e_flags: unified textures, 64-bit addresses
+SPECIFIC_FLAG = 0x08  # in e_flags of ABI 8, before CUDA 13: the `a` of sm_100a
 
 SHT_INFO, SHT_CALLGRAPH, SHT_PROTOTYPE, SHT_REL_ACTION = 0x70000000, 0x70000001, 0x70000002, 0x7000000B
 SHT_COMPAT = 0x70000086

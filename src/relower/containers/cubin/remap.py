@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from relower.arch import Target
 from relower.containers.cubin import attributes as at
 from relower.containers.cubin import layout as ly
+from relower.containers.cubin.forms import mercury_version
 from relower.containers.cubin.layout import INSTRUCTION_SIZE, Parts
 from relower.containers.cubin.model import Body, Function, Patch, Trap, Use
 from relower.containers.cubin.portable import COPIED, FORMATS, OFFSET_LISTS
@@ -48,6 +49,10 @@ def function_attributes(
         if function.barriers:
             records.append(at.pack_number(at.NUM_BARRIERS, at.BYTE, function.barriers))
         records.append(at.pack_number(at.VRC_CTA_INIT_COUNT, at.BYTE, 0))
+    records.append(mercury_version(target))
+    is_declared = any(name == at.RESERVED_SMEM_USED for name, _, _ in parts.attributes)
+    if target.cubin.workaround_shared and function.is_kernel and not is_declared:
+        records.append(at.pack_number(at.RESERVED_SMEM_USED, at.FLAG, 0))
     records.append(at.pack_words(at.SW_WAR, [target.cubin.workarounds]))
     return b"".join(records)
 

@@ -13,6 +13,7 @@ from relower.containers.cubin.portable import is_dropped
 
 _WEAK = elf.STB_WEAK << 4
 _STO_RESERVED_SHARED = 0xA0
+RESERVED = ".nv.shared.reserved.0"
 
 
 def renumber(source: Cubin, bodies: Sequence[Body | Trap]) -> list[int]:
@@ -37,6 +38,14 @@ def reserved_symbols(target: Target, section: int, any_shared: bool) -> list[Sym
             Symbol(".nv.reservedSmem.cap", _WEAK | elf.STT_OBJECT, 0, elf.SHN_UNDEF, target.limits.shared_base, 4)
         )
     return symbols
+
+
+def workaround_symbols(target: Target, section: int) -> list[Symbol]:
+    start, size = target.cubin.reserved_shared_in_use, target.cubin.workaround_shared
+    return [
+        Symbol(RESERVED, elf.STT_SECTION, 0, section, 0, 0),
+        Symbol("__nv_reservedSMEM_gb10b_war_var", _WEAK | elf.STT_OBJECT, 0, section, start, size),
+    ]
 
 
 def symbol_table(

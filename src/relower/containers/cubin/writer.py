@@ -28,7 +28,7 @@ _FIGURE = struct.Struct("<BBHII")
 
 
 def write_cubin(source: Cubin, sm: int, bodies: Sequence[Body | Trap], *, capsule_flag: bool = True) -> bytes:
-    """`bodies` runs parallel to `source.functions`. On sm_12x, `capsule_flag` sets bit 1 of e_flags, else bit 2."""
+    """`bodies` runs parallel to `source.functions`. In ABI 8, `capsule_flag` sets bit 1 of e_flags, else bit 2."""
     require_portable(source)
     if sm not in TARGET_OF:
         raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, f"sm_{sm} is not a target")
@@ -65,8 +65,9 @@ class _Twin:
             self._add_memory(function, parts, body)
 
     def groups(self) -> list[tuple[int, list[Section]]]:
-        in_use = self.target.cubin.reserved_shared_in_use
-        reserved = (_RESERVED, Section(".nv.shared.reserved.0", elf.SHT_NOBITS, _WRITABLE, in_use, 0, 0, 1, 0, b""))
+        more = self.target.cubin.workaround_shared
+        size, alignment = self.target.cubin.reserved_shared_in_use + more, 16 if more else 1
+        reserved = (_RESERVED, Section(symbols.RESERVED, elf.SHT_NOBITS, _WRITABLE, size, 0, 0, alignment, 0, b""))
         groups = [
             (0, self._tables() + self._descriptions() + self.infos + self._call_tables() + self.relocations),
             (elf.PF_R, self.constants),
@@ -172,15 +173,17 @@ class _Twin:
         ]
 
     def _descriptions(self) -> Group:
-        figures = _section(".nv.info", ly.SHT_INFO, b"".join(self.figures), link=ly.SYMBOLS_INDEX)
-        module = [(_NEW, figures)] if self.figures else []
+        figures = b"".join(self.figures) or forms.mercury_version(self.target)
+        module = [(_NEW, _section(".nv.info", ly.SHT_INFO, figures, link=ly.SYMBOLS_INDEX))] if figures else []
         if self.target.cubin.abi == 7:
             return module
-        toolkit, version = forms.toolkit_note(self.target), forms.version_note(self.source.virtual_sm)
-        compat = forms.compatibility(any(isinstance(body, Body) and Use.TEXTURES in body.uses for body in self.bodies))
+        toolkit = forms.toolkit_note(self.target)
+        name, version = forms.version_note(self.target, self.source.virtual_sm)
+        uses_textures = any(isinstance(body, Body) and Use.TEXTURES in body.uses for body in self.bodies)
+        compat = forms.compatibility(self.target, uses_textures)
         return [
-            (_NEW, _section(".note.nv.tkinfo", elf.SHT_NOTE, toolkit, 0x2000000)),
-            (_NEW, _section(".note.nv.cuver", elf.SHT_NOTE, version, 0x1000000 | _OWNED, _TOOLKIT_NOTE_INDEX, _COMPAT)),
+            (_NEW, _section(forms.TOOLKIT_NOTE, elf.SHT_NOTE, toolkit, 0x2000000)),
+            (_NEW, _section(name, elf.SHT_NOTE, version, 0x1000000 | _OWNED, _TOOLKIT_NOTE_INDEX, _COMPAT)),
             *module,
             (_COMPAT, _section(".nv.compat", ly.SHT_COMPAT, compat)),
         ]
@@ -202,6 +205,11 @@ class _Twin:
 
     def _symbols(self, places: dict[int, int]) -> list[Section]:
         added = symbols.reserved_symbols(self.target, places[_RESERVED], bool(self.shared))
+        if self.target.cubin.workaround_shared:
+            added += symbols.workaround_symbols(self.target, places[_RESERVED])
+        if self.target.cubin.is_of_cuda_13:
+            notes = enumerate((forms.TOOLKIT_NOTE, forms.INFO_NOTE), start=_TOOLKIT_NOTE_INDEX)
+            added += [Symbol(name, elf.STT_SECTION, 0, index, 0, 0) for index, name in notes]
         if _CALL_GRAPH in places:
             added.append(Symbol(".nv.callgraph", elf.STT_SECTION, 0, places[_CALL_GRAPH], 0, 0))
         table, strings, local_count = symbols.symbol_table(self.source, self.bodies, self.numbers, places, added)

@@ -1,4 +1,4 @@
-"""Run cubins for sm_8x, sm_90 and sm_12x on the CPU.
+"""Run cubins for sm_80 to sm_121 on the CPU.
 
 This package judges the port, so it shares only the decoder with it and states each architecture for itself.
 """

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from relower.arch.isa import ISA_8X, ISA_12X, ISA_90, Isa
+from relower.arch.isa import ISA_8X, ISA_12X, ISA_90, ISA_100, ISA_103, ISA_110, Isa
 from relower.device import Resources
 from relower.errors import Reason, Refused
 
@@ -47,6 +47,7 @@ class Architecture:
     shared_window: int
     uniform_registers: int
     needs_ordered_metadata: bool  # in a sparse MMA
+    has_prologue: bool  # that of `sass.prologue`
     resources: Resources
 
 
@@ -80,6 +81,7 @@ _AMPERE = Architecture(
     shared_window=0x7E00_F500_0000,
     uniform_registers=63,
     needs_ordered_metadata=False,
+    has_prologue=False,
     resources=_resources(threads=2048, blocks=32, shared_kib=164),
 )
 
@@ -107,6 +109,7 @@ _HOPPER = Architecture(
     shared_window=0x7E00_0000_0000,
     uniform_registers=63,
     needs_ordered_metadata=False,
+    has_prologue=False,
     resources=_resources(threads=2048, blocks=32, shared_kib=228),
 )
 
@@ -135,6 +138,7 @@ _BLACKWELL = Architecture(
     shared_window=0x7E00_0000_0000,
     uniform_registers=80,
     needs_ordered_metadata=True,
+    has_prologue=False,
     resources=_resources(threads=1536, blocks=24, shared_kib=100),
 )
 
@@ -142,9 +146,12 @@ _BLACKWELL = Architecture(
 ARCHITECTURES = {
     80: _AMPERE,
     86: replace(_AMPERE, also_loads=(80,), resources=_resources(threads=1536, blocks=16, shared_kib=100)),
-    87: replace(_AMPERE, resources=_resources(threads=1536, blocks=16, shared_kib=164)),
+    87: replace(_AMPERE, has_prologue=True, resources=_resources(threads=1536, blocks=16, shared_kib=164)),
     89: replace(_AMPERE, also_loads=(86, 80), resources=_resources(threads=1536, blocks=24, shared_kib=100)),
     90: _HOPPER,
+    100: replace(_BLACKWELL, isa=ISA_100, resources=_HOPPER.resources),
+    103: replace(_BLACKWELL, isa=ISA_103, resources=_HOPPER.resources, also_loads=(100,)),
+    110: replace(_BLACKWELL, isa=ISA_110, resources=_resources(threads=1536, blocks=24, shared_kib=228)),
     120: _BLACKWELL,
     121: replace(_BLACKWELL, also_loads=(120,)),
 }

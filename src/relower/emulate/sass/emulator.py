@@ -8,7 +8,7 @@ from random import Random
 
 import numpy as np
 
-from relower.containers.cubin import read_cubin
+from relower.containers.cubin import is_specific, read_cubin
 from relower.containers.fatbin import CUBIN, SIGNATURE, SPECIFIC, Image, read_fatbin
 from relower.containers.limits import Limits
 from relower.containers.span import Span
@@ -73,9 +73,10 @@ class Emulator(Device):
         return _MEMORY_SIZE
 
     def load(self, image: bytes) -> Program:
-        cubin = read_cubin(self._choose(image) if image.startswith(SIGNATURE) else image)
-        if self._loads and cubin.sm not in self._loads:
-            raise BadInput(f"sm_{self.card.sm} does not load a cubin for sm_{cubin.sm}")
+        blob = self._choose(image) if image.startswith(SIGNATURE) else image
+        cubin, specific = read_cubin(blob), is_specific(blob)
+        if self._loads and cubin.sm not in (self._loads[:1] if specific else self._loads):
+            raise BadInput(f"sm_{self.card.sm} does not load a cubin for sm_{cubin.sm}{'a' * specific}")
         return Program(cubin, self.memory)
 
     def best_cubin(self, images: Sequence[Image]) -> Image | None:

@@ -14,6 +14,7 @@ from relower.emulate.sass.spaces import Bank, GlobalMemory
 from relower.errors import BadInput
 from relower.sass.codec import decode
 from relower.sass.columns import INSTRUCTION_BYTES, OFFSET, B
+from relower.sass.prologue import without_prologue
 
 _FIRST_FUNCTION = 0x7C00_0000_0000 - 256  # code too straddles a multiple of 4 GiB
 _FUNCTION_BITS = 32
@@ -117,7 +118,8 @@ class Program:
 
     def _link(self, number: int) -> NDArray[np.int64]:
         function = self.cubin.functions[number]
-        rows = decode(function.code, self.architecture.isa).astype(np.int64)
+        code = without_prologue(function.code) if self.architecture.has_prologue else function.code
+        rows = decode(code, self.architecture.isa).astype(np.int64)
         for relocation in function.relocations:
             row = rows[relocation.offset // INSTRUCTION_BYTES]
             address = self._address_of(relocation.symbol_index) + relocation.addend

@@ -17,7 +17,7 @@ from relower.containers.limits import Limits
 from relower.containers.span import Spool
 from relower.containers.wheel import Wheel
 from relower.errors import Refused
-from relower.jobs.cards import Targets, cards_here, driver_here, named_targets, targets_among
+from relower.jobs.cards import Targets, cards_here, driver_here, for_machine, targets_among
 from relower.jobs.diagnosis.compilers import compilers_among
 from relower.jobs.diagnosis.obstacles import of_library, of_torch_without_cuda
 from relower.jobs.diagnosis.prescription import Case, Prescription, own_obstacles, prescribe
@@ -81,13 +81,14 @@ def doctor(
 
 def examine(paths: list[Path], to: Targets, python: str | None, limits: Limits) -> "Examination":
     cards = cards_here()
-    targets = named_targets(to) or targets_among(cards)
     environment = Environment.of(python) if python or not paths else None
+    processor = environment.processor if environment else processor_name(platform.machine())
+    targets = for_machine(to, processor) or targets_among(cards)
     driver = driver_here() if targets[0].sm in cards else None  # a named card may be in another machine
     settings = [
         Setting(
             target,
-            environment.processor if environment else target.card.processor or processor_name(platform.machine()),
+            processor if environment else target.card.processor or processor,
             environment.version if environment else None,
             python,
             driver,

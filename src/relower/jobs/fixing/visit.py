@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from relower.containers.limits import Limits
-from relower.jobs.cards import Targets, cards_here, choose_targets
+from relower.jobs.cards import Targets, cards_here, choose_or_all, choose_targets
 from relower.jobs.diagnosis.doctor import Examination, examine
 from relower.jobs.environment.packages import Environment
 from relower.jobs.environment.workplace import Workplace
@@ -35,7 +35,8 @@ class Patient:
 
     def treat(self, jobs: int | None, progress: Progress) -> tuple[Outcome, list[Exception]]:
         """A kernel that is refused traps, and could not load before, so the rest of its package is still ported."""
-        options = Options(choose_targets(self._to), partial=True, limits=self._limits, jobs=jobs)
+        targets = choose_targets(each.sm for each in self._examination.targets)
+        options = Options(targets, partial=True, limits=self._limits, jobs=jobs)
         treatment = treat(self._environment, self._examination.prescription, options, progress)
         return self.outcome.after(treatment, self._examine()), list(treatment.failures.values())
 
@@ -48,7 +49,7 @@ def visit(
     python: str | None, to: Targets, limits: Limits, progress: Progress, *, may_change: bool
 ) -> Iterator[Patient]:
     environment = Environment.of(python)
-    choose_targets(to)  # a wrong name stops it before any recovery
+    choose_or_all(to)  # a wrong name stops it before any recovery
     with locked_whole(environment, progress) if may_change else nullcontext():
         if may_change and Workplace(environment).exists:
             progress.say("Clearing up after a fix or an undo that was cut short.")

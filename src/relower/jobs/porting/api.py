@@ -10,7 +10,7 @@ from relower.containers.kinds import HEAD, Kind, identify
 from relower.containers.limits import Limits
 from relower.containers.span import Span, chunks
 from relower.errors import BadInput
-from relower.jobs.cards import Targets, choose_targets
+from relower.jobs.cards import Targets, choose_or_all
 from relower.jobs.names import naming
 from relower.jobs.porting.destinations import port_paths
 from relower.jobs.porting.options import Options
@@ -47,8 +47,9 @@ def port(
     """
     patterns = (include,) if isinstance(include, str) else tuple(include)
     flags = (partial, force, safe, only_target, overwrite, remove_signature)
-    options = Options(choose_targets(to), *flags, patterns, Limits().changed(limits or {}), jobs, executor)
-    options = replace(options, keep_version=keep_version, hashes=True)
+    targets, to_all = choose_or_all(to)
+    options = Options(targets, *flags, patterns, Limits().changed(limits or {}), jobs, executor)
+    options = replace(options, keep_version=keep_version, hashes=True, to_all=to_all)
     result = port_paths(as_paths(path), Path(out), options, Progress(), Path(report) if report else None)
     if result.errors:
         raise result.errors[0][1]
@@ -65,12 +66,13 @@ def port_bytes(
     only_target: bool = False,
 ) -> bytes:
     """Port a cubin, fatbin or library in memory. One that needs no porting comes back as it is."""
-    options = Options(choose_targets(to), partial, force, safe, only_target, jobs=1)
+    targets, to_all = choose_or_all(to)
+    options = Options(targets, partial, force, safe, only_target, jobs=1, to_all=to_all)
     span = Span.of(bytes(blob))
     kind = identify(span.peek(0, HEAD))
     if kind == Kind.ZIP:
         raise BadInput("a ported wheel needs a new name: save it and use relower.port")
-    if kind == Kind.CUBIN and len(options.targets) > 1:
+    if kind == Kind.CUBIN and (len(targets) > 1 or to_all):
         raise BadInput("a cubin holds one architecture: give one target")
     with porter_for(options, Progress(), None) as porter:
         name = "the given bytes"

@@ -1,11 +1,13 @@
 """What the user asked of a port."""
 
+from collections.abc import Collection
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from relower.arch import Target
 from relower.containers.limits import Limits
+from relower.jobs.cards import targets_beside
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,11 @@ class Options:
     executor: Executor | None = None
     keep_version: bool = False
     hashes: bool = False  # whether the report has them
+    to_all: bool = False  # beside `targets`, every one that a file's processor can meet
+
+    def targets_for(self, processors: Collection[str]) -> list[Target]:
+        wanted = {*self.targets, *(targets_beside(processors) if self.to_all else ())}
+        return sorted(wanted, key=lambda target: target.sm)
 
     def includes(self, name: str) -> bool:
         """Whether a file inside a wheel, package or folder is wanted, by its path there or by its name."""

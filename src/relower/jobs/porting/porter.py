@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from relower.arch import Target
+from relower.arch import TARGET_OF, Target, parse_target
 from relower.containers.fatbin import Image
 from relower.containers.span import Spool
 from relower.errors import Reason, Refused
@@ -58,11 +58,13 @@ class Porter:
             raise Interrupted(replace(self.report, files=finished)) from interruption
 
     def record_nothing(self, input_name: str) -> None:
+        targets = self.options.targets_for(())
+        self._note_targets(targets)
         among = " in the files that --include names" if self.options.include else ""
         detail = f"it has no CUDA machine code{among}, so there is nothing to port"
         self.report.files += [
-            FileResult(input_name, input_name, target, FileStatus.NO_GPU_CODE, None, None, detail, [])
-            for target in self.report.targets
+            FileResult(input_name, input_name, target.name, FileStatus.NO_GPU_CODE, None, None, detail, [])
+            for target in targets
         ]
 
     def hash_inputs(self, paths: Iterable[Path]) -> None:
@@ -73,10 +75,14 @@ class Porter:
         self.report.output_hashes += (FileHash.of(each) for each in paths if self.options.hashes and each.is_file())
 
     def plan(self, input_name: str, files: Iterable[GpuFile]) -> list[Plan]:
-        plans = []
+        plans, files = [], list(files)
         for file in files:
             with _naming_member(input_name, file):
-                plans += [self._plan(file, target) for target in self.options.targets]
+                targets = self.options.targets_for(_processors([file]) or _processors(files))
+                own = [self._plan(file, target) for target in targets]
+                heirs = {TARGET_OF[sm]: None for each in own if each.work for sm in each.target.heirs}
+                plans += own + [self._plan(file, heir) for heir in heirs if heir not in targets]
+        self._note_targets(each.target for each in plans)
         return plans
 
     def carry_out(self, input_name: str, plans: list[Plan]) -> list[Rewrite]:
@@ -100,6 +106,10 @@ class Porter:
             products = {*self.report.nvidia_libraries, *nvidia_needs([each.file for each in plans], plans)}
             self.report.nvidia_libraries = sorted(products, key=str.lower)
         return rewrites
+
+    def _note_targets(self, targets: Iterable[Target]) -> None:
+        known = {*map(parse_target, self.report.targets), *targets}
+        self.report.targets = [target.name for target in sorted(known, key=lambda target: target.sm)]
 
     def _plan(self, file: GpuFile, target: Target) -> Plan:
         if file.product:
@@ -155,6 +165,10 @@ class Porter:
             if each.status == FileStatus.UNSUPPORTED and each.reason and each.target not in served and not can_go_on:
                 with _naming_member(input_name, each.file):
                     raise Refused(each.reason, each.detail)
+
+
+def _processors(files: list[GpuFile]) -> set[str]:
+    return {file.binary.host.processor for file in files if file.binary and file.binary.host}
 
 
 def _orders(plan: Plan, choice: Choice) -> list[Order]:

@@ -110,13 +110,13 @@ class FilePort:
 
     def _file_row(self, input_name: str) -> FileResult:
         plan, gap = self.plan, next(iter([*self.gaps, *self.withheld.values()]), None)
-        source = max((image.sm for image in self.translations), default=None)
+        source = max(self.translations, key=lambda image: image.sm, default=None)
         return FileResult(
             input=input_name,
             file=plan.file.name,
             target=plan.target.name,
             status=FileStatus.REFUSED if gap and not self.new_images else plan.status,
-            source=f"sm_{source}" if source else None,
+            source=source.name if source else None,
             reason=gap.reason if gap else plan.reason,
             detail=gap.detail if gap else plan.detail,
             warnings=list(self._warnings()),
@@ -152,7 +152,7 @@ def _kernel_row(file: FileResult, source: Image, outcome: Outcome) -> KernelResu
         file=file.file,
         name=outcome.name,
         demangled=demangled(outcome.name),
-        source=f"sm_{source.sm}",
+        source=source.name,
         target=file.target,
         status="refused" if refusal else "ported",
         reason=refusal.reason if refusal else None,

@@ -66,12 +66,13 @@ def _changes(
         added = [(each[source], source) for each in new_images for source in fatbin.images if source in each]
         kept = [entry for entry in fatbin.entries if not (entry.images and stale.issuperset(entry.images))]
         if options.only_target:
-            kept = _only_for(options.targets, kept, {new.sm for new, _ in added})
+            targets = [*options.targets_for(()), *(result.plan.target for result in results)]
+            kept = _only_for(targets, kept, {new.sm for new, _ in added})
         if added or len(kept) < len(fatbin.entries):
             yield fatbin, kept, added
 
 
-def _only_for(targets: tuple[Target, ...], entries: list[Entry], added: set[int]) -> list[Entry]:
+def _only_for(targets: list[Target], entries: list[Entry], added: set[int]) -> list[Entry]:
     """Those that a target would load, and those that cannot be read. A fatbin is never left empty."""
     images = [image for entry in entries for image in entry.images]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from relower.arch import Target
-from relower.containers.cubin import architecture, compat_record, read_cubin
+from relower.containers.cubin import architecture, compat_record, read_cubin, restamped
 from relower.containers.fatbin import NewImage, Packed
 from relower.errors import BadInput, Refused
 from relower.retarget.outcome import Outcome
@@ -49,6 +49,8 @@ def translate(load: Load, safe: bool) -> list[Translation]:
     blob = load.packed.unpack()
     if (found := architecture(blob)) != load.sm:
         raise BadInput(f"damaged: a fatbin entry for sm_{load.sm} holds code for sm_{found}")
+    if all(load.sm in target.restamps for target in load.targets):
+        return [_with_stamp(blob, target) for target in load.targets]
     from relower.jobs.checked import drafts_of  # loads Numba, which a job with nothing to port never needs
 
     try:
@@ -56,6 +58,18 @@ def translate(load: Load, safe: bool) -> list[Translation]:
     except Refused as refusal:
         return [_all_refused(blob, refusal)] * len(load.targets)
     return [_finished(blob, draft, safe) for draft in made]
+
+
+def _with_stamp(blob: bytes, target: Target) -> Translation:
+    try:
+        cubin, functions = restamped(blob, target.sm), read_cubin(blob).functions
+    except Refused as refusal:
+        return _all_refused(blob, refusal)
+    outcomes = tuple(
+        Outcome(each.name, each.is_kernel, False, None, (each.registers,) * 2, (len(each.code) // 16,) * 2)
+        for each in functions
+    )
+    return Translation(NewImage.pack(cubin, target.sm, compat_record(cubin)), outcomes)
 
 
 def _finished(blob: bytes, draft: "Draft", safe: bool) -> Translation:

@@ -33,6 +33,11 @@ def warnings(plan: Plan) -> list[str]:
         if native := sum(bool(each.theirs) for each in plan.supports):
             share = f"{native:,} of its {len(plan.supports):,} fatbins have code for {plan.target.name} already"
             found.append(f"{share}; the others may be meant only for older cards; {COMPARE}")
+        if stamps := [each.stamps[0] for each in plan.work if each.stamps]:
+            found.append(
+                f"{counted(len(stamps), 'fatbin')} with {stamps[0].name} code will get only a new stamp; "
+                f"host code that asks for exactly sm_{stamps[0].sm} would still turn the card down; {IF_IT_FAILS}"
+            )
         found += [*_about_ptx(plan), *_about_host_code(plan, binary)]
     return found
 
@@ -43,7 +48,8 @@ def empty_kernels(choice: Choice) -> Iterator[str]:
     elsewhere = []
     for support, images in choice.work.items():
         contents = support.file.contents
-        for name in (name for name, body in contents.in_all(images).items() if body == Activity.EMPTY):
+        translated = {} if support.stamps else contents.in_all(images)
+        for name in (name for name, body in translated.items() if body == Activity.EMPTY):
             if all(contents.kernels(image).get(name, Activity.EMPTY) == Activity.EMPTY for image in support.sources):
                 homes[demangled(name)] += 1
             else:
@@ -80,7 +86,7 @@ def _about_other_code(plan: Plan, binary: Binary) -> Iterator[str]:
         left = f"{counted(len(plan.prebuilt), 'fatbin')} of NVIDIA's {' and '.join(plan.products)} left alone"
         yield f"linked statically: {left}" + f", {stuck:,} with no code for {card}" * bool(stuck) + f"; {IF_IT_FAILS}"
     if binary.bare_cubins:
-        names = ", ".join(f"sm_{sm}" for sm in sorted(set(binary.bare_cubins)))
+        names = ", ".join(f"sm_{sm}{suffix}" for sm, suffix in sorted(set(binary.bare_cubins)))
         fate = f"none runs on {card}" if plan.stuck_cubins else "host code picks among them"
         fate += f"; {IF_IT_FAILS}"
         yield f"{counted(len(binary.bare_cubins), 'bare cubin')} ({names}) outside any fatbin cannot be ported; {fate}"

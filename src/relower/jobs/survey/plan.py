@@ -7,6 +7,7 @@ from packaging.version import InvalidVersion, Version
 
 from relower import __version__
 from relower.arch import SOURCES, Target
+from relower.containers.binary import BareCubin
 from relower.containers.fatbin import CUBIN, LZ4, Image
 from relower.errors import Reason, Refused
 from relower.jobs.cards import Driver
@@ -55,10 +56,10 @@ class Plan:
         return [each for each in self.strays if each.sources and not each.runs and each not in self.work]
 
     @property
-    def stuck_cubins(self) -> list[int]:
-        """The architectures of its bare cubins, unless host code can pick one that runs."""
+    def stuck_cubins(self) -> list[BareCubin]:
+        """Its bare cubins, unless host code can pick one that runs."""
         bare = self.file.binary.bare_cubins if self.file.binary else []
-        return [] if any(serves(sm, "", self.target.sm, is_ptx=False) for sm in bare) else bare
+        return [] if any(serves(*each, self.target.sm, is_ptx=False) for each in bare) else bare
 
     @property
     def lost_sources(self) -> bool:
@@ -93,6 +94,8 @@ def plan(
     force = force and not any(image.sm == target.sm for each in supports + strays for image in each.theirs)
     candidates = _candidates(supports + strays, force)
     found = choices(candidates, supports + strays + prebuilt, force=force, quick=quick) if candidates else []
+    if stamps := {each: each.stamps for each in supports + strays if each.stamps}:
+        found = [replace(each, work=each.work | stamps) for each in found or [Choice(target.restamps[0], {})]]
     if not found or not (found[0].work or found[0].left_out):
         return _without_work(draft)
     idle = [each for each in own if each.fatbin.offset in binary.idle and not each.theirs]
@@ -103,7 +106,7 @@ def _candidates(supports: list[Support], force: bool) -> list[Support]:
     versions = {version for each in supports for version in each.ours.values()}
     if versions and not force and not any(map(_is_older, versions)):
         return []
-    return [each for each in supports if each.sources and (force or not each.theirs)]
+    return [each for each in supports if each.sources and not each.stamps and (force or not each.theirs)]
 
 
 def _is_older(version: str) -> bool:

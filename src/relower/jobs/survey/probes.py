@@ -34,6 +34,7 @@ def groups(images: Moves) -> list[tuple[str, set[Support]]]:
 
 def held_back(moves: Moves, supports: list[Support], card: int) -> dict[Support, Refused]:
     """Those of `moves` that share a probe with a fatbin that stays, and that would report another architecture."""
+    moves = {each: images for each, images in moves.items() if not each.stamps}  # a stamp changes no report
     staying = {each: each.fallback for each in supports if each not in moves and each.fallback}
     held: dict[Support, Refused] = {}
     for probe, members in groups({**moves, **staying}) if moves and staying else []:

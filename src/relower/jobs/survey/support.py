@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
-from relower.arch import SOURCES
+from relower.arch import SOURCES, TARGET_OF
 from relower.containers.activity import Activity
 from relower.containers.fatbin import CUBIN, LZ4, PTX, Fatbin, Image
 from relower.containers.kinds import Kind
@@ -13,7 +13,7 @@ from relower.jobs.cards import Driver
 from relower.jobs.survey.gpu_files import GpuFile
 from relower.jobs.survey.prebuilt import product_of
 
-_INTEGRATED = 87  # its code is for that card alone
+_INTEGRATED = (87, 101)  # their code is for that card alone; 101 is Jetson Thor's number before CUDA 13
 
 
 def runs_on(image: Image, sm: int) -> bool:
@@ -22,7 +22,7 @@ def runs_on(image: Image, sm: int) -> bool:
 
 
 def serves(built_for: int, suffix: str, sm: int, *, is_ptx: bool) -> bool:
-    if built_for >= sm or suffix == "a" or (built_for == _INTEGRATED and not is_ptx):
+    if built_for >= sm or suffix == "a" or (built_for in _INTEGRATED and (suffix or not is_ptx)):
         return built_for == sm
     return built_for // 10 == sm // 10 or (is_ptx and not suffix)
 
@@ -67,6 +67,14 @@ class Support:
             image for image in self.fatbin.images if image.kind == CUBIN and image.is_readable and image.sm in known
         ]
 
+    @cached_property
+    def stamps(self) -> list[Image]:
+        """Another card's `a` cubins that need only a new stamp. No port and no plain PTX does all that they do."""
+        alike = TARGET_OF[self.sm].restamps if self.sm in TARGET_OF else ()
+        cubins = (image for image in self.fatbin.images if image.kind == CUBIN and image.is_readable)
+        found = [image for image in cubins if image.sm in alike and image.suffix == "a"]
+        return [] if found and self.theirs else found
+
     def loaded_by(self, card: int) -> list[Image]:
         """The source images that such a card would load."""
         return _nearest([image for image in self.sources if runs_on(image, card)])
@@ -78,8 +86,8 @@ class Support:
 
     @property
     def fallback(self) -> list[Image]:
-        """What the card loads from this fatbin if relower adds nothing."""
-        return _nearest(self.theirs) or ([self.ptx] if self.ptx else [])
+        """What the card loads from this fatbin if relower translates nothing."""
+        return _nearest(self.theirs) or self.stamps or ([self.ptx] if self.ptx else [])
 
     def hollow_kernels(self, machine_code: list[Image]) -> list[str]:
         """Those that do less in the PTX than in that machine code."""

@@ -178,6 +178,9 @@ def _warp_wide(t: Table) -> None:
     )
     operation = choice("operation", bits(78, 3), "AND OR XOR SUM MIN MAX", silent="AND")
     t.row("REDUX", 0x3C4, Unit.SPECIAL, (operation, flag("S32", 73)), u.result(), a, traits=traits)
+    if t.has(Feature.COUPLED_REDUCTION):
+        extremum = (choice("operation", bits(79), "MAX MIN"), flag("S32", 73))
+        t.row("CREDUX", 0x2CC, Unit.TO_UNIFORM, extremum, u.result(), a, traits=traits)
 
 
 def _special_registers(t: Table) -> None:

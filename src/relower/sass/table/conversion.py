@@ -113,6 +113,10 @@ def _packing(t: Table) -> None:
     t.arithmetic(
         "F2FP", 0x03E | 1 << 89 | NO_A | NO_C, Unit.ALU, to_halves, d, replace(b, selector="-"), shapes=registers
     )
+    if t.since_hopper:  # in ptxas's code for an fp8 product
+        upper = (*to_halves, choice("half", bits(88), "? H1", silent="H1"))
+        source = replace(b, ending=".H1")
+        t.arithmetic("F2FP", 0x03E | 1 << 89 | NO_A | NO_C, Unit.ALU, upper, d, source, shapes=only(B_VARIES, 1))
 
     narrow, integer = choice("to", bits(76, 2), "U8 S8 U16 S16"), Source(B, Kind.SIGNED)
     t.arithmetic("I2I", 0x038, Unit.ALU, (narrow, ".S32.SAT"), d, integer)

@@ -19,6 +19,7 @@ from relower.sass.table.rows import (
     choice,
     flag,
     ones,
+    only,
 )
 
 TESTS = "LT EQ LE GT NE GE NUM NAN LTU EQU LEU GTU NEU GEU"
@@ -68,6 +69,9 @@ def _transcendental(t: Table) -> None:
     half = always("F16", 72 if t.since_hopper else 73)
     source = replace(real(B, Kind.HALF), selector="- H1")
     t.arithmetic("MUFU", 0x108, Unit.TRANSCENDENTAL, (functions, half), t.result(), source)
+    if t.has(Feature.PAIRED_EXPONENTIAL):
+        pair = (choice("function", bits(74, 4), "? ? EX2"), choice("pair", bits(72, 2), "? ? ? F16x2"))
+        t.arithmetic("MUFU", 0x108, Unit.TRANSCENDENTAL, pair, t.result(), real(B), shapes=only(B_VARIES, 1, 6))
 
 
 def _double(t: Table) -> None:
@@ -114,6 +118,7 @@ def _half(t: Table, kind: Kind) -> None:
 
     number = (always("BF16_V2", 65),) if is_bfloat else ()
     join = choice("join", bits(69, 2), "AND OR XOR")
+    b = _addend(b)
     t.arithmetic(
         "HSET2", 0x033, Unit.HALF, (*number, flag("BF", 71), TEST, FTZ, join), d, a, b, t.tests(), shapes=B_AS_ADDEND
     )

@@ -153,9 +153,11 @@ def _vector_only(t: Table) -> None:
     if t.isa.extremum == "VIMNMX":
         kinds = "U32 S32 U16x2 S16x2" + " U8x4 S8x4" * t.has(Feature.BYTE_EXTREMA)
         kind = choice("type", bits(72, 3), kinds, silent="" if t.has(Feature.BYTE_EXTREMA) else "S32")
-        t.arithmetic("VIMNMX", 0x048 | ones(81, 6), Unit.DUAL, (kind,), d, a, b, t.tests())
+        unset = [("PT",), ("PT",)] * t.has(Feature.EXTREMA_PREDICATES)
+        t.arithmetic("VIMNMX", 0x048 | ones(81, 6), Unit.DUAL, (kind,), d, *unset, a, b, t.tests())
     else:
-        t.arithmetic("IMNMX", 0x017, Unit.DUAL, (SIGNEDNESS,), d, a, b, t.tests())
+        unused = ones(77, 10) if t.since_blackwell else 0  # predicates, which nvdisasm ignores
+        t.arithmetic("IMNMX", 0x017 | unused, Unit.DUAL, (SIGNEDNESS,), d, a, b, t.tests())
 
     shapes, addend = only(B_VARIES, 1, 5, 6), Source(C, negation="-")
     second = choice("b type", bits(74), "U8 S8")

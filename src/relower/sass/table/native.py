@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from relower.arch.isa import Feature
 from relower.sass.columns import PQ, PV, A, B, C
 from relower.sass.fields import bits
 from relower.sass.syntax import Kind, Long, Operand, Parts, Trait, Unit
@@ -36,6 +37,11 @@ def describe(table: Table) -> None:
         _generic_memory(table)
         _uniform_branch(table)
     if table.since_blackwell:
+        table.row("MOVM", 0x23A | 0x48 << 72, Unit.SHARED, (".U4TO8.M832",), table.result(2), (table.register(A, 24),))
+    if table.has(Feature.THREE_WAY_EXTREMA):
+        operands = (table.result(), real(A), real(B), real(C), table.tests())
+        table.arithmetic("FMNMX3", 0x076, Unit.DUAL, EXTREMUM[:2], *operands)
+    if table.has(Feature.WIDE_INTEGERS):
         _two_term_sums(table)
         _wide_moves(table)
         for datapath in (table, table.uniform):
@@ -46,7 +52,7 @@ def describe(table: Table) -> None:
 
 def _vector_sums(t: Table) -> None:
     d, a, b = t.result(), Source(A), Source(B, negation="-")
-    if t.since_blackwell:
+    if t.has(Feature.BYTE_EXTREMA):
         kind = choice("type", bits(73, 3), "32 16x2 S32 S16x2 U8x4 S8x4", silent="32")
         for suffixes_12 in ((kind,), (replace(kind, silent=""), always("ISAT", 80))):
             t.arithmetic("VIADD", 0x036, Unit.FMA, suffixes_12, d, replace(a, negation="-"), b)
@@ -87,7 +93,6 @@ def _long(low: int, high_bits: int, kind: Kind) -> Parts:
 
 
 def _wide_moves(t: Table) -> None:
-    t.row("MOVM", 0x23A | 0x48 << 72, Unit.SHARED, (".U4TO8.M832",), t.result(2), (t.register(A, 24),))
     u, wide, in_registers = t.uniform, always("64", 80), only(B_VARIES, 1, 6)
     t.arithmetic("MOV", 0x002 | ones(72, 4), Unit.DUAL, (wide,), t.result(2), Source(B, count=2), shapes=in_registers)
     u.row("UMOV", 0xC82 | UNIFORM_FORM, Unit.UNIFORM_MOVE, (wide,), u.result(2), (u.register(B, 32, 2),))

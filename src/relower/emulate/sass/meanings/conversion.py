@@ -72,7 +72,7 @@ def integer_to_float(i: Instruction) -> None:
 @means("F2FP")
 def pack_floats(i: Instruction) -> None:
     if i["from"]:
-        number, values = F16, value_of(fields(i.b, 8)[:, :2], FORMATS[i["from"]])
+        number, values = F16, value_of(fields(i.b >> 16 if i["half"] else i.b, 8)[:, :2], FORMATS[i["from"]])
     elif i["to"] in ("F16", "BF16") and A not in i.values:
         number, values = FORMATS[i["to"]], value_of(i.b, F32)[:, None]
     elif A in i.values:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from relower.emulate.sass.instruction import Instruction, means
-from relower.emulate.sass.lanes import Values
+from relower.emulate.sass.lanes import Values, fields, joined
 from relower.emulate.sass.meanings.integer import JOINS, ORDERS, set_predicates
 from relower.emulate.sass.reals import BF16, F16, F32, Format, bits_of, flushed, fused_doubles, sticky_sum, value_of
 from relower.sass.columns import PU, PV, A, B, C, Mask
@@ -118,6 +118,11 @@ def _extreme(i: Instruction, a: Values, b: Values) -> Values:
     return np.where(np.isnan(a) | np.isnan(b), np.nan, result) if i["nan"] else result
 
 
+@means("FMNMX3")
+def extreme_of_three(i: Instruction) -> None:
+    _put_single(i, _extreme(i, _extreme(i, single(i, A), single(i, B)), single(i, C)))
+
+
 @means("FMNMX UFMNMX")
 def extreme(i: Instruction) -> None:
     if i["xorsign"]:  # the signs are those of the registers, before any absolute value
@@ -166,6 +171,8 @@ def transcendental(i: Instruction) -> None:
     if name.endswith("64H"):
         values = _signed(i, B, (i.b.astype(np.uint64) << 32).view(np.float64))
         i.put(_flush_double(_FUNCTIONS[name[:3]](_flush_double(values))).view(np.uint64) >> 32)
+    elif i["pair"]:
+        i.put(joined(bits_of(_FUNCTIONS[name](_signed(i, B, value_of(fields(i.b, 16), F16))), F16), 16))
     elif i["f16"]:
         i.put(bits_of(_FUNCTIONS[name](half(i, B)), F16))
     elif name == "TANH":

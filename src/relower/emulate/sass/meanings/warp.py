@@ -19,7 +19,6 @@ _REDUCTIONS: dict[str, np.ufunc] = {
     "MIN": np.minimum,
     "MAX": np.maximum,
 }
-_WARPS_PER_MULTIPROCESSOR = 48
 
 
 def _lane(wave: Wave) -> Values:
@@ -41,7 +40,7 @@ _SPECIAL: dict[str, Callable[[Wave], Values | int]] = {
     "SR_GTMASK": lambda wave: -2 << _lane(wave),
     "SR_GEMASK": lambda wave: -1 << _lane(wave),
     "SR_VIRTID": lambda wave: wave.threads // WARP << 8 | _lane(wave),
-    "SR_VIRTCFG": lambda wave: _WARPS_PER_MULTIPROCESSOR << 8 | WARP,
+    "SR_VIRTCFG": lambda wave: wave.launch.program.architecture.resources.threads // WARP << 8 | WARP,
     "SR_VIRTUALSMID": lambda wave: wave.blocks % MULTIPROCESSORS,
     "SR_SMEMSZ": lambda wave: wave.shared.allocated,
     "SR_SWINHI": lambda wave: wave.launch.program.architecture.shared_window >> 32,
@@ -106,7 +105,7 @@ def match(i: Instruction) -> None:
         i.put(peers)
 
 
-@means("REDUX")
+@means("REDUX CREDUX")
 def reduce(i: Instruction) -> None:
     operation, values = i["operation"], signed(i.a) if i["s32"] else i.a
     limits = np.iinfo(values.dtype)
