@@ -44,6 +44,7 @@ demo: .venv/runnable
 
 fuzz: .venv/installed
 	$(BIN)/python -m tools.fuzz_containers
+	$(BIN)/python -m tools.fuzz_records
 
 # Every system call that changes a file fails in turn. Needs strace.
 fault-injection: .venv/installed

@@ -1,6 +1,6 @@
 """Fail the Nth system call that changes a file, for every N, in each command that writes.
 
-usage: python -m tests.jobs.fault_injection [SCENARIO]...
+usage: python -m tests.jobs.fault_injection [SCENARIO | FAULT]...
 
 strace makes the faults, in a child of this warm process. After each, every file must be whole, the command must have
 ended as it says, and both running it again and undoing it must end well.
@@ -10,6 +10,7 @@ import ctypes
 import gc
 import json
 import os
+import pickle
 import re
 import shutil
 import signal
@@ -19,7 +20,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import chdir, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from io import StringIO
 from mmap import mmap
@@ -31,7 +32,10 @@ import typer
 from relower.cli import app
 from relower.interrupts import run_interruptibly
 from relower.jobs.environment.packages import Environment
+from relower.jobs.environment.transaction import _is_empty_folder
+from relower.jobs.porting import worker
 from tests.containers import judges, samples
+from tests.jobs import stacks
 from tests.jobs.commands import environment, install, save
 
 CHANGING = (
@@ -46,7 +50,7 @@ FAULTS = {
 }
 ENDINGS = {"fails once": (0, 3), "fails from then on": (0, 3), "kill": (-9,), "Ctrl-C": (130,)}
 PROGRAM = typer.main.get_command(app)
-WORLD = Path("world")
+WORLD = Path("env")
 OWNER = 1234, 5678
 _PR_SET_PTRACER = 0x59616D61
 
@@ -56,6 +60,7 @@ class Scenario:
     command: list
     undo: list | None = None  # leads from any state to the one before `port`
     first: list | None = None  # runs before, without faults
+    mended: list = field(default_factory=list)  # most faults leave the same state as another
 
 
 def porting():
@@ -67,7 +72,7 @@ def porting():
 
 
 def porting_in_place():
-    python, site = environment(WORLD / "env")
+    python, site = environment(WORLD)
     install(site, {"demo/k.so": samples.library(), "demo/sub/k.fatbin": samples.fatbin(80)})
     (site / "demo/k.so").chmod(0o750)
     (site / "demo/sub/k.fatbin").rename(WORLD / "cached.fatbin")
@@ -82,6 +87,18 @@ def porting_again():
     return Scenario([*once.command, "--to", "90"], once.undo, first=once.command)
 
 
+def porting_loose_files():
+    save(WORLD / "lib/k.so", samples.library())
+    save(WORLD / "lib/k.fatbin", samples.fatbin(80))
+    return Scenario(["port", "--in-place", WORLD / "lib", "--to", "120"], ["undo", "--in-place", WORLD / "lib"])
+
+
+def fixing():
+    os.environ.update(stacks.settings("index"))
+    stack = stacks.Stack()
+    return Scenario(stack.fix, stack.undo)
+
+
 def undoing(scenario):
     return lambda: Scenario((done := scenario()).undo, done.undo, first=done.command)
 
@@ -91,6 +108,9 @@ SCENARIOS = {
     "port --installed": porting_in_place,
     "port --installed again": porting_again,
     "undo": undoing(porting_in_place),
+    "port --in-place": porting_loose_files,
+    "fix": fixing,
+    "undo --all": undoing(fixing),
 }
 
 
@@ -172,9 +192,17 @@ def judge(scenario, fault, ending, original, start, end):
     if code == 3 and "r.json" in now and now["r.json"] != end["r.json"]:
         assert json.loads(now.pop("r.json")[1])["errors"], "the report hides the failure"
     broken = [name for name in differences(now, start, end) if not re.search(r"\.relower\b", name)]
+    broken = [name for name in broken if not _is_empty_folder(WORLD / name)]  # the next run gives it its owner
     assert not broken, f"neither old nor new: {broken}"
     if code == 0:
         assert not [name for name in differences(now, end) if ".relower-" not in name], "exit code 0, but not done"
+    records = [path.read_bytes() for path in sorted(WORLD.rglob("undo.json"))]
+    if (damage := (now, records)) not in scenario.mended:
+        mend(scenario, original, end)
+        scenario.mended.append(damage)
+
+
+def mend(scenario, original, end):
     copy(WORLD, "damaged")
     run(*scenario.command)
     assert not differences(state(), end), f"after another run: {differences(state(), end)}"
@@ -187,7 +215,7 @@ def judge(scenario, fault, ending, original, start, end):
         assert not differences(state(), original), f"after undo: {differences(state(), original)}"
 
 
-def failures_of(name):
+def failures_of(name, faults):
     scenario = SCENARIOS[name]()
     for path in (WORLD, *WORLD.rglob("*")) if os.geteuid() == 0 else ():
         os.lchown(path, *OWNER)
@@ -203,7 +231,7 @@ def failures_of(name):
     assert traced(scenario.command, [])[0] == 0
     calls, failures = calls_made(), 0
     points = [index for index, (*_, can_change) in enumerate(calls) if can_change]
-    for fault in FAULTS:
+    for fault in faults:
         for index in points:
             copy("start", WORLD)
             try:
@@ -211,19 +239,35 @@ def failures_of(name):
             except AssertionError as error:
                 failures += 1
                 print(f"{name}, {fault} at {calls[index][1]}:\n    {error}", flush=True)
-    print(f"{name}: {len(points)} calls, {len(points) * len(FAULTS)} faults, {failures} FAILED", flush=True)
+    counts = f"{len(points)} calls, {len(points) * len(faults)} faults, {len(scenario.mended)} states"
+    print(f"{name}: {counts}, {failures} FAILED", flush=True)
     return failures
+
+
+def remembering(translate):
+    """It touches no file, and would take most of the time."""
+    known = {}
+
+    def remembered(load, *rest):
+        if (key := pickle.dumps((load, rest))) not in known:
+            known[key] = translate(load, *rest)
+        return known[key]
+
+    return remembered
 
 
 def main(*names):
     failures = 0
-    for name in names or SCENARIOS:
+    assert set(names) <= {*SCENARIOS, *FAULTS}, f"choose among {[*SCENARIOS, *FAULTS]}"
+    faults = [name for name in names if name in FAULTS] or list(FAULTS)
+    patch.object(worker, "translate", remembering(worker.translate)).start()
+    for name in [name for name in names if name in SCENARIOS] or SCENARIOS:
         with (
             tempfile.TemporaryDirectory() as folder,
             chdir(folder),
             patch.object(Environment, "of", cache(Environment.of)),
         ):
-            failures += failures_of(name)
+            failures += failures_of(name, faults)
     return bool(failures)
 
 

@@ -1,6 +1,8 @@
 """Adding, replacing and removing files as one change that can be undone."""
 
+import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,9 @@ from relower.jobs.environment.finders import packages_in
 from relower.jobs.environment.transaction import Transaction
 from relower.jobs.environment.upkeep import transaction_of
 from tests.containers import judges
+from tests.containers.samples import record_hash
 from tests.jobs.commands import in_empty_folder, install, save  # noqa: F401
+from tools.fuzz_records import ATTEMPTS
 
 SITE = Path("site")
 
@@ -83,6 +87,22 @@ def test_a_file_that_came_back_or_was_edited_stops_the_undo(original, name):
     with pytest.raises(Refused, match="has changed since"):
         opened().undo()
     assert judges.tree(SITE) == before
+
+
+@pytest.mark.parametrize("claim", [{"original": "missing"}, {"link": "kept.so"}, {"original": record_hash(b"after")}])
+def test_a_journal_that_is_wrong_about_a_backup_deletes_no_original(original, claim):
+    change(opened())
+    stored = json.loads((journal := SITE / "demo-1.0.relower/undo.json").read_text())
+    stored["files"]["demo/changed.so"] |= claim
+    journal.write_text(json.dumps(stored))
+    with suppress(Refused):
+        opened().undo()
+    assert b"before" in [content for _, content in judges.tree(SITE).values()]
+
+
+@pytest.mark.parametrize(("kind", "attempt"), ATTEMPTS.items())
+def test_mutated_records_are_used_or_rejected(kind, attempt):
+    assert {attempt(number, Path.cwd()) for number in range(400)} == {True, kind == "PTX"}
 
 
 def test_adding_what_exists_or_changing_what_does_not(original):

@@ -1,6 +1,7 @@
 """The packages that conda, mamba or micromamba installed, by their records in conda-meta."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -27,7 +28,7 @@ def read_conda_record(content: bytes) -> tuple[str, str, list[str]]:
     try:
         stored = json.loads(content)
         name, version, files = stored["name"], stored["version"], list(stored.get("files", []))
-        if all(isinstance(text, str) and "\0" not in text for text in (name, version, *files)):
+        if all(isinstance(text, str) and b"\0" not in os.fsencode(text) for text in (name, version, *files)):
             return name, version, files
     except (ValueError, LookupError, TypeError, RecursionError):
         pass
@@ -45,7 +46,7 @@ def cuda_in_conda(packages: list[Package]) -> int | None:
     """The major version of the CUDA that conda installed."""
     names = ("cuda-version", "cudatoolkit", "cuda-cudart", "cuda-nvrtc", "libcublas")
     versions = (each.version for each in packages if each.origin == Origin.CONDA and each.name in names)
-    return next((int(major) for version in versions if (major := version.partition(".")[0]).isdecimal()), None)
+    return next((int(major[1]) for version in versions if (major := re.match(r"(\d{1,3})(\.|$)", version))), None)
 
 
 def _damaged(error: BadInput, _: Package) -> list[str]:
@@ -60,6 +61,10 @@ def _installed(files: list[str], package: Package) -> list[str]:
     )
 
     def is_alias(path: Path) -> bool:
-        return path.is_symlink() and (real := path.resolve()).is_relative_to(prefix) and "pkgs" not in real.parts
+        return (
+            path.is_symlink()
+            and (real := Path(os.path.realpath(path))).is_relative_to(prefix)
+            and "pkgs" not in real.parts
+        )
 
     return [name for name in files if not name.startswith(replaced) and not is_alias(prefix / name)]

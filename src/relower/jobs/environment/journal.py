@@ -61,7 +61,8 @@ class Journal:
             make_folders(self.path.parent)
             with whole_file(self.path) as file:
                 file.write(content)
-            take_owner(self.path, self.path.parent)
+        for path in (self.path.parent, self.path):  # also those that a killed run made
+            take_owner(path, path.parent.resolve())
 
 
 def _path(stored: object) -> str:

@@ -17,7 +17,7 @@ from relower.containers.record import Fingerprint
 from relower.containers.span import Piece, Span, chunks
 from relower.errors import Reason, Refused
 from relower.jobs.environment.journal import MISSING, History, Journal
-from relower.jobs.outputs import blaming, require_room, sync_folder, synced, whole_file
+from relower.jobs.outputs import blaming, require_room, sync_folder, synced
 from relower.jobs.ownership import make_folders, take_owner, take_place
 from relower.jobs.progress import Progress
 
@@ -170,7 +170,8 @@ class Transaction:
 
     def _require_journal(self) -> None:
         """Backups that it does not name may be the only originals."""
-        if set(self._folder.glob("*.original")) - set(map(self._backup, self._histories)):
+        named = (name for name, each in self._histories.items() if each.link is None and each.original != MISSING)
+        if set(self._folder.glob("*.original")) - set(map(self._backup, named)):
             raise self._refusal(f"the undo record {self._journal.path.name} is missing or incomplete")
 
     def _refusal(self, cause: str) -> Refused:
@@ -216,9 +217,7 @@ class Transaction:
             try:
                 os.link(file, backup)  # takes no room, and keeps the file shared with an installer's cache
             except OSError:
-                with whole_file(backup, like=file) as copy:
-                    copy.writelines(chunks([Span.of(file)]))
-                take_place(backup, file)
+                _copy(file, self._folder / self._staged(name).name, backup)
 
     def _write_staged(self, name: str, content: list[Piece] | Path) -> Fingerprint:
         staged, fingerprint = self._staged(name), Fingerprint()
@@ -253,10 +252,12 @@ class Transaction:
 
     def _restore(self, name: str) -> None:
         file, history, staged = self._file(name), self._histories[name], self._staged(name)
-        for folder in reversed(Path(name).parents):
-            if (mode := self._journal.emptied.get(folder.as_posix())) and not self._file(folder).exists():
-                make_folders(self._file(folder))
-                self._file(folder).chmod(mode)
+        for folder in (each for each in reversed(Path(name).parents) if each.as_posix() in self._journal.emptied):
+            place = self._file(folder)
+            if not os.path.lexists(place) or _is_empty_folder(place):  # as a killed run may have left it
+                make_folders(place)
+                take_owner(place, place.parent.resolve())
+                place.chmod(self._journal.emptied[folder.as_posix()])
         if history.link is not None:
             staged.symlink_to(history.link)
             take_owner(staged, file if os.path.lexists(file) else file.parent.resolve())
@@ -266,14 +267,15 @@ class Transaction:
         elif self._backup(name).stat().st_dev == file.parent.stat().st_dev:
             self._backup(name).replace(file)  # works on a full disk
         else:
-            shutil.copy2(self._backup(name), staged)
-            take_place(staged, self._backup(name))
-            staged.replace(file)
+            _copy(self._backup(name), staged, file)
 
     def _tidy(self) -> None:
         """Remove every trace if no file differs from its original."""
         self._discard_staged()
         if self.exists and not any(self._differs(name, _hash(self._file(name))) for name in self._histories):
+            if any(_hash(self._backup(name)) not in (each.original, MISSING) for name, each in self._histories.items()):
+                self.set_aside()  # the journal is wrong about a backup, which may be the only original
+                return
             self._remove_if_empty(sorted(self._journal.folders, key=len, reverse=True))
             for backup in map(self._backup, self._histories):  # before the journal, which tells that they are spare
                 backup.unlink(missing_ok=True)
@@ -281,7 +283,7 @@ class Transaction:
 
     def _remove_if_empty(self, folders: Iterable[str | Path]) -> None:
         for folder in map(self._file, folders):
-            if folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir()):
+            if _is_empty_folder(folder):
                 folder.rmdir()
 
     def _discard_staged(self) -> None:
@@ -323,6 +325,20 @@ def locked(site: Path, progress: Progress) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _copy(source: Path, staged: Path, destination: Path) -> None:
+    """With its owner and its dates."""
+    with synced(staged) as file:
+        file.writelines(chunks([Span.of(source)]))
+    take_place(staged, source)
+    status = source.stat()
+    os.utime(staged, ns=(status.st_atime_ns, status.st_mtime_ns))
+    staged.replace(destination)
+
+
+def _is_empty_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink() and not any(path.iterdir())
 
 
 def _key(name: str) -> str:
