@@ -62,7 +62,8 @@ def _memory_of_tree(pid: int) -> int:
     return 0
 
 
-def port(wheel: Path, *options: object, cache: Path | None = None) -> Cost:
+def port(wheel: Path, *options: object, cache: Path | None = None, remembers: bool = False) -> Cost:
+    options += ("--no-cache",) * (not remembers)
     with tempfile.TemporaryDirectory() as out:
         return relower("port", wheel, "--to", "sm_120", "--partial", "-o", out, *options, cache=cache)
 
@@ -88,6 +89,12 @@ def beside_zipfile(name: str) -> Cost:
     cost, (wall, processor) = port(corpus.wheel(name), "--jobs", 2), repack(corpus.wheel(name))
     print(f"{name + ', 2 workers':32}{cost}")
     print(f"{'  zipfile alone':32}{wall:6.2f} s wall, {processor:6.2f} s CPU; the port is {cost.wall / wall:.1f} times")
+    port(corpus.wheel(name), "--jobs", 2, remembers=True)
+    for title, other in (
+        ("from the cache", port(corpus.wheel(name), "--jobs", 2, remembers=True)),
+        ("for three targets", port(corpus.wheel(name), "--jobs", 2, "--to", "sm_121", "--to", "sm_90")),
+    ):
+        print(f"{'  ' + title:32}{other}; {other.wall / wall:.1f} times")
     return cost
 
 

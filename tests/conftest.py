@@ -5,6 +5,7 @@ from hypothesis import settings
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 os.environ["RELOWER_TRACEBACK"] = "1"
+os.environ["RELOWER_CACHE_MIB"] = "0"  # or a fault that one test plants would reach another
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

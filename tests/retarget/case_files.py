@@ -91,7 +91,7 @@ class Case:
             literals=relocated_literals(code, lowering.analysis.addresses, 0),
             jump_targets={counterpart(at): tuple(map(landing, to)) for at, to in old.jump_targets.items()},
             relocations=tuple(
-                replace(each, offset=counterpart(each.offset), addend=landing(each.addend)) for each in old.relocations
+                each._replace(offset=counterpart(each.offset), addend=landing(each.addend)) for each in old.relocations
             ),
         )
         return holding(old, 86), holding(new, self.target.sm)

@@ -130,7 +130,8 @@ def literal_loads(program: Program, first: int, end: int) -> list[int]:
     """Where the loads from constant bank 2 among these instructions may start. ptxas biases some indices."""
     rows = program.rows[first:end]
     offsets = rows[_LOADS_CONSTANT()[rows[:, FORM]] & (rows[:, BANK] == LITERALS), OFFSET].tolist()
-    return [offset + bias for offset in offsets for bias in (0x10000, 0x8000, 0) if offset + bias >= 0]
+    size = len(program.locate(first)[0].literals) or 0x10000  # a device function's are its callers'
+    return [offset + bias for offset in offsets for bias in (0x10000, 0x8000, 0) if 0 <= offset + bias < size]
 
 
 def table_at(function: Function, offset: int, count: int) -> tuple[int, ...]:

@@ -44,6 +44,7 @@ def command(
     remove_signature: Annotated[
         bool, typer.Option("--remove-signature", help="Port signed Windows files, which then are unsigned.")
     ] = False,
+    no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither use nor keep earlier ports.")] = False,
     jobs: Jobs = None,
     report: Annotated[
         Path | None, typer.Option("--report", metavar="FILE", help="Write every kernel's fate as JSON.")
@@ -81,7 +82,7 @@ def command(
     ceilings = limit.Limits().changed(parse_limits(limits))
     targets, to_all = choose_or_all(to)
     options = Options(targets, *flags, tuple(include or ()), ceilings, jobs)
-    options = replace(options, keep_version=keep_version, hashes=bool(report), to_all=to_all)
+    options = replace(options, keep_version=keep_version, cache=not no_cache, hashes=bool(report), to_all=to_all)
     keep_stdout_for(report)
     try:
         with shown_progress() as progress:

@@ -11,7 +11,7 @@ from relower.retarget.translation import translation
 from relower.sass.columns import COLUMNS, FORM, Indices, Rows
 from relower.sass.forms import flags
 from relower.sass.selection_loops import select
-from relower.sass.splicing import splice
+from relower.sass.splicing_loops import splice
 
 _IS_SOURCE_FORM = flags(lambda form: form.isa.is_ported_from)
 

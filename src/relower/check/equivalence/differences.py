@@ -71,8 +71,9 @@ def _compare(
 
 
 def _pair(source: Program, ported: Program, is_replaced: Mask) -> pairs.Pair:
-    tables = operations(ported.machine)(), COLUMN_TABLE(), OPERAND_TABLE(), meanings(ported.machine)
-    return pairs.Pair(source.rows, ported.rows, is_replaced, *tables)
+    tables = operations(ported.machine)(), COLUMN_TABLE(), OPERAND_TABLE()
+    accesses = pairs.Accesses(*ported.accesses[:3])
+    return pairs.Pair(source.rows, ported.rows, is_replaced, *tables, accesses, meanings(ported.machine))
 
 
 def _align(

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from relower.check.equivalence.links import called_by
 from relower.check.faults import NONE, Fault
 from relower.check.program import Program, callees_by_pointer, literal_loads, pointed_at, switch_targets, table_at
@@ -18,6 +20,7 @@ from relower.sass.occupancy import largest_block
 from relower.sass.syntax import Trait
 
 _UNBOUNDED_STACK = 0xFFFFFFFF
+_WORTH_ARRAYS = 24
 _ACCESSES_SHARED = flags(lambda form: form.has(Trait.SHARED_ACCESS))
 _CALLS_BY_POINTER = flags(lambda form: form.layout.traits & ~Trait.NO_READ_SIGNAL == Trait.CALLS | Trait.INDIRECT)
 
@@ -67,14 +70,23 @@ class Twin:
     def all_land(self, old_offsets: tuple[int, ...], offsets: tuple[int, ...]) -> bool:
         """Whether each new offset leads, past insertions, to the counterpart of what was at the old."""
         (old_start, old_end), (start, end) = self.old_span, self.new_span
-        counterpart_of, origin_of = self.counterparts.item, self.origins.item
-        for old_offset, offset in zip(old_offsets, offsets, strict=False):
-            origin, at = old_start + old_offset // INSTRUCTION_BYTES, start + offset // INSTRUCTION_BYTES
-            if (old_offset | offset) % INSTRUCTION_BYTES or origin >= old_end or at >= end or origin_of(at) == NONE:
-                return False
-            if counterpart_of(origin_of(at)) != counterpart_of(origin):
-                return False
-        return len(old_offsets) == len(offsets)
+        if len(old_offsets) != len(offsets):
+            return False
+        if len(offsets) < _WORTH_ARRAYS:
+            return all(map(self._lands, old_offsets, offsets))
+        old, new = np.array(old_offsets), np.array(offsets)
+        origins, rows = old_start + old // INSTRUCTION_BYTES, start + new // INSTRUCTION_BYTES
+        if ((old | new) % INSTRUCTION_BYTES).any() or origins.max() >= old_end or rows.max() >= end:
+            return False
+        reached = self.origins[rows]
+        return bool(((reached != NONE) & (self.counterparts[reached] == self.counterparts[origins])).all())
+
+    def _lands(self, old_offset: int, offset: int) -> bool:
+        origin, at = self.old_span[0] + old_offset // INSTRUCTION_BYTES, self.new_span[0] + offset // INSTRUCTION_BYTES
+        if (old_offset | offset) % INSTRUCTION_BYTES or origin >= self.old_span[1] or at >= self.new_span[1]:
+            return False
+        reached = self.origins.item(at)
+        return bool(reached != NONE and self.counterparts.item(reached) == self.counterparts.item(origin))
 
 
 def compare_interfaces(twins: dict[int, Twin]) -> Iterator[tuple[int, Fault, str]]:

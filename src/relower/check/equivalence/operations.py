@@ -48,6 +48,11 @@ _ROLES = {
     "LEPC": pairs.READ_COUNTER,
     "LDGDEPBAR": pairs.COMMIT,
 }
+_ORDINARY_KINDS = (pairs.NAMED, pairs.SET, pairs.NUMBER)
+_ORDINARY_ROLES = (
+    *(pairs.PURE, pairs.LOGIC, pairs.MOVE, pairs.MULTIPLY_ADD, pairs.SHIFT_LEFT, pairs.ADD, pairs.ADD_CARRY),
+    *(pairs.RELOAD, pairs.SPILL, pairs.OTHER),
+)
 _ABSENT = Operand()
 _operations: dict[Hashable, int] = {}
 
@@ -132,7 +137,10 @@ def _operation(form: Form) -> Operation:
     said = frozenset((name, word) for name, word in form.spellings.items() if word and name not in _UNCOMPARED)
     traits = form.layout.traits & (Trait.INDIRECT | Trait.ABSOLUTE)
     key = (_RENAMED.get(form.mnemonic, form.mnemonic), said, tuple(_columns(form)), traits)
-    return _role(form)._replace(number=_operations.setdefault(key, len(_operations)))
+    operation, operands = _role(form), _operands(form)
+    is_ordinary = operation.role in _ORDINARY_ROLES and all(each.kind in _ORDINARY_KINDS for each in operands.values())
+    shape = _operations.setdefault((key, frozenset(operands.items())), len(_operations) + 1) * is_ordinary
+    return operation._replace(number=_operations.setdefault(key, len(_operations) + 1), shape=shape)
 
 
 def _describe_operands(form: Form) -> list[Operand]:

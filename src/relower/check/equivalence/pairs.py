@@ -83,6 +83,7 @@ class Operation(NamedTuple):
 
     role: int
     number: int = 0  # equal for forms that do the same, on any architecture and wherever their operands are
+    shape: int = 0  # equal if their operands are alike too, and need no more than to be equal; else 0
     may_signal: int = 0
     copied: int = 0  # the column that a move copies
     is_plain: int = 0  # no modifier changes its result; of a load, it is of whole words
@@ -125,6 +126,14 @@ Forms: TypeAlias = Table[Operation]
 Operands: TypeAlias = Table[Operand]  # by form and column
 
 
+class Accesses(NamedTuple):
+    """As `sass.access` lists them."""
+
+    starts: Ints
+    registers: Ints
+    writes: Mask
+
+
 class Pair(NamedTuple):
     source: Rows
     rows: Rows  # the port's, and after them the stand-ins of replacement sequences
@@ -132,6 +141,7 @@ class Pair(NamedTuple):
     forms: Forms
     columns: Ints  # by form: those of its operands, reads first, then NONE
     operands: Operands
+    accesses: Accesses  # of the port
     meanings: Indices  # of each word of the target's bank 0: read plainly, and with CLUSTER_STEP
 
 

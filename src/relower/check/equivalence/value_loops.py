@@ -20,6 +20,7 @@ from relower.sass.columns import (
     FIRST_UNIFORM,
     FIRST_UNIFORM_PREDICATE,
     FORM,
+    GUARD,
     IMM,
     OFFSET,
     REGISTERS,
@@ -97,7 +98,8 @@ def _follow(pair: Pair, function: Function, plan: Map, work: Work, has_pointers:
                     _copy(work.states[join], state)
             if not is_running:
                 continue
-            _step(pair, function, plan, work, at, has_pointers, is_converged)
+            if kind & graph.BRANCHES or not _pass_unchanged(pair, plan, work, at, has_pointers):
+                _step(pair, function, plan, work, at, has_pointers, is_converged)
             if work.found[0, USED] == work.found[0, ALLOWED]:
                 return
             is_running, is_converged = kind & graph.FALLS != 0, is_converged and not kind & graph.BRANCHES
@@ -147,6 +149,32 @@ def _arrive(work: Work, join: int) -> None:
     elif not values.merge(work.states[-2], work.states[join]):
         return
     work.progress[join] = _CHANGED
+
+
+@inner
+def _pass_unchanged(pair: Pair, plan: Map, work: Work, at: int, has_pointers: bool) -> bool:
+    """What `_step` would do for most rows: the source's own instruction, on registers that hold what they should."""
+    source, rows, forms, state, origin = pair.source, pair.rows, pair.forms, work.states[-2], wide(plan.origins[at])
+    if origin == NONE or plan.mapped[origin, COUNTERPART] != at or pair.is_replaced[origin]:
+        return False
+    old, (starts, registers, writes) = forms[source[origin, FORM]], pair.accesses
+    differences = old.shape ^ forms[rows[at, FORM]].shape | (old.shape == 0)
+    for column in range(GUARD, BANK + 1):
+        differences |= source[origin, column] ^ rows[at, column]
+    for access in range(starts[at], starts[at + 1]):
+        register = registers[access]
+        is_special = register == STACK_POINTER or work.uses[register] & _IS_FILLED != 0
+        differences |= is_special if writes[access] else state[register] ^ register
+    moved = pairs.moved_column(forms, pair.operands, source, origin)
+    may_be_address = moved != NONE and pair.operands[source[origin, FORM], moved].kind == pairs.NUMBER
+    if differences or may_be_address or (has_pointers and old.role == pairs.LOGIC):
+        return False
+    guard = pairs.guard_of(pair.operands, rows, at)
+    for access in range(starts[at], starts[at + 1]):
+        if writes[access]:
+            values.assign(state, wide(registers[access]), wide(registers[access]), guard)
+            work.uses[registers[access]] |= _IS_WRITTEN
+    return True
 
 
 @inner

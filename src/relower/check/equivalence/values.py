@@ -52,6 +52,7 @@ FIRST_SLOT: Final = REGISTERS
 SLOTS: Final = 32
 DEPTH: Final = FIRST_SLOT + SLOTS
 CELLS: Final = DEPTH + 1
+_RUN: Final = 16  # cells that are compared at once; the last run ends among the words that follow
 _WATCHED: Final = CELLS
 _DOUBTED: Final = _WATCHED + REGISTERS // 64
 _WRITTEN: Final = _DOUBTED + 1
@@ -139,11 +140,15 @@ def assume(state: Indices, guard: int) -> None:
 def merge(state: Indices, into: Indices) -> bool:
     """Returns whether `into` now knows less."""
     has_changed = False
-    for cell in range(CELLS):
-        if state[cell] != into[cell]:
-            value = either(read(state, cell, UNGUARDED), read(into, cell, UNGUARDED))
-            has_changed |= value != into[cell]
-            into[cell] = value
+    for first in range(0, CELLS, _RUN):
+        differences = 0
+        for cell in range(first, first + _RUN):  # without a branch, so that it is done in vectors
+            differences |= state[cell] ^ into[cell]
+        for cell in range(first, min(first + _RUN, CELLS) if differences else first):
+            if state[cell] != into[cell]:
+                value = either(read(state, cell, UNGUARDED), read(into, cell, UNGUARDED))
+                has_changed |= value != into[cell]
+                into[cell] = value
     for word in range(_WATCHED, STATE):
         has_changed |= word >= _DOUBTED and state[word] & ~into[word] != 0
         into[word] |= state[word]
@@ -160,12 +165,17 @@ def enter(state: Indices) -> None:
 @inner
 def come_back(state: Indices, returned: Indices) -> None:
     """Make the state before a call that after it. Only what the subroutine may write is as at its returns."""
-    for cell in range(REGISTERS):
-        if returned[_WRITTEN + (cell >> 6)] >> (cell & 63) & 1:
-            _forget(state, cell, True)
-    for cell in range(CELLS):
-        if cell == DEPTH or returned[_WRITTEN + (cell >> 6)] >> (cell & 63) & 1:
-            state[cell] = returned[cell]
+    for word in range(REGISTERS // 64):
+        for bit in range(64 if returned[_WRITTEN + word] & state[_WATCHED + word] else 0):
+            if returned[_WRITTEN + word] >> bit & 1:
+                _forget(state, 64 * word + bit, True)
+    for word in range(_USED_UP - _WRITTEN):
+        written, cell = returned[_WRITTEN + word], 64 * word
+        while written and cell < 64 * word + 64:
+            if written & 1:
+                state[cell] = returned[cell]
+            written, cell = written >> 1, cell + 1
+    state[DEPTH] = returned[DEPTH]
     for word in range(_WATCHED, _USED_UP):
         state[word] |= returned[word]
     release(state, returned)
@@ -179,9 +189,12 @@ def use_up(state: Indices, register: int) -> None:
 @inner
 def release(state: Indices, users: Indices) -> None:
     """What has served as a code address was no number of the program's, which may now read it only as garbage."""
-    for register in range(FIRST_UNIFORM):
-        if users[_USED_UP + (register >> 6)] >> (register & 63) & 1 and state[register] - register in (MOVED, COUNTER):
-            state[register] = register
+    for word in range(FIRST_UNIFORM // 64):
+        used, register = users[_USED_UP + word], 64 * word
+        while used and register < 64 * word + 64:
+            if used & 1 and state[register] - register in (MOVED, COUNTER):
+                state[register] = register
+            used, register = used >> 1, register + 1
 
 
 @inner

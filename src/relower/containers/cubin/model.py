@@ -23,8 +23,7 @@ class Patch(Enum):
     CALL_TARGET = auto()  # the address of a function, into an absolute call
 
 
-@dataclass(frozen=True)
-class CodeRelocation:
+class CodeRelocation(NamedTuple):
     offset: int  # of the instruction, in its function's code
     patch: Patch
     symbol: str

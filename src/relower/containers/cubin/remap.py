@@ -2,6 +2,8 @@
 
 import struct
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,12 +91,9 @@ def _mask_registers(parts: Parts, count: int) -> bytes:
 
 
 def _moved(places: NDArray[np.int64], offsets: Sequence[int]) -> list[int]:
-    end = len(places) * INSTRUCTION_SIZE
-    moved = [
-        places.item(offset // INSTRUCTION_SIZE) for offset in offsets if offset < end and not offset % INSTRUCTION_SIZE
-    ]
-    if len(moved) != len(offsets):
+    if max(offsets, default=0) >= len(places) * INSTRUCTION_SIZE or reduce(or_, offsets, 0) % INSTRUCTION_SIZE:
         raise BadInput("damaged cubin: an attribute names an offset that holds no instruction")
+    moved: list[int] = places[np.array(offsets, np.int64) // INSTRUCTION_SIZE].tolist()
     return moved
 
 

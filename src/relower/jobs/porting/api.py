@@ -35,6 +35,7 @@ def port(
     overwrite: bool = False,
     remove_signature: bool = False,
     keep_version: bool = False,
+    cache: bool = True,
     include: Iterable[str] = (),
     limits: Mapping[str, int] | None = None,
     report: StrPath | None = None,
@@ -49,7 +50,7 @@ def port(
     flags = (partial, force, safe, only_target, overwrite, remove_signature)
     targets, to_all = choose_or_all(to)
     options = Options(targets, *flags, patterns, Limits().changed(limits or {}), jobs, executor)
-    options = replace(options, keep_version=keep_version, hashes=True, to_all=to_all)
+    options = replace(options, keep_version=keep_version, cache=cache, hashes=True, to_all=to_all)
     result = port_paths(as_paths(path), Path(out), options, Progress(), Path(report) if report else None)
     if result.errors:
         raise result.errors[0][1]

@@ -24,6 +24,7 @@ class Options:
     jobs: int | None = None
     executor: Executor | None = None
     keep_version: bool = False
+    cache: bool = True
     hashes: bool = False  # whether the report has them
     to_all: bool = False  # beside `targets`, every one that a file's processor can meet
 

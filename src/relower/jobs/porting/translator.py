@@ -18,6 +18,7 @@ from relower.containers.fatbin import Image
 from relower.containers.span import Spool, chunks
 from relower.errors import BadInput
 from relower.jobs.names import counted
+from relower.jobs.porting.cache import PortCache
 from relower.jobs.porting.options import Options
 from relower.jobs.porting.worker import Load, Translation, run_task
 from relower.jobs.progress import Progress
@@ -62,11 +63,17 @@ class Translator(ExitStack):
         self._executor = self._given = options.executor
         self._digests: dict[Image, bytes] = {}
         self._results: dict[tuple[bytes, Target], Translation | BadInput] = {}
+        self._cache = PortCache(safe=options.safe, wanted=options.cache)
+        self.callback(self._cache.trim)
         self.enter_context(event.install_listener("numba:compile", _CompileNotice(progress)))
 
     def prepare(self, orders: Iterable[Order]) -> None:
         """Do those that are not done yet."""
         new = {key: order for order in orders if (key := self._key(*order)) not in self._results}
+        for key in list(new):
+            if found := self._cache.get(*key):
+                self._results[key] = self._spooled(found)
+                del new[key]
         if not new:
             return
         size = sum(order.image.size for order in new.values())
@@ -141,6 +148,8 @@ class Translator(ExitStack):
         """An error is raised when the file that it is in asks for it."""
         for (image, targets), result in zip(task.items(), results, strict=True):
             for place, target in enumerate(targets):
+                if not isinstance(result, BadInput):
+                    self._cache.put(*self._key(image, target), result[place])
                 kept = result if isinstance(result, BadInput) else self._spooled(result[place])
                 self._results[self._key(image, target)] = kept
                 self._progress.advance(image.size)

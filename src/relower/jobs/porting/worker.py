@@ -1,6 +1,6 @@
 """Port some cubins for their targets. This runs in a worker process, so all that goes in and out can be pickled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from relower.arch import Target
@@ -80,7 +80,8 @@ def _finished(blob: bytes, draft: "Draft", safe: bool) -> Translation:
     except Refused as refusal:
         return _all_refused(blob, refusal)
     image = NewImage.pack(ported.cubin, draft.target.sm, compat_record(ported.cubin))
-    return Translation(image, ported.outcomes, had_line_tables=b".nv_debug_line_sass\0" in blob)
+    outcomes = tuple(replace(each, counterparts=None) for each in ported.outcomes)  # as large as half the code
+    return Translation(image, outcomes, had_line_tables=b".nv_debug_line_sass\0" in blob)
 
 
 def _all_refused(blob: bytes, refusal: Refused) -> Translation:

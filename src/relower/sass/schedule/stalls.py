@@ -11,7 +11,7 @@ from relower.sass.latencies import SIGNAL_TO_WAIT, distances, tables
 from relower.sass.schedule.reuse import keep_valid_reuse
 from relower.sass.schedule.scoreboards import awaited
 from relower.sass.schedule.stalls_loops import measure_gaps
-from relower.sass.splicing import splice
+from relower.sass.splicing_loops import splice
 from relower.sass.syntax import Unit
 from relower.sass.text import template
 
