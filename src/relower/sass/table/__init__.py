@@ -1,7 +1,5 @@
 """The form table: the only place that knows bit positions. `tools/probe_fields.py` finds them."""
 
-from functools import cache
-
 from relower.arch.isa import Isa
 from relower.sass.syntax import Layout
 from relower.sass.table import control, conversion, floating, integer, memory, native, tensor, texture
@@ -11,9 +9,14 @@ from relower.sass.table.rows import Table
 LEFT_OUT = {"a save of the active threads, as for a 3D or cube texture with gradients": (0xF55,)}
 
 
-@cache
+_layouts: dict[Isa, tuple[Layout, ...]] = {}
+
+
 def layouts(isa: Isa) -> tuple[Layout, ...]:
-    table = Table(isa)
-    for group in (integer, floating, conversion, tensor, memory, texture, control, native):
-        group.describe(table)
-    return tuple(table.layouts)
+    """Rows are told apart by identity, so threads that ask at the same time must get the same ones."""
+    if isa not in _layouts:
+        table = Table(isa)
+        for group in (integer, floating, conversion, tensor, memory, texture, control, native):
+            group.describe(table)
+        _layouts.setdefault(isa, tuple(table.layouts))
+    return _layouts[isa]
