@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: test agreement bench lint demo fuzz half-sweep connex-fuzz compiler-fuzz connex-bench emulator-bench random-kernels \
 	fault-injection gpu-kit gpu-kit-rehearsal \
-	op-db \
+	op-db programs \
 	selftest-kernels test-gpu corpus digests twins sweep compilers nvidia-fuzz nvidia-bench native checks mutations install-check \
 	mine targets fix-kills release-sets
 
@@ -72,6 +72,9 @@ emulator-bench: .venv/installed
 op-db: .venv/installed
 	for torch in $(or $(TORCH),2.0.1 2.4.1); do for sm in $(or $(SM),120 90); do \
 		$(BIN)/python -m tools.op_db $$torch $$sm || exit; done; done
+
+programs: .venv/installed
+	$(BIN)/python -m tools.programs
 
 random-kernels: .venv/installed
 	$(BIN)/python -m tools.random_kernels 1000

@@ -246,7 +246,8 @@ void printing() {
 void lacking() { GIVES(cudaErrorNotSupported, cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal)); }
 
 void spoilt(cudaError_t error) {
-  CHECK(!cudaGetLastError() && cudaDeviceSynchronize() == error && cudaFree(nullptr) == error);
+  CHECK(!cudaGetLastError() && cudaStreamSynchronize(0) == error && cudaPeekAtLastError() == error);
+  CHECK(cudaDeviceSynchronize() == error && cudaFree(nullptr) == error);
   puts(cudaGetErrorString(error));
   cudaDeviceReset(), cudaGetLastError();
   work(nullptr);

@@ -9,7 +9,6 @@ import json
 import os
 import resource
 import signal
-import subprocess
 import sys
 import threading
 from collections import Counter
@@ -17,25 +16,11 @@ from pathlib import Path
 
 from relower.standin.context import Options
 from relower.standin.session import Session
+from tools.ported_environment import ported_torch
 from tools.toolchain import CACHE
 
 _PATIENCE = 400_000  # steps of one launch
 _SAVE_EVERY = 60  # seconds
-
-
-def ported_torch(version: str) -> Path:
-    """The Python of an environment that has it, for sm_120 and sm_90."""
-    folder = CACHE / "op-db" / f"torch-{version}"
-    if not (folder / "ready").exists():
-        packages = [f"torch=={version}", "numpy<2", "expecttest", "pyyaml", "packaging"]
-        for words in (
-            ["uv", "venv", "--clear", "--python", "3.10", folder],
-            ["uv", "pip", "install", "--python", folder, *packages],
-            ["relower", "port", "--installed", "torch", "--python", folder, "--to", "sm_120", "--to", "sm_90"],
-        ):
-            subprocess.run([sys.executable, "-m", *words], check=True)
-        (folder / "ready").touch()
-    return folder / "bin" / "python"
 
 
 def _cpu_seconds() -> float:

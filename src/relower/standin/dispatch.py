@@ -69,7 +69,7 @@ def dispatch(c: Context, name: str) -> Order:
             raise Lacking("is not emulated")
         _prepare(c, entry.needs)
         result = entry.answer(c, *c.process.get(c.request.arguments, entry.layout))
-        return result if isinstance(result, Order) else Order(Action.RETURN, result or 0)
+        return result if isinstance(result, Order) else _returning(c, result or 0)
     except Failure as failure:
         status = failure.status
     except Lacking as lacking:
@@ -85,7 +85,13 @@ def dispatch(c: Context, name: str) -> Order:
     except Exception as error:  # the program must not hang, nor the run pass
         status = Status.UNKNOWN
         c.findings.fault(Fault(None, status.runtime_name, f"relower failed in {name}: {error!r}"))
-    return Order(Action.RETURN, _code(c, status))
+    return _returning(c, _code(c, status))
+
+
+def _returning(c: Context, result: int) -> Order:
+    """With what lets the client answer the commonest calls itself."""
+    is_settled = c.is_active and c.thread.contexts[-1:] == [PRIMARY] and not c.thread.last_error
+    return Order(Action.RETURN, result, is_settled, c.fault)
 
 
 def _forward(c: Context, name: str) -> Order:

@@ -30,6 +30,9 @@ _LONGEST_FOLDER = 240  # glibc ignores an auditor whose path has 255 bytes
 _SOURCES = Path(__file__).with_name("c")
 _FILE = re.compile(r"lib(nvidia-ml|[A-Za-z]+)(?:[-.][0-9a-f]{8})?\.so(?:\.(\d+)[.\d]*)?")  # a wheel's copy has a digest
 _OWN = set(re.findall(r"\bown_(\w+)\(", (_SOURCES / "client.c").read_text()))
+_FROM_CLIENT = (
+    "Malloc3D Memset3D GetDevice SetDevice GetLastError PeekAtLastError StreamSynchronize"  # as it numbers them
+)
 _STUBS = {
     "x86_64": "movabs ${number}, %r11; jmp *{target}@GOTPCREL(%rip)",
     "aarch64": "mov x17, {low}; movk x17, {high}, lsl 32; adrp x16, :got:{target}; "
@@ -67,7 +70,7 @@ class Libraries:
         per_thread = [name + suffix for name in driver_names() for suffix in ("", "_ptds", "_ptsz")]
         self._made_up = {DRIVER: per_thread, NVML: list(nvml_names)}
         self._built: dict[object, Path] = {}
-        self.all = [Library(RUNTIME, names=["cudaMalloc3D", "cudaMemset3D"])]  # what client.c itself calls
+        self.all = [Library(RUNTIME, names=[f"cuda{name}" for name in _FROM_CLIENT.split()])]
         where = "".join(f"\\{byte:03o}" for byte in os.fsencode(folder))
         self.auditor = self._compile("loader.so", _SOURCES / "loader.c", f'-DFOLDER="{where}"')
         self._client = self._compile("client.so", _SOURCES / "client.c", f'-DFOLDER="{where}"', "-pthread", "-ldl")

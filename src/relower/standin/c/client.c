@@ -7,7 +7,8 @@
 
 enum { RETURN, MAP, UNMAP, PRINT, CALL_BACK, FIND, FORWARD };
 enum { FUNCTION, VARIABLE, MANAGED, GONE };
-enum { MALLOC_3D, MEMSET_3D };  // the calls of library 0
+// The calls of library 0
+enum { MALLOC_3D, MEMSET_3D, GET_DEVICE, SET_DEVICE, GET_LAST_ERROR, PEEK_AT_LAST_ERROR, SYNCHRONISE_STREAM };
 enum { UNKNOWN_ERROR = 999, MOST_CONFIGURATIONS = 64 };
 
 typedef struct { long kind; const void *module, *host, *name; } Registration;
@@ -18,6 +19,9 @@ typedef struct { int x, y, z, w, kind; } Channels;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int line = -1;
+// The last answer to this thread said that it has the primary context, and no error to report.
+static __thread int is_settled;
+static _Atomic int is_spoilt;  // by a fault of any thread's
 static struct {
   Registration *registrations;  // a log: a large library has tens of thousands, and most are never asked for
   long count, was_initialised;  // the last is set by relower, and inherited by a fork
@@ -26,7 +30,7 @@ static struct {
 
 static void forget_parent(void) {
   close(line);
-  line = -1;
+  line = -1, is_settled = 0;
   pthread_mutex_init(&lock, NULL);
 }
 
@@ -80,6 +84,7 @@ __attribute__((used, visibility("hidden"))) long relower_call(long number, long 
                                         : print(order.a == 1 ? stdout : stderr, order.b);
     alive = transfer(line, &done, sizeof done, 1);
   }
+  is_settled = order.action == RETURN && order.b, is_spoilt = order.action == RETURN ? order.c : is_spoilt;
   pthread_mutex_unlock(&lock);
   pthread_setcancelstate(cancelling, NULL);
   errno = saved;
@@ -145,6 +150,17 @@ int own___cudaPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared, void
   struct Configuration *top = &pushed[--depth];
   *grid = top->grid, *block = top->block, *shared = top->shared, *stream = top->stream;
   return 0;
+}
+
+// Most calls of a framework are these, and the way to relower costs two switches of process.
+int own_cudaGetDevice(int *device) {
+  return is_settled && device ? *device = 0 : relower_call(GET_DEVICE, (long[]){(long)device}, NULL);
+}
+int own_cudaSetDevice(int device) { return is_settled && !device ? 0 : relower_call(SET_DEVICE, (long[]){device}, NULL); }
+int own_cudaGetLastError(void) { return is_settled ? 0 : relower_call(GET_LAST_ERROR, (long[]){0}, NULL); }
+int own_cudaPeekAtLastError(void) { return is_settled ? 0 : relower_call(PEEK_AT_LAST_ERROR, (long[]){0}, NULL); }
+int own_cudaStreamSynchronize(long stream) {
+  return is_settled && !is_spoilt && !stream ? 0 : relower_call(SYNCHRONISE_STREAM, &stream, NULL);
 }
 
 Channels own_cudaCreateChannelDesc(int x, int y, int z, int w, int kind) { return (Channels){x, y, z, w, kind}; }
