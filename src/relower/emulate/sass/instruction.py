@@ -14,6 +14,9 @@ from relower.sass.forms import FORMS, Form
 from relower.sass.syntax import Kind, Operand
 
 _NEGATIONS = {PP: "!p", PQ: "!q", PR: "!r"}
+# Looking up an enum's member is slow enough to show in a launch.
+_REGISTER, _UNIFORM, _DOUBLE = Kind.REGISTER, Kind.UNIFORM, Kind.DOUBLE
+_PREDICATE, _UNIFORM_PREDICATE = Kind.PREDICATE, Kind.UNIFORM_PREDICATE
 
 
 class Unknown(Fault):
@@ -97,20 +100,20 @@ class Instruction:
 
     def _bind(self, column: int, kind: Kind, count: int) -> Values:
         number, wave = self.row[column], self.wave
-        if kind is Kind.REGISTER or kind is Kind.UNIFORM:
+        if kind is _REGISTER or kind is _UNIFORM:
             if number == RZ:
                 self._discarded += (column,)
                 return wave.filled(0, 2) if count == 2 else wave.zero
-            file = wave.uniforms if kind is Kind.UNIFORM else wave.registers
+            file = wave.uniforms if kind is _UNIFORM else wave.registers
             if (view := file.views.get((number, count))) is None:
                 view = file.views[number, count] = _view(file, kind, number, count)
             return view
-        if kind is Kind.PREDICATE or kind is Kind.UNIFORM_PREDICATE:
+        if kind is _PREDICATE or kind is _UNIFORM_PREDICATE:
             if number == PT:
                 self._discarded += (column,)
                 return wave.always
-            return np.asarray((wave.predicates if kind is Kind.PREDICATE else wave.uniform_predicates)[number])
-        is_wide = kind is Kind.DOUBLE and not self["function"]  # MUFU takes only the high word of a double
+            return np.asarray((wave.predicates if kind is _PREDICATE else wave.uniform_predicates)[number])
+        is_wide = kind is _DOUBLE and not self["function"]  # MUFU takes only the high word of a double
         return wave.filled(number << 32, 2) if is_wide else wave.filled(number)
 
 
