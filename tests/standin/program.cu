@@ -29,7 +29,7 @@ __global__ void through(int* p) { p[threadIdx.x] = table[threadIdx.x & 1](7); }
 __global__ void greet(int n) { printf("thread %d of %s\n", threadIdx.x + n, "the card"); }
 __global__ void insist(int n) { assert(threadIdx.x != n); }
 __global__ void fetch(float* p, cudaTextureObject_t t) { p[threadIdx.x] = tex1Dfetch<float2>(t, threadIdx.x).y; }
-__global__ void keep(int** p) { *(*p = (int*)malloc(8)) = 42; }
+__global__ void keep(int** p) { *(*p = (int*)malloc(9 << 20)) = 42; }
 __global__ void take(int** p) { int* kept = *p; *(long*)p = *kept; free(kept); }
 __global__ void __launch_bounds__(256) big(int* p, int n) {
   extern __shared__ int s[];
@@ -115,6 +115,7 @@ void memory() {
   OK(cudaMemcpy3D(&copy));
   CHECK(!memcmp(cube[1], "\1\1\1\1ab\1\1cd\1\1", 12));
 
+  OK(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 16 << 20));
   OK(cudaMallocAsync(&p, 8, 0));
   keep<<<1, 1>>>((int**)p);
   take<<<1, 1>>>((int**)p);

@@ -1,11 +1,13 @@
 """Which libraries get a stand-in, cuBLAS's products, and the command itself."""
 
 import re
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.containers.samples import cubin, require
 from tests.jobs.commands import run, save
 from tests.standin.support import HERE, RUNTIMES, compile_c, empty_library
 from tools.toolchain import NVIDIA
@@ -48,6 +50,27 @@ assert not nvrtc.nvrtcCompileProgram(program, 0, None) and not nvrtc.nvrtcGetPTX
 print(size.value > 100)"""
     ran = emulate(*python(code))
     assert (ran.out, ran.report["notes"]) == ("True\n", [])
+
+
+def test_the_stubs_for_aarch64_pass_arguments_from_registers_and_the_stack(emulate, monkeypatch):
+    require("aarch64-linux-gnu-gcc", "qemu-aarch64")
+    monkeypatch.setenv("CC", "aarch64-linux-gnu-gcc")
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    source = """
+    #include <dlfcn.h>
+    #define CALL(name) ((int (*)())dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name))
+    int main() {
+      long context, module, kernel, p;
+      float numbers[3] = {0};
+      CALL(cuInit)(0), CALL(cuCtxCreate_v2)(&context, 0, 0);
+      CALL(cuMemAlloc_v2)(&p, 12L), CALL(cuMemsetD8_v2)(p, 0, 12L);
+      CALL(cuModuleLoad)(&module, "k.cubin"), CALL(cuModuleGetFunction)(&kernel, module, "add");
+      CALL(cuLaunchKernel)(kernel, 1, 1, 1, 2, 1, 1, 0, 0L, (void*[]){&p}, 0L), CALL(cuMemcpyDtoH_v2)(numbers, p, 12L);
+      return 10 * numbers[1] + numbers[2];
+    }"""
+    save("k.cubin", cubin(86, 4))
+    subprocess.run(["aarch64-linux-gnu-gcc", save("main.c", source.encode())], check=True)
+    emulate("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "a.out", to="sm_86", code=40)
 
 
 def test_a_damaged_library_is_named(emulate):

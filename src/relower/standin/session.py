@@ -19,6 +19,7 @@ from relower.standin.dispatch import dispatch
 from relower.standin.findings import Findings
 from relower.standin.libraries import Libraries
 from relower.standin.process import Process
+from relower.standin.status import Failure
 
 _PATH_MAX = 4096
 _GRACE = 5  # seconds for an interrupted command to end
@@ -86,7 +87,7 @@ def _serving(folder: Path, name: str, serve: Callable[[socket.socket], None]) ->
     """Each caller gets a thread. None is waited for, as a kernel may outlast its process."""
 
     def attend(line: socket.socket) -> None:
-        with line, suppress(ConnectionError):
+        with line, suppress(ConnectionError, Failure):  # the process has gone
             serve(line)
 
     def accept() -> None:

@@ -65,6 +65,7 @@ class GlobalMemory:
     def __init__(self) -> None:
         self.content = poisoned(0)
         self.objects: dict[int, Texture] = {}  # textures and surfaces, by handle
+        self.heap = 8 << 20  # the most that a kernel's malloc gives; the driver's default
         self.observer: Callable[[Indices, bool], None] | None = None  # sees addresses before a load or a store
         self._used = 0
         self._lent: list[int] | None = None  # in a rehearsal

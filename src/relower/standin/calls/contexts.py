@@ -7,7 +7,7 @@ from relower.standin.status import Status, require
 
 # The stack, printf's buffer, the heap, nesting, pending launches, and two of L2's
 _LIMITS = (1024, 1 << 20, 8 << 20, 2, 2048, 64, 0)
-_STACK = 0
+_STACK, _HEAP = 0, 2
 _CONTEXT_VERSION = 3020
 
 
@@ -145,6 +145,8 @@ def set_limit(c: Context, limit: Unsigned, value: int) -> None:
     c.settings["limit", limit] = value
     if limit == _STACK:
         c.emulator.spare_stack = value
+    if limit == _HEAP:
+        c.emulator.memory.heap = value
 
 
 @answers("cudaDeviceGetLimit cuCtxGetLimit")

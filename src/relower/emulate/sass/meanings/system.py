@@ -14,7 +14,6 @@ from relower.sass.columns import PT, Mask
 _ARGUMENTS, _RESULT, _RETURN_ADDRESS = 4, 4, 20
 _SCRATCH = (0, *range(3, 16), 20, 21)  # ptxas keeps values in all other registers across these calls
 _KEPT_UNIFORMS = range(36, 63)
-_HEAP = 8 << 20  # the driver's default
 _CONVERSION = re.compile(r"%([-+ #0]*)(\*|\d*)(?:\.(\*|\d*))?(hh|h|ll|l|z|t|j)?([diouxXcpsfFeEgGaA%])")
 
 
@@ -75,7 +74,8 @@ def _fail(thread: _Thread) -> int:
 
 
 def _allocate(thread: _Thread) -> int:
-    return thread.wave.launch.memory.allocate(thread.pair(0)) if 0 < thread.pair(0) <= _HEAP else 0
+    memory, size = thread.wave.launch.memory, thread.pair(0)
+    return memory.allocate(size) if 0 < size <= memory.heap else 0
 
 
 def _free(thread: _Thread) -> int:
