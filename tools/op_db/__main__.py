@@ -7,6 +7,7 @@ import argparse
 import gc
 import json
 import os
+import re
 import resource
 import signal
 import sys
@@ -20,6 +21,7 @@ from tools.ported_environment import ported_torch
 from tools.toolchain import CACHE
 
 _PATIENCE = 400_000  # steps of one launch
+_CLOSED = re.compile("cublas|cudnn|cufft|cusolver|cusparse", re.IGNORECASE)
 _SAVE_EVERY = 60  # seconds
 
 
@@ -61,13 +63,21 @@ def run_once(python: Path, sm: int, folder: Path, only: list[str]) -> int:
             print(_cpu_seconds() - started, file=file)
 
 
+def _verdict(sample: dict) -> str:
+    if sample["verdict"] != "failed":
+        return sample["verdict"]
+    if "nvrtc" in sample["error"].lower():
+        return "needs NVRTC"
+    return "needs a closed library" if _CLOSED.search(sample["error"]) else "torch raised"
+
+
 def summarise(folder: Path) -> None:
     reports = _reports(folder)
     cases = {row["case"]: row for row in map(json.loads, (folder / "cases.jsonl").read_text().splitlines())}
     samples = [(case, sample) for case, row in cases.items() for sample in row.get("samples", [{"verdict": "crashed"}])]
     print(f"{len(cases):,} operators and dtypes, {len(samples):,} samples")
     print(f"{sum(sample.get('backward', 0) for _, sample in samples):,} of them also ran backward")
-    print(f"beside the CPU: {dict(Counter(sample['verdict'] for _, sample in samples))}")
+    print(f"beside the CPU: {dict(Counter(_verdict(sample) for _, sample in samples))}")
     print("differing from it:", ", ".join(sorted({case for case, each in samples if each["verdict"] == "differs"})))
     print(f"{sum(kernel['count'] for report in reports for kernel in report['kernels']):,} launches")
     print(f"{len(compared(folder)):,} distinct kernels were compared with their source")

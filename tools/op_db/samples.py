@@ -28,9 +28,11 @@ def size(sample):
     return sum(each.numel() for each in tensors([sample.input, sample.args, sample.kwargs]))
 
 
-def chosen(op, dtype, backward):
+def chosen(op, dtype):
     """The largest small sample; and one with other arguments, with gaps between its elements."""
     torch.manual_seed(0)
+    backward = dtype in op.supported_backward_dtypes("cuda") and (dtype.is_floating_point or dtype.is_complex)
+    backward &= op.supports_autograd
     found = list(itertools.islice(op.sample_inputs("cpu", dtype, requires_grad=backward), CANDIDATES))
     small = sorted((each for each in found if size(each) <= MOST_ELEMENTS), key=size, reverse=True)
     small = small or sorted(found, key=size)[:1]
@@ -39,10 +41,20 @@ def chosen(op, dtype, backward):
         return [getattr(each, "ndim", None) for each in sample.args], sorted(sample.kwargs)
 
     other = next((each for each in small if size(each) > 1 and form(each) != form(small[0])), None)
-    return [(small[0], False), (other or small[len(small) // 2], True)]
+    return [(small[0], ""), (other or small[len(small) // 2], "gaps")]
 
 
-def moved(value, device, has_gaps, widen):
+def varied(op, dtype):
+    """An elementwise operator has other kernels for odd addresses, for a result that is cast, and for a scalar."""
+    torch.manual_seed(0)
+    found = itertools.islice(op.sample_inputs("cpu", dtype), CANDIDATES)
+    alike = (each for each in found if len({part.shape for part in tensors([each.input, each.args])}) == 1)
+    sample = max((each for each in alike if size(each) <= MOST_ELEMENTS), key=size)
+    ways = ["shifted"] + ["cast", "cast gaps"] * op.supports_out
+    return [(sample, way) for way in ways + ["scalar", "scalar shifted", "scalar gaps"] * bool(tensors(sample.args))]
+
+
+def moved(value, device, way, widen):
     if isinstance(value, torch.device) or (isinstance(value, str) and value == "cpu"):
         return device
     if isinstance(value, torch.dtype) and widen:
@@ -50,16 +62,23 @@ def moved(value, device, has_gaps, widen):
     if not isinstance(value, torch.Tensor):
         return value
     copy = value.detach().to(NARROW.get(value.dtype, value.dtype) if widen else value.dtype)
-    if has_gaps and copy.layout == torch.strided and copy.numel() > 1:  # laid out on the CPU, to launch nothing
+    if "gaps" in way and copy.layout == torch.strided and copy.numel() > 1:  # laid out on the CPU, to launch nothing
         copy = torch.stack([copy, copy], -1).to(device)[..., 1]
+    elif "shifted" in way:
+        copy = torch.cat([copy.flatten()[:1], copy.flatten()]).to(device)[1:].view(copy.shape)
     else:
         copy = copy.to(device, copy=True)
     return copy.requires_grad_(value.requires_grad)
 
 
-def evaluate(op, sample, device, has_gaps, widen=False):
+def evaluate(op, sample, device, way, widen=False):
     """The results, and the gradients."""
-    given = tree_map(lambda each: moved(each, device, has_gaps, widen), [sample.input, sample.args, sample.kwargs])
+    given = tree_map(lambda each: moved(each, device, way, widen), [sample.input, sample.args, sample.kwargs])
+    if "scalar" in way:
+        given[1] = [sample.args[0].flatten()[0].item()]
+    if "cast" in way:
+        wide = torch.complex128 if sample.input.is_complex() else torch.float64
+        given[2]["out"] = torch.empty(sample.input.shape, dtype=wide, device=device)
     torch.manual_seed(1)
     results = op(given[0], *given[1], **given[2])
     outputs = [each for each in tensors(sample.output_process_fn_grad(results)) if each.requires_grad]
@@ -110,49 +129,55 @@ def is_comparable(op):
     return not marks
 
 
-def judge(op, dtype, sample, has_gaps):
+def judge(op, dtype, sample, way):
     try:
-        ours, has_gradients = evaluate(op, sample, "cuda", has_gaps)
+        ours, has_gradients = evaluate(op, sample, "cuda", way)
     except Exception as error:
-        return {"verdict": "failed", "error": str(error).strip().partition("\n")[0][:160]}
+        return {"verdict": "failed", "way": way, "error": str(error).strip().partition("\n")[0][:160]}
     references = []
     for widen in (False, True)[: 1 + (dtype in NARROW)] if is_comparable(op) else ():
         try:
-            references.append(evaluate(op, sample, "cpu", has_gaps, widen)[0])
+            references.append(evaluate(op, sample, "cpu", way, widen)[0])
         except Exception:  # the CPU lacks many operators for narrow floats
             continue
     verdict = "no reference"
     if references:
         levels = (("close", 0), ("within 1e-3", CROSS_DEVICE))
         verdict = next((name for name, least in levels if agrees(op, dtype, ours, references, least)), "differs")
-    found = {"verdict": verdict, "backward": has_gradients}
+    found = {"verdict": verdict, "way": way, "backward": has_gradients}
     return found | ({"distance": min(distance(ours, each) for each in references)} if verdict == "differs" else {})
+
+
+def cases(only):
+    """Each one's name, operator and dtype, and what gives its samples."""
+    from torch.testing._internal.common_methods_invocations import BinaryUfuncInfo, UnaryUfuncInfo, op_db
+
+    for op in op_db:
+        name = ".".join(filter(None, [op.name, op.variant_test_name]))
+        for dtype in sorted(op.supported_dtypes("cuda"), key=str) if not only or name in only else ():
+            case = f"{name} {str(dtype).removeprefix('torch.')}"
+            yield case, op, dtype, chosen
+            if isinstance(op, BinaryUfuncInfo | UnaryUfuncInfo):
+                yield f"{case} varied", op, dtype, varied
 
 
 def main(log_path, only):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     torch.backends.cudnn.enabled = False
-    from torch.testing._internal.common_methods_invocations import op_db
-
     begun = {json.loads(line)["case"] for line in log_path.read_text().splitlines()}
     with log_path.open("a", buffering=1) as log:
-        for op in op_db:
-            name = ".".join(filter(None, [op.name, op.variant_test_name]))
-            for dtype in sorted(op.supported_dtypes("cuda"), key=str) if not only or name in only else ():
-                if (case := f"{name} {str(dtype)[len('torch.') :]}") in begun:
-                    continue
-                print(json.dumps({"case": case}), file=log)
-                backward = op.supports_autograd and dtype in op.supported_backward_dtypes("cuda")
-                try:
-                    samples = chosen(op, dtype, backward and (dtype.is_floating_point or dtype.is_complex))
-                except Exception:  # the CPU cannot make them
-                    samples = []
-                print(json.dumps({"case": case, "samples": [judge(op, dtype, *each) for each in samples]}), file=log)
-                try:
-                    torch.cuda.synchronize()
-                except RuntimeError:
-                    sys.exit(SPOILT)
+        for case, op, dtype, choose in (each for each in cases(only) if each[0] not in begun):
+            print(json.dumps({"case": case}), file=log)
+            try:
+                samples = choose(op, dtype)
+            except Exception:  # the CPU cannot make them
+                samples = []
+            print(json.dumps({"case": case, "samples": [judge(op, dtype, *each) for each in samples]}), file=log)
+            try:
+                torch.cuda.synchronize()
+            except RuntimeError:
+                sys.exit(SPOILT)
 
 
 if __name__ == "__main__":
