@@ -74,7 +74,7 @@ def command(
 
 def _show_plan(outcome: "Outcome") -> None:
     where = f"the environment of {outcome.python}, for {' and '.join(outcome.targets)}"
-    say(f"The plan for {where}:" if outcome.steps else f"There is nothing to fix in {where}.", style="bold")
+    say(f"The plan for {where}:" if outcome.steps else f"relower has nothing to fix in {where}.", style="bold")
     for step in outcome.steps:
         say(f"  {step.text}")
 
