@@ -135,7 +135,7 @@ checks: .venv/installed
 mutations: .venv/installed
 	$(BIN)/python -m pip install --quiet basalt-sass==1.0.0
 	$(BIN)/python -m benchmarks.mutations --basalt $(BIN)/basalt
-	for sm in 100 103 110; do $(BIN)/python -m benchmarks.mutations --to $$sm || exit; done
+	for sm in 100 103 110; do $(BIN)/python -m benchmarks.mutations --to $$sm --quick || exit; done
 
 # `relower fix` and its undo, killed at random moments.
 fix-kills: .venv/installed

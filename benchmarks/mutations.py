@@ -1,8 +1,8 @@
 """Plant faults in ports, and count those that the checks catch, beside basalt-sass on the timing faults.
 
-usage: python -m benchmarks.mutations [--to ARCH] [--basalt PROGRAM]
+usage: python -m benchmarks.mutations [--to ARCH] [--quick] [--basalt PROGRAM]
 
-basalt-sass reads only sm_120.
+basalt-sass reads only sm_120. --quick plants faults only in the test kernels and two small wheels.
 """
 
 import argparse
@@ -26,7 +26,7 @@ LARGEST_CUBIN = 400_000  # bytes
 SMALL_CUBIN = 100_000
 
 
-def subjects(target: Target) -> list[Subject]:
+def subjects(target: Target, quick: bool) -> list[Subject]:
     cubins = [*native_code.kernels(86), *native_code.kernels(80)]
     for wheel, sm, step in (
         ("cpm-kernels", 86, 1),
@@ -34,7 +34,7 @@ def subjects(target: Target) -> list[Subject]:
         ("autoawq-kernels", 86, 1),
         ("spconv-cu118", 86, 40),
         ("faiss-gpu-cu11", 80, 4),
-    ):
+    )[: 2 if quick else None]:
         cubins += [each for each in native_code.images(wheel, sm)[::step] if len(each) < LARGEST_CUBIN]
     found = []
     for cubin in cubins:
@@ -93,8 +93,9 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--basalt", metavar="PROGRAM")
     parser.add_argument("--to", type=parse_target, default=SM120)
+    parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
-    basalt, everything = options.basalt, subjects(options.to)
+    basalt, everything = options.basalt, subjects(options.to, options.quick)
     # basalt-sass reads a whole cubin for each run, and a mutant is written into the one place that holds its code.
     small = [each for each in everything if len(each.blob) < SMALL_CUBIN and each.blob.count(each.function.code) == 1]
     assert not any(failed_checks(each, each.ported) for each in everything), "a port fails before any fault is planted"

@@ -153,6 +153,9 @@ RARE = (
         for a, b in product(("e4m3", "e5m2"), repeat=2)
     ),
 )
+# ptxas turns the branch into guards, and gives both results one register.
+_GUARDED_DOUBLES = """setp.lt.s32 %p0, %w0, %w1; mov.b64 %l0, {%w0, %w2}; { @%p0 bra past; mul.rn.f64 %l2, %l0, %l1;
+fma.rn.f64 %l2, %l0, %l0, %l2; st.volatile.global.b64 [%at+8], %l2; past: } mov.b32 %w0, %w0"""
 _LINKED = b""".version 8.8 .target sm_80 .address_size 64
 .extern .func elsewhere();
 .visible .func caller() { call elsewhere; ret; }
@@ -166,6 +169,7 @@ def rare_forms(sm: int) -> list[bytes]:
 
 def cubins(sm: int) -> list[bytes]:
     chains = [f"{first}; {second}; {first}" for first, second in product(LINKS.strip().splitlines(), repeat=2)]
+    chains.append(_GUARDED_DOUBLES)
     return [toolchain.assemble(module(chains, is_uniform), sm) for is_uniform in (False, True)]
 
 

@@ -30,6 +30,8 @@ class Machine:
     is_padded: bool  # NAK adds a cycle to its tables
     has_measured_floors: bool
     guarded_half_predicate: int  # cycles from a guarded write of a predicate to a half-precision compare's
+    guarded_double_predicate: int  # the same between two fp64 compares
+    double_overwrite: int  # cycles from arithmetic's read of a register to an fp64 write of it
     has_prologue: bool  # that of `sass.prologue`
     lowered: Lowered | None  # None for a source
 
@@ -53,6 +55,8 @@ _AMPERE = Machine(
     is_padded=False,
     has_measured_floors=False,
     guarded_half_predicate=10,  # the longest in NAK's sm_80 table for this pair
+    guarded_double_predicate=13,
+    double_overwrite=2,
     has_prologue=False,
     lowered=None,
 )
@@ -71,6 +75,8 @@ _HOPPER = Machine(
     is_padded=False,
     has_measured_floors=False,
     guarded_half_predicate=13,
+    guarded_double_predicate=13,
+    double_overwrite=2,
     has_prologue=False,
     lowered=Lowered(
         parameters=0x210,
@@ -128,6 +134,8 @@ _SM12X = Machine(
     is_padded=True,
     has_measured_floors=True,
     guarded_half_predicate=13,
+    guarded_double_predicate=13,
+    double_overwrite=2,
     has_prologue=False,
     lowered=replace(_ON_BLACKWELL, replacements=_ON_BLACKWELL.replacements + _ARITHMETIC),
 )
@@ -138,6 +146,7 @@ _SM100 = replace(
     resident_warps=64,
     fixed=(Unit.TO_UNIFORM, Unit.INTEGER_MMA, Unit.DOUBLE),
     mma_latencies=(20, 20, 20, 20, 20),
+    double_overwrite=1,  # as in ptxas's code for CuPy and CatBoost
     has_brief_mma=True,
     is_padded=False,
     has_measured_floors=False,
@@ -147,10 +156,10 @@ _SM100 = replace(
 MACHINES = {
     80: replace(_AMPERE, resident_warps=64),
     86: _AMPERE,
-    87: replace(_AMPERE, has_prologue=True),
+    87: replace(_AMPERE, has_prologue=True, double_overwrite=1),
     89: _AMPERE,
     90: _HOPPER,
-    100: _SM100,
+    100: replace(_SM100, guarded_double_predicate=7),
     103: replace(_SM100, isa=ISA_103, habits="sm_103", fixed=(Unit.TO_UNIFORM,)),
     110: replace(_SM100, isa=ISA_110, habits="sm_110", resident_warps=48, fixed=_SM12X.fixed),
     120: _SM12X,

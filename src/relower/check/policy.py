@@ -93,12 +93,16 @@ def safe(machine: Machine, kind: int, first: Lane, second: Lane) -> int:
         return machine.mma_latencies[MMA_RESULTS.index(first.path)]
     if kind == READ_AFTER_WRITE:
         return _read_after_write(first, second) + (machine.is_padded and _is_padded(first, second))
+    if kind == WRITE_AFTER_READ and first.path in _ARITHMETIC and second == Lane("R", "double"):
+        return machine.double_overwrite
     if kind == WRITE_AFTER_READ:
         return _write_after_read(first, second)
     if second.path == "uconstant" and Unit.UNIFORM_CONSTANT in machine.fixed and first.path != "r2ur":
         return 7 if first.path == "uniform" else 3  # ULDC has a fixed latency there, so a guard changes nothing
     if (kind, second) == (WRITE_AFTER_GUARDED_WRITE, Lane("P", "half")):
         return machine.guarded_half_predicate
+    if kind == WRITE_AFTER_GUARDED_WRITE and first == second == Lane("P", "double"):
+        return machine.guarded_double_predicate
     return _write_after_write(first, second, is_guarded=kind == WRITE_AFTER_GUARDED_WRITE)
 
 
