@@ -260,6 +260,7 @@ def main(*names):
     failures = 0
     assert set(names) <= {*SCENARIOS, *FAULTS}, f"choose among {[*SCENARIOS, *FAULTS]}"
     faults = [name for name in names if name in FAULTS] or list(FAULTS)
+    os.environ["RELOWER_CACHE_MIB"] = "0"  # so that every run makes the same calls
     patch.object(worker, "translate", remembering(worker.translate)).start()
     for name in [name for name in names if name in SCENARIOS] or SCENARIOS:
         with (

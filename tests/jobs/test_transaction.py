@@ -105,6 +105,12 @@ def test_mutated_records_are_used_or_rejected(kind, attempt):
     assert {attempt(number, Path.cwd()) for number in range(400)} == {True, kind == "PTX"}
 
 
+@pytest.mark.parametrize("number", [22124, 29493])
+def test_ptx_that_repeats_itself_is_read_to_its_end(number):
+    """These took minutes, when each kernel's search ran on through those that follow it."""
+    assert ATTEMPTS["PTX"](number, None)
+
+
 def test_adding_what_exists_or_changing_what_does_not(original):
     with pytest.raises(FileExistsError):
         opened().add("demo/kept.so", [b""])

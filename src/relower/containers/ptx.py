@@ -9,20 +9,20 @@ from relower.containers.fatbin import Image
 
 _LONGEST_STUB = 16 << 10  # bytes of text
 
-_COMMENT = re.compile(rb"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _VERSION = re.compile(rb"\.version\s+(\d{1,3})\.(\d{1,3})")
-_TARGET = re.compile(rb"\.target\s[^\n]*?(?:sm|compute)_(\d{1,4})([af]?)")
+_TARGET = re.compile(rb"\.target\s[^\n]{0,200}?(?:sm|compute)_(\d{1,4})([af]?)")
 _ENTRY = re.compile(rb"\.entry\s+([\w$%]+)")
-_EXTERN = re.compile(rb"\.extern\s+(?:\.global|\.const|\.func\s*(?:\([^)]{0,200}\))?\s*([\w$%]+))")
+_EXTERN = re.compile(rb"\.extern\s+(?:\.global|\.const|\.func\s*+(?:\([^)]{0,200}\))?\s*([\w$%]+))")
 _FROM_DRIVER = re.compile(rb"vprintf|vfprintf|malloc|free|__assertfail|__profile|__cuda\w*|cuda[A-Z]\w*|cnp\w*")
 _WORK = re.compile(
     rb"\b(?:(?:ld|st)\.(?!param|local|const)"
     rb"|(?:ldu|atom|red|tex|tld4|txq|su[a-z]+(?<!sub)(?<!subc)|cp|shfl|match|wmma|ldmatrix|stmatrix|multimem|mbarrier"
     rb"|membar|fence|prefetchu?|discard|tcgen05|tensormap)\."
-    rb"|call(?:\.uni)?\s+(?:\([^)]*\)\s*,\s*)?(?!vprintf\b|__assertfail\b)[\w$%])"
+    rb"|call(?:\.uni)?\s+(?:\([^()]*\)\s*,\s*)?(?!vprintf\b|__assertfail\b)[\w$%])"
 )
 _BRACE = re.compile(rb"[{}]")
-_NO_INSTRUCTION = re.compile(rb"\.loc\s[^\n]*|[\w$]+:(?!:)|[{}]")
+_NO_INSTRUCTION = re.compile(rb"\.loc\s[^\n]*|(?<![\w$])[\w$]++:(?!:)|[{}]")
 _IDLE = (b".", b"ret", b"exit", b"mov.", b"cvta.", b"ld.param.")
 
 
@@ -66,8 +66,11 @@ def _body(text: bytes, name_end: int) -> Activity:
     start = text.find(b"{", name_end, name_end + (4 * _LONGEST_STUB))
     if start < 0:
         return Activity.WORKS
-    work = _WORK.search(text, start, start + _LONGEST_STUB)
-    before_work = _COMMENT.sub(b"", text[start : work.start() if work else start + _LONGEST_STUB])
+    end = start + _LONGEST_STUB
+    if (following := text.find(b".entry", name_end, end)) >= 0:  # or many short kernels would be read many times
+        end = following
+    work = _WORK.search(text, start, end)
+    before_work = _COMMENT.sub(b"", text[start : work.start() if work else end])
     depth = 0
     for brace in _BRACE.finditer(before_work):
         depth += 1 if brace[0] == b"{" else -1
