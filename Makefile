@@ -5,7 +5,7 @@ BIN := .venv/bin
 	fault-injection gpu-kit gpu-kit-rehearsal \
 	op-db programs \
 	selftest-kernels test-gpu corpus digests twins sweep compilers nvidia-fuzz nvidia-bench native checks mutations install-check \
-	mine targets fix-kills release-sets
+	mine targets word-agreement fix-kills release-sets
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -20,6 +20,8 @@ test: .venv/installed
 agreement: .venv/installed
 	$(BIN)/python -m tools.agreement cpm-kernels faiss-gpu-cu11
 	$(BIN)/python -m tools.form_agreement
+
+word-agreement: .venv/installed
 	$(BIN)/python -m tools.word_agreement sm_100,sm_103,sm_110
 
 bench: .venv/installed
