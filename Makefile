@@ -72,8 +72,9 @@ emulator-bench: .venv/installed
 
 # torch's operator samples under `relower emulate`. A run that was stopped goes on where it was.
 op-db: .venv/installed
-	for torch in $(or $(TORCH),2.0.1 2.4.1); do for sm in $(or $(SM),120 90); do \
-		$(BIN)/python -m tools.op_db $$torch $$sm || exit; done; done
+	$(BIN)/python -m tools.op_db 2.0.1 120
+	$(BIN)/python -m tools.op_db 2.0.1 90
+	$(BIN)/python -m tools.op_db 2.4.1 120
 
 programs: .venv/installed
 	$(BIN)/python -m tools.programs

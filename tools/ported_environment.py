@@ -11,9 +11,10 @@ def ported_environment(name: str, requirement: str, *port_options: str, beside: 
     """The Python of the environment `name`, which gains this package unless it has it."""
     folder, package = CACHE / "environments" / name, requirement.partition("==")[0]
     if not (done := folder / f"{requirement}.ported").exists():
+        python = next(Path.home().glob(".pyenv/versions/3.10.*/bin/python"), "3.10")
         porting = ["--python", folder, "--to", "sm_120", "--to", "sm_90", *port_options]
         for words in (
-            ["uv", "venv", "--allow-existing", "--python", "3.10", folder],
+            ["uv", "venv", "--allow-existing", "--no-python-downloads", "--python", python, folder],
             ["uv", "pip", "install", "--python", folder, requirement, "numpy<2", *beside],
             ["relower", "port", "--installed", package, *porting],
         ):

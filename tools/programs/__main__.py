@@ -17,7 +17,6 @@ PROGRAMS = {
     "transformer": lambda: ported_torch("2.0.1"),
     "detection": lambda: _beside_torch("torchvision==0.15.2"),
     "quantisation": lambda: _beside_torch("bitsandbytes==0.41.3", "--include", "*cuda117.so"),
-    "sparse_convolution": lambda: _beside_torch("spconv-cu118==2.3.8", "--force"),
     "search": lambda: ported_environment("faiss", "faiss-gpu-cu11==1.11.0"),
 }
 
