@@ -1,8 +1,10 @@
 """Fatbins that host code hands to the driver itself. They cannot move, so they get an image only if it fits."""
 
 import subprocess
+from pathlib import Path
 
 import lz4.block
+import zstandard
 
 from relower import doctor
 from tests.containers import judges
@@ -11,13 +13,13 @@ from tests.jobs.commands import in_empty_folder, port, run, save, writes_nothing
 from tools import toolchain
 
 
+def packed(variant, compress, flags):
+    blobs = {sm: cubin(sm, variant) for sm in (75, 80, 86, 87, 89)}
+    return fatbin(*(entry(compress(blob), sm, flags=flags, size=len(blob)) for sm, blob in blobs.items()))
+
+
 def tight(variant):
-    """Packed as well as relower could."""
-    blobs = [(cubin(sm, variant), sm) for sm in (75, 80, 86)]
-    packed = [lz4.block.compress(blob, mode="high_compression", store_size=False) for blob, _ in blobs]
-    return fatbin(
-        *(entry(each, sm, flags=0x2011, size=len(blob)) for each, (blob, sm) in zip(packed, blobs, strict=True))
-    )
+    return packed(variant, lambda blob: zstandard.compress(blob, 19), 0x8011)
 
 
 def in_place_of(stray, before, after):
@@ -72,3 +74,17 @@ def test_a_second_card_finds_the_room_that_the_first_left():
     before = library(strays=(stray,))
     after = port(port(before)[0], to="sm_90")[0]
     assert judges.architectures(in_place_of(stray, before, after)) == [75, 80, 86, 120, 90]
+
+
+def test_zstd_makes_room_where_lz4_cannot_and_is_announced():
+    stray = packed(1, lambda blob: lz4.block.compress(blob, store_size=False), 0x2011)
+    before = library(strays=(stray,))
+    after, _, printed = port(before)
+    assert "needs driver 550" in printed
+    assert "needs driver" not in port(library(strays=(fatbin(75, 80, 86),)))[2]
+    repacked = save("k.fatbin", in_place_of(stray, before, after))
+    subprocess.run([toolchain.BIN / "cuobjdump", "-xelf", "all", repacked], check=True)
+    *old, new = (path.read_bytes() for path in sorted(Path().glob("k.*.cubin")))
+    assert old == [cubin(sm) for sm in (75, 80, 86, 87, 89)]
+    assert new == port(cubin(86), name="one.cubin")[0]
+    assert doctor(save("new.so", after), to="sm_120").packages[0].verdict == "native"

@@ -29,6 +29,7 @@ _KNOWN_FLAGS = _HOST | _DEBUG | LZ4 | ZSTD | SPECIFIC | FAMILY | _WITH_COMPAT
 
 _ENTRY = struct.Struct("<HHIQIIHHIIIQQQ")
 _PAIR = struct.Struct("<II")
+_ZSTD_LEVEL = 15
 _LONGEST_IDENTIFIER = 1 << 16
 
 
@@ -225,9 +226,6 @@ class NewImage:
         content = self.content if isinstance(self.content, bytes) else self.content.whole()
         return Packed(content, LZ4, self.size, (0, self.size)).unpack()
 
-    def squeezed(self) -> "NewImage":
-        return replace(self, content=lz4.block.compress(self.unpack(), mode="high_compression", store_size=False))
-
     def entry(self, source: Image) -> list[Piece]:
         """The entry to stand beside `source`, under the same identifier."""
         identifier = _terminated(source.identifier) if source.identifier else b""
@@ -254,30 +252,32 @@ class NewImage:
         return [_ENTRY.pack(*header) + strings, self.content, bytes(-len(self.content) % 8)]
 
 
-def squeezed(entry: Entry) -> list[Piece]:
-    """The same entry in as few bytes as every driver can read."""
-    header = _EntryHeader(*_ENTRY.unpack(entry.span.peek(0, _ENTRY.size)))
-    if header.kind == GROUP or header.flags & ZSTD or not entry.images[0].is_readable:
-        return [entry.span]
-    content = entry.images[0].packed().unpack()
-    packed = lz4.block.compress(content, mode="high_compression", store_size=False)
-    if align(len(packed), 8) >= header.payload_size:
-        return [entry.span]
-    sizes = {"payload_size": align(len(packed), 8), "packed_size": len(packed), "unpacked_size": len(content)}
-    strings = entry.span.peek(_ENTRY.size, header.size - _ENTRY.size)
-    return [_ENTRY.pack(*header._replace(flags=header.flags | LZ4, **sizes)) + strings, packed, bytes(-len(packed) % 8)]
+def squeezed(entry: list[Piece], compression: int) -> bytes:
+    """The same entry packed as tightly as that compression can, unless it is no larger as it is."""
+    whole = b"".join(chunks(entry))
+    header = _EntryHeader(*_ENTRY.unpack_from(whole))
+    if header.kind == GROUP or not (image := _read_entry(Span.of(whole), 0, Limits()).images[0]).is_readable:
+        return whole
+    content = image.packed().unpack()
+    if compression == ZSTD:
+        packed = zstandard.compress(content, _ZSTD_LEVEL)
+    else:
+        packed = lz4.block.compress(content, mode="high_compression", store_size=False)
+    if (size := align(len(packed), 8)) >= header.payload_size:
+        return whole
+    flags = header.flags & ~(LZ4 | ZSTD) | compression
+    header = header._replace(flags=flags, payload_size=size, packed_size=len(packed), unpacked_size=len(content))
+    return _ENTRY.pack(*header) + whole[_ENTRY.size : header.size] + packed.ljust(size, b"\0")
 
 
-def filling(size: int, entries: list[list[Piece]]) -> list[Piece] | None:
+def filling(size: int, entries: list[bytes]) -> list[Piece] | None:
     """A fatbin of just this size, if the entries fit. The last one, which must be packed, takes the padding."""
     *others, last = entries
-    spare = size - HEADER_SIZE - sum(map(length, entries))
-    if spare < 0:
+    if (spare := size - HEADER_SIZE - length(entries)) < 0:
         return None
-    whole = b"".join(chunks(last))
-    header = _EntryHeader(*_ENTRY.unpack_from(whole))
-    padded = _ENTRY.pack(*header._replace(payload_size=header.payload_size + spare)) + whole[_ENTRY.size :]
-    return assemble([*(piece for entry in others for piece in entry), padded, bytes(spare)])
+    header = _EntryHeader(*_ENTRY.unpack_from(last))
+    padded = _ENTRY.pack(*header._replace(payload_size=header.payload_size + spare))
+    return assemble([*others, padded, last[_ENTRY.size :], bytes(spare)])
 
 
 def _terminated(text: bytes) -> bytes:

@@ -25,6 +25,7 @@ class FilePort:
     withheld: dict[Image, Refused] = field(default_factory=dict)  # translated, but the file is better without
     cramped: dict[Image, Translation] = field(default_factory=dict)  # their fatbins have no wrapper, and no room
     repacked: Mapping[int, Piece] = field(default_factory=dict)  # those that have room, by offset, for all targets
+    in_zstd: int = 0  # how many of them needed that compression
 
     @staticmethod
     def of(plan: Plan, choice: Choice, translations: Mapping[Image, Translation]) -> "FilePort":
@@ -125,6 +126,9 @@ class FilePort:
 
     def _warnings(self) -> Iterator[str]:
         yield from warnings(replace(self.plan, choices=[self.choice]) if self.choice else self.plan)
+        if self.in_zstd:
+            count = counted(self.in_zstd, "fatbin")
+            yield f"{count} with no wrapper had room only with zstd, so every card now needs driver 550 or later"
         if self.cramped:
             yield "--report lists the kernels that had no room; --only-target makes room by dropping other cards' code"
         if not (self.choice and self.new_images):

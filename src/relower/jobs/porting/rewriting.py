@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from relower.arch import Target
-from relower.containers.fatbin import CUBIN, PTX, Entry, Fatbin, Image, NewImage, assemble, filling, squeezed
+from relower.containers.fatbin import CUBIN, LZ4, PTX, ZSTD, Entry, Fatbin, Image, NewImage, assemble, filling, squeezed
 from relower.containers.kinds import Kind
 from relower.containers.span import Piece, Spool, chunks
 from relower.jobs.porting.options import Options
@@ -39,21 +39,26 @@ def with_room(results: list[FilePort], options: Options, spool: Spool) -> list[F
     """Host code addresses a fatbin with no wrapper directly, so it has to fit where it lies."""
     binary = results[0].plan.file.binary
     repacked: dict[int, Piece] = {}
+    in_zstd = 0
     while binary and binary.strays:
-        repacked, cramped = {}, set()
+        repacked, cramped, in_zstd = {}, set(), 0
         for fatbin, kept, added in _changes(binary.strays, results, options):
             if not added:
                 continue
-            entries = [*map(squeezed, kept), *(new.squeezed().entry(source) for new, source in added)]
-            if pieces := filling(len(fatbin.span), entries):
-                repacked[fatbin.offset] = spool.add(chunks(pieces))
+            entries: list[list[Piece]] = [[entry.span] for entry in kept]
+            entries += [new.entry(source) for new, source in added]
+            for compression in (LZ4, ZSTD):  # every driver reads the first
+                if pieces := filling(len(fatbin.span), [squeezed(entry, compression) for entry in entries]):
+                    repacked[fatbin.offset] = spool.add(chunks(pieces))
+                    in_zstd += compression == ZSTD
+                    break
             else:
                 cramped.add(fatbin.offset)
         before = sum(len(each.withheld) for each in results)
         results = [each.without(cramped) for each in results]
         if sum(len(each.withheld) for each in results) <= before:  # else some that fitted have lost their images
             break
-    return [replace(each, repacked=repacked) for each in results]
+    return [replace(each, repacked=repacked, in_zstd=in_zstd) for each in results]
 
 
 def _changes(

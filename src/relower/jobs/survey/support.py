@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from relower.arch import SOURCES, TARGET_OF
 from relower.containers.activity import Activity
-from relower.containers.fatbin import CUBIN, LZ4, PTX, Fatbin, Image
+from relower.containers.fatbin import CUBIN, LZ4, PTX, ZSTD, Fatbin, Image
 from relower.containers.kinds import Kind
 from relower.jobs.cards import Driver
 from relower.jobs.survey.gpu_files import GpuFile
@@ -41,7 +41,7 @@ class Support:
     def _authors(self) -> dict[Image, str | None]:
         is_lone = self.file.binary is not None and self.file.binary.kind == Kind.CUBIN
         return {
-            image: self.file.contents.cubin(image).author if image.flags & LZ4 or is_lone else None
+            image: self.file.contents.cubin(image).author if image.flags & (LZ4 | ZSTD) or is_lone else None
             for image in self.fatbin.images
             if image.kind == CUBIN and runs_on(image, self.sm)
         }
