@@ -46,6 +46,7 @@ _SPELLINGS = [
 _CONSTANT = re.compile(r"c\[(0x\w+)\]\[(?:(U?R\d+)\+?)?(-?0x\w+)?\]")
 _LOAD = re.compile(r"(?:@\S+ )?U?LDC(\.64)? (U?R)(\d+), c\[(0x\w+)\]\[(-?0x\w+)\]")
 _SHARED = re.compile(r"\b((?:LDS|STS|LDSM|ATOMS|LDGSTS)\b[^[]*\[)([^]]*)\]")
+_MASK = re.compile(r"\bLOP3\S* (?:PT, )?(R\d+), R\d+, 0xfff+c?,")
 _TARGET = re.compile(r"\b((?:BRA|BSSY|CALL\.REL|RET\.REL)\b.*?)(-?0x\w+)$")
 _BASED = re.compile(r"\b(BRXU? .*?)(-?0x\w+)$")
 _MOVE = re.compile(r"(@\S+ )?(?:MOV (\w+)|IMAD(?:\.U32)? (\w+), RZ, RZ), (c\[.*|0x\w+)$")
@@ -119,6 +120,7 @@ class _Pair:
     def __init__(self, source: Function, before: list[str], after: list[str], counterparts: list[int], sm: int):
         self.source, self.before, self.after, self.counterparts, self.sm = source, before, after, counterparts, sm
         self.holds: dict[str, tuple[int, int]] = {}  # what the inserted loads put in each register
+        self.masked = {found[1] for text in before if (found := _MASK.search(text))}
 
     def verdicts(self) -> Iterator[bool | None]:
         position = 0
@@ -138,7 +140,9 @@ class _Pair:
     def _judge(self, old: str, new: str, at: int, place: int) -> bool | None:
         if _SEQUENCES[self.sm].search(old):
             return None
-        if _SHARED.search(old):
+        if access := _SHARED.search(old):
+            if old == new and access[2].split("+")[0] in self.masked:
+                return None  # the low bits of a pointer, which hold the base already
             return _shared(old, SHARED_BASE) == _shared(new, 0)
         if "~URZ" in old and (filled := re.fullmatch(r"UMOV (UR\d+), 0xffffffff", self.after[place - 1])):
             old = old.replace("~URZ", filled[1])

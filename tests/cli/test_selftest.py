@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from relower.cli import app
 from relower.retarget import lowering
+from relower.sass.columns import OFFSET
 from relower.selftest import runner
 from tests.driver.support import with_standin
 
@@ -33,18 +34,25 @@ def test_an_emulated_run_and_its_report(tmp_path):
     assert {case["name"]: case["status"] for case in report["cases"]} == {"atomics": "passed", "calls": "passed"}
 
 
+def do_nothing(sites):
+    pass
+
+
+def rebase_pointers_too(sites):
+    sites[OFFSET] = sites[OFFSET] + 0x400
+
+
 @pytest.mark.parametrize(
-    ("broken", "case", "symptom"),
+    ("broken", "fault", "case", "symptom"),
     [
-        ("shared_access", "scaled-shared-addresses", "stray access"),
-        ("generic_to_shared", "generic-pointers", "words of argument 1 differ"),
-        ("program_counter", "bank-4-addresses", "GoneOnTarget: LEPC"),
+        ("shared_access", do_nothing, "scaled-shared-addresses", "stray access"),
+        ("shared_access", rebase_pointers_too, "generic-pointers", "words of argument 1 differ"),
+        ("program_counter", do_nothing, "bank-4-addresses", "GoneOnTarget: LEPC"),
     ],
 )
-def test_a_broken_rule_fails_and_names_its_case(monkeypatch, broken, case, symptom):
-    kept = [each for each in lowering.RULES if each.apply.__name__ != broken]
-    assert len(kept) == len(lowering.RULES) - 1
-    monkeypatch.setattr(lowering, "RULES", kept)
+def test_a_broken_rule_fails_and_names_its_case(monkeypatch, broken, fault, case, symptom):
+    rules = [each._replace(apply=fault) if each.apply.__name__ == broken else each for each in lowering.RULES]
+    monkeypatch.setattr(lowering, "RULES", rules)
     done = selftest("--emulate", "sm_90", "--case", case, "--case", "jump-table")
     assert done.exit_code == 1
     assert done.stderr.endswith(f"these cases failed: {case}\n")

@@ -73,7 +73,7 @@ def test_help_loads_no_numerical_library():
 
 
 def test_the_shell_completes_targets():
-    asked = {"_RELOWER_COMPLETE": "complete_bash", "COMP_WORDS": "relower port --to sm_1", "COMP_CWORD": "3"}
+    asked = {"_RELOWER_COMPLETE": "complete_bash", "COMP_WORDS": "relower port --to sm_12", "COMP_CWORD": "3"}
     assert subprocess.check_output(PROGRAM, env={**os.environ, **asked}, text=True).split() == ["sm_120", "sm_121"]
 
 

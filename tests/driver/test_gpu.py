@@ -13,6 +13,7 @@ from tests.driver.support import ROOT, with_standin
 
 PRELUDE = """
 import numpy as np, pytest
+from relower.arch import SM90
 from relower.driver import *
 from relower.device import Call
 from relower.retarget import retarget

@@ -14,9 +14,10 @@ from tools.toolchain import KERNELS, cubin, kernel_source
 
 NEEDS_HOST_HEADERS = {"coop", "cubsort", "gemm", "intmath", "local", "syscalls"}  # which NVRTC 11.8 lacks
 
+WITH_64_WARPS = (80, 90, 100, 103)
+
 # Where the port may refuse. Everything else must port.
 MAY_BE_REFUSED = {
-    "sr_warpid": (90, 100, 103),
     "sr_total_smem_size": (90, 100, 103, 110, 120, 121),
     "mma_e4m3": (90, 100, 103, 110),
 }
@@ -85,7 +86,9 @@ def test_sm_87_and_the_sampled_targets_agree(case):
 def assert_port_agrees(case, original, target, safe, expected):
     ported = port(original, target, safe=safe)
     (refusal,) = [each.refusal for each in ported.outcomes if each.name == case.kernel]
-    if refusal:
+    if case.kernel == "sr_warpid" and (read_cubin(original).sm in WITH_64_WARPS) != (target.sm in WITH_64_WARPS):
+        assert refusal.reason == "FactOfSourceCard"
+    elif refusal:
         assert target.sm in MAY_BE_REFUSED.get(case.kernel, ()), (target.name, refusal)
     else:
         assert results(case, ported.cubin, target.sm + safe) == expected, (target.name, safe)

@@ -141,11 +141,11 @@ def require_portable(cubin: Cubin) -> None:
     """Raise Refused if no twin of this cubin can be written, even with a trap for every function."""
     _require_kind(cubin)
     _require_sections(cubin)
+    for symbol in cubin.symbols[1:]:
+        _require_symbol(cubin, symbol)
     for name, form, _ in cubin.attributes:
         if name not in _MODULE_ATTRIBUTES:
             raise Refused(Reason.UNKNOWN_ATTRIBUTE, f"attribute {name:#04x} of format {form}, for the whole module")
-    for symbol in cubin.symbols[1:]:
-        _require_symbol(cubin, symbol)
     _require_relocations(cubin)
 
 

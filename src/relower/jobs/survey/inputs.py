@@ -37,6 +37,7 @@ class Input:
         kind = kind_of(self.path)
         if kind == Kind.ZIP:
             try:
+                limits.check("wheel", self.path.stat().st_size)  # before its members are listed
                 return (CondaPackage if is_conda_package(self.path) else Wheel)(self.path, limits)
             except BadInput:  # jar, npz and pt files are zip files too
                 if is_expected:
