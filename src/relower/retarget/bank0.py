@@ -73,7 +73,7 @@ def parameter_shifts(sites: Sites) -> Ints:
 
 def locate(sites: Sites, banks: Ints, offsets: Ints) -> Ints:
     """By word of a pair: the sources and the offsets, which count up to 64 KiB though instructions hold them signed."""
-    places, target = np.empty((2, 2, len(sites)), np.int32), sites.target
+    places, target = np.empty((len(sites), 2, 2), np.int32), sites.target
     banks, offsets = np.ascontiguousarray(banks, np.int32), np.ascontiguousarray(offsets, np.int32)
     place_words(_items(sites.lowering.route), parameter_bases(sites), target.bank0.parameters, banks, offsets, places)
-    return places
+    return places.transpose(1, 2, 0)

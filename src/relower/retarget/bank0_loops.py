@@ -13,7 +13,7 @@ PLAIN: Final = 1
 
 @compiled
 def place_words(items: Ints, bases: Ints, target_base: int, banks: Ints, offsets: Ints, places: Ints) -> None:
-    """Fill `places[word, (source, offset), constant]` for each constant's first word and the one after it."""
+    """Fill `places[constant, word, (source, offset)]` for each constant's first word and the one after it."""
     for at in range(len(offsets)):
         for word in range(2):
             offset = (offsets[at] + word * WORD) % BANK_BYTES
@@ -23,4 +23,4 @@ def place_words(items: Ints, bases: Ints, target_base: int, banks: Ints, offsets
                 source = PLAIN if offset < BANK_BYTES else UNKNOWN
             elif banks[at] == 0 and offset // WORD < len(items):
                 source, offset = items[offset // WORD, 0], items[offset // WORD, 1] + offset % WORD
-            places[word, 0, at], places[word, 1, at] = source, offset
+            places[at, word, 0], places[at, word, 1] = source, offset

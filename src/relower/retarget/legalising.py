@@ -26,7 +26,7 @@ def avoids_nothing(target: Target, form: Form) -> bool:
 
 
 def legalise(lowering: Lowering, avoids: Avoids) -> None:
-    at = select(lowering.rows[:, FORM].copy(), _needing_a_register(lowering.target, avoids)())
+    at = select(lowering.rows, _needing_a_register(lowering.target, avoids)())
     lowering.rule = RULE
     for form, sites in Sites(lowering, at).by_form() if len(at) else ():
         ((column, legal), *_) = _ways_round(form, lowering.target, avoids)

@@ -8,7 +8,7 @@ from relower.retarget.legalising import Avoids, legalise
 from relower.retarget.rules import RULES
 from relower.retarget.sites import AFTER, SIDES, Lowering, Sites
 from relower.retarget.translation import translation
-from relower.sass.columns import COLUMNS, FORM, Indices, Rows
+from relower.sass.columns import COLUMNS, Indices, Rows
 from relower.sass.forms import flags
 from relower.sass.selection_loops import select
 from relower.sass.splicing_loops import splice
@@ -35,7 +35,7 @@ def lower(lowering: Lowering, avoids: Avoids) -> Code:
     legalise(lowering, avoids)
     _grow_frames(lowering)
     lowering.rule = ""
-    Sites(lowering, select(lowering.rows[:, FORM].copy(), _IS_SOURCE_FORM())).become(translation(lowering.target))
+    Sites(lowering, select(lowering.rows, _IS_SOURCE_FORM())).become(translation(lowering.target))
     return _with_insertions(lowering)
 
 

@@ -14,7 +14,7 @@ from relower.sass.codec import decode, padding
 from relower.sass.columns import FORM, INSTRUCTION_BYTES, REGISTERS, Indices, Mask
 from relower.sass.forms import PerForm
 from relower.sass.prologue import without_prologue
-from relower.sass.selection_loops import select
+from relower.sass.selection_loops import by_form, gather
 
 
 class Program:
@@ -29,10 +29,11 @@ class Program:
         self.parameter_bases = np.array([function.parameter_base or BANK_BYTES for function in functions], np.int32)
         self.rows = decode(b"".join(bodies), source.isa)
         self.forms = self.rows[:, FORM].copy()
+        self._by_form = by_form(self.forms)
 
     def having(self, wanted: PerForm[np.bool_]) -> Indices:
         """The instructions whose source form is wanted."""
-        return select(self.forms, wanted())
+        return gather(self._by_form, wanted())
 
     def any_in_function(self, at: Indices) -> Mask:
         """By function: whether it holds one of these instructions."""

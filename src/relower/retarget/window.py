@@ -19,6 +19,7 @@ from relower.sass.access import FILES
 from relower.sass.columns import (
     BANK,
     COLUMNS,
+    FIRST_PREDICATE,
     FIRST_UNIFORM,
     IMM,
     OFFSET,
@@ -175,7 +176,9 @@ def _follow(addresses: Addresses, calls: CallGraph, marks: Ints, functions: Indi
     for group in groups:
         members = np.concatenate([np.arange(first_blocks[each], first_blocks[each + 1]) for each in group.tolist()])
         entries = first_blocks[group[program.is_kernel[group] | ~calls.is_called[group]]]
-        loops.follow(code, graph.starts, graph.successor_starts, graph.successors, members, entries, degrees)
+        states = np.zeros((len(members) + 1, FIRST_PREDICATE), np.int32)
+        work = loops.Work(np.empty(len(graph.starts), np.int64), states, np.zeros(len(members), np.bool_))
+        loops.follow(code, graph.starts, graph.successor_starts, graph.successors, members, entries, work, degrees)
     return degrees
 
 

@@ -7,9 +7,7 @@ After a guarded write it also has the guard, and the set for the threads in whic
 
 from typing import Final, NamedTuple
 
-import numpy as np
-
-from relower.compiled import Table, compiled, inner, wide
+from relower.compiled import Table, compiled, inner, local, wide
 from relower.sass.columns import (
     FIRST_PREDICATE,
     FIRST_UNIFORM,
@@ -70,6 +68,7 @@ GENERIC: Final = 3
 _ANY_SLOT: Final = 4
 _FIRST_SLOT: Final = 5
 _SLOTS: Final = 256
+_MEMORY_CELLS: Final = _FIRST_SLOT + _SLOTS
 
 # What the caller knows of an instruction
 READS_WINDOW: Final = 1
@@ -111,6 +110,12 @@ class Code(NamedTuple):
     terms: Table[Term]  # by form and column
 
 
+class Work(NamedTuple):
+    places: Indices  # by block: its place among the members
+    states: Ints  # by that place, and then the current one
+    is_stale: Mask
+
+
 @compiled
 def follow(
     code: Code,
@@ -119,18 +124,18 @@ def follow(
     successors: Indices,
     members: Indices,
     entries: Indices,
+    work: Work,
     addresses: Ints,
 ) -> None:
     """Fill in the degrees of each shared address in the blocks `members`, which share their memory."""
-    places = np.zeros(len(blocks), np.int64)
+    places, states, is_stale = work
     for place in range(len(members)):
         places[members[place]] = place
-    states = np.zeros((len(members) + 1, FIRST_PREDICATE), np.int32)
-    state, memory, is_stale = states[-1], np.zeros(_FIRST_SLOT + _SLOTS, np.int64), np.zeros(len(members), np.int64)
-    for entry in entries:
-        is_stale[places[entry]] = 1
+    state, memory = states[len(members)], local(_MEMORY_CELLS)
+    for k in range(len(entries)):
+        is_stale[places[entries[k]]] = 1
         for register in range(FIRST_PREDICATE):
-            states[places[entry], register] = _LOADED << _INHERITED
+            states[places[entries[k]], register] = _LOADED << _INHERITED
     again = True
     while again:
         again = has_stored = False

@@ -7,7 +7,17 @@ import numpy as np
 
 from relower.sass.access_loops import MOST_PORTS as MOST_PORTS
 from relower.sass.access_loops import PortPlace, list_accesses
-from relower.sass.columns import FIRST_PREDICATE, FIRST_UNIFORM, FIRST_UNIFORM_PREDICATE, FORM, PT, Ints, Mask, Rows
+from relower.sass.columns import (
+    FIRST_PREDICATE,
+    FIRST_UNIFORM,
+    FIRST_UNIFORM_PREDICATE,
+    PT,
+    REGISTERS,
+    RZ,
+    Ints,
+    Mask,
+    Rows,
+)
 from relower.sass.forms import UNKNOWN, Form, numbers, records
 from relower.sass.syntax import ZERO, Kind, Operand
 
@@ -42,12 +52,17 @@ def ports(form: Form) -> Iterator[Port]:
         yield from (Port(operand, word) for word in range(count))
 
 
+def _place(operand: Operand, word: int) -> PortPlace:
+    if operand.kind in SET_FILES:
+        register = SET_FILES[operand.kind] + word
+        return PortPlace(operand.column, register, register, member=1 << word, writes=operand.writes)
+    last = {Kind.REGISTER: RZ, Kind.UNIFORM: FIRST_PREDICATE - 1}.get(operand.kind, REGISTERS - 1)
+    return PortPlace(operand.column, FILES[operand.kind] + word, last, ZERO[operand.kind], writes=operand.writes)
+
+
 def _describe(form: Form) -> list[PortPlace]:
-    described = [
-        PortPlace(each.column, (FILES | SET_FILES)[each.kind], word, zero=ZERO.get(each.kind, -1), writes=each.writes)
-        for each, word in ports(form)
-    ]
-    return described + [PortPlace(column=-1)] * (MOST_PORTS - len(described))
+    described = [_place(*port) for port in ports(form)]
+    return described + [PortPlace()] * (MOST_PORTS - len(described))
 
 
 _PORTS = records(PortPlace, _describe)
@@ -56,8 +71,8 @@ _PORT_COUNTS = numbers(lambda form: sum(1 for _ in ports(form)))
 
 def accesses(rows: Rows) -> Accesses:
     """Zero registers are left out. A register that lies past the end of its file is listed as the file's last."""
-    room = int(_PORT_COUNTS().take(rows[:, FORM]).sum())
+    room = MOST_PORTS * len(rows)  # pages that are not written cost nothing
     starts, registers = np.empty(len(rows) + 1, np.int32), np.empty(room, np.int32)
     writes, places = np.empty(room, np.bool_), np.empty(room, np.int32)
-    list_accesses(rows, _PORTS(), starts, registers, writes, places)
+    list_accesses(rows, _PORT_COUNTS(), _PORTS(), starts, registers, writes, places)
     return Accesses(starts, registers[: starts[-1]], writes[: starts[-1]], places[: starts[-1]])

@@ -2,128 +2,139 @@
 
 from typing import Final, NamedTuple
 
-import numpy as np
+from relower.compiled import Table, compiled, inner
+from relower.sass.columns import (
+    COLUMNS,
+    FORM,
+    KEEP_ISSUING,
+    ORIGIN,
+    READ_SIGNAL,
+    REUSE,
+    STALL,
+    WAITS,
+    WRITE_SIGNAL,
+    Ints,
+    Mask,
+    Rows,
+    Words,
+)
+from relower.sass.fields import CONTROL
 
-from relower.compiled import Table, compiled, inner, wide
-from relower.sass.columns import FORM, Ints, Mask, Rows, Words
+MOST_RUNS: Final = 16
 
-MORE: Final = 0  # another run holds the value's higher bits
-UNSIGNED: Final = 1
-SIGNED: Final = 2
-MOST_RUNS: Final = 14
+# Each as its lowest bit in the high half, and its width
+_STALL, _KEEP_ISSUING, _WRITE_SIGNAL, _READ_SIGNAL, _WAITS, _REUSE = (
+    (CONTROL[column].runs[0][0] - 64, CONTROL[column].width)
+    for column in (STALL, KEEP_ISSUING, WRITE_SIGNAL, READ_SIGNAL, WAITS, REUSE)
+)
+
+
+class Pattern(NamedTuple):
+    """Of a form: its bits in each half of a word, and which bits those are."""
+
+    low: int
+    high: int
+    low_mask: int
+    high_mask: int
+    runs: int
 
 
 class Run(NamedTuple):
-    """Bits of a word that hold a column's value, or a part of it."""
+    """Bits in one half of a word that hold a column's value, or a part of it."""
 
-    column: int  # -1 after a form's last
+    column: int = 0
+    half: int = 0
     low: int = 0
-    width: int = 0
+    above: int = 0  # the bits of the half that lie above it
+    spare: int = 0  # and those that lie above or below
+    mask: int = 0  # -1 if it holds the sign
     shift: int = 0  # in the value
-    ending: int = UNSIGNED
-    all_ones: int = -1  # the value that a field of ones stands for, if any
-    unstored: int = 0  # low bits of the value
+    continues: int = 0  # -1 if the run before holds the value's lower bits
+    ones: int = 0  # a field of ones, if that stands for another value
+    alias: int = 0  # and that value
+    least: int = 0
+    most: int = 0
+    unstored: int = 0  # the low bits of the value that must be clear
+
+
+class Index(NamedTuple):
+    keys: Words  # by opcode: the bits that no row of it gives to an operand
+    table: Ints  # a hash table of forms by those bits
 
 
 @inner
-def _home(words: Words, at: int, keys: Words, size: int) -> int:
-    opcode = words[at, 0] & np.uint64(len(keys) - 1)
-    mixed = (words[at, 0] & keys[opcode, 0]) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ words[at, 1] & keys[opcode, 1]) * np.uint64(0xC2B2AE3D27D4EB4F)
-    return int(np.int64(mixed >> np.uint64(40))) & size - 1
+def _home(index: Index, low: int, high: int) -> int:
+    opcode = low & len(index.keys) - 1
+    mixed = (low & index.keys[opcode, 0]) * 0x1E3779B97F4A7C15
+    mixed = (mixed ^ high & index.keys[opcode, 1]) * 0x42B2AE3D27D4EB4F
+    return int(mixed >> 40 & len(index.table) - 1)
+
+
+@inner
+def _is_of(pattern: Pattern, low: int, high: int) -> bool:
+    return (low & pattern.low_mask ^ pattern.low) | (high & pattern.high_mask ^ pattern.high) == 0
+
+
+@inner
+def _get(high: int, field: tuple[int, int]) -> int:
+    low, width = field
+    return high >> low & (1 << width) - 1
 
 
 @compiled
-def recognise(words: Words, start: int, keys: Words, table: Ints, patterns: Words, rows: Rows) -> int:
-    """Fill in forms from `start`, and stop at the first word whose form has not been remembered."""
+def unpack(
+    words: Words, start: int, first_form: int, index: Index, patterns: Table[Pattern], runs: Table[Run], rows: Rows
+) -> int:
+    """Stop at a word whose form the index lacks. It is then called again from there, with that form; else with -1."""
     for at in range(start, len(words)):
-        place = _home(words, at, keys, len(table))
-        while True:
-            form = table[place]
-            if form == 0:
+        low, high = words[at, 0], words[at, 1]
+        place = _home(index, low, high)
+        form = index.table[place]
+        while form and not _is_of(patterns[form], low, high):
+            place = place + 1 & len(index.table) - 1
+            form = index.table[place]
+        if not form:
+            if at != start or first_form < 0:
                 return at
-            if (
-                words[at, 0] & patterns[form, 2] == patterns[form, 0]
-                and words[at, 1] & patterns[form, 3] == patterns[form, 1]
-            ):
-                break
-            place = place + 1 & len(table) - 1
-        rows[at, FORM] = form
+            form = first_form
+            index.table[place] = form if 2 * form < len(index.table) else 0
+        row, value, excess = rows[at], 0, 0
+        for column in range(COLUMNS):
+            row[column] = 0
+        for k in range(patterns[form].runs):
+            run = runs[form, k]
+            value = (value & run.continues) + ((words[at, run.half] << run.above >> run.spare & run.mask) << run.shift)
+            row[run.column] = run.alias if value == run.ones else value
+            excess |= value + (1 << 31) >> 32 if run.mask < 0 else 0  # a branch of more than 2 GiB
+        row[FORM], row[ORIGIN] = 0 if excess else form, at
+        row[STALL], row[KEEP_ISSUING] = _get(high, _STALL), _get(high, _KEEP_ISSUING)
+        row[WRITE_SIGNAL], row[READ_SIGNAL] = _get(high, _WRITE_SIGNAL), _get(high, _READ_SIGNAL)
+        row[WAITS], row[REUSE] = _get(high, _WAITS), _get(high, _REUSE)
     return len(words)
 
 
-@compiled
-def remember(words: Words, at: int, keys: Words, table: Ints, form: int) -> None:
-    place = _home(words, at, keys, len(table))
-    while table[place]:
-        place = place + 1 & len(table) - 1
-    table[place] = form
+@inner
+def _put(value: int, field: tuple[int, int], high: int, excess: int) -> tuple[int, int]:
+    low, width = field
+    return high | value << low, excess | value >> width
 
 
 @compiled
-def unpack(words: Words, runs: Table[Run], control: Table[Run], rows: Rows) -> None:
-    for at in range(len(words)):
-        low, high = np.int64(words[at, 0]), np.int64(words[at, 1])
-        for k in range(len(control)):
-            rows[at, control[k].column] = high >> control[k].low & (1 << control[k].width) - 1
-        form, value = rows[at, FORM], 0
-        for k in range(MOST_RUNS):
-            run = runs[form, k]
-            column, first, width = run.column, run.low, run.width
-            if column < 0:
-                break
-            ones = (1 << width) - 1
-            if first >= 64:
-                part = high >> first - 64 & ones
-            elif first + width <= 64:
-                part = low >> first & ones
-            else:
-                part = (low >> first & (1 << 64 - first) - 1 | high << 64 - first) & ones
-            ending = run.ending
-            if ending == SIGNED and part >> width - 1:
-                part -= 1 << width
-            value += wide(part << run.shift)
-            if ending != MORE:
-                if value == ones and run.all_ones >= 0:
-                    value = run.all_ones
-                rows[at, column] = value
-                if rows[at, column] != value:  # a branch of more than 2 GiB
-                    rows[at, FORM] = 0
-                value = 0
-
-
-@compiled
-def pack(rows: Rows, patterns: Words, runs: Table[Run], control: Table[Run], words: Words, misfits: Mask) -> None:
+def pack(rows: Rows, patterns: Table[Pattern], runs: Table[Run], words: Words, misfits: Mask) -> None:
     for at in range(len(rows)):
-        form = rows[at, FORM]
-        low, high = np.int64(patterns[form, 0]), np.int64(patterns[form, 1])
-        fits = form != 0
-        for k in range(len(control)):
-            value = wide(rows[at, control[k].column])
-            fits &= value >> control[k].width == 0
-            high |= value << control[k].low
-        for k in range(MOST_RUNS):
+        row, form = rows[at], rows[at, FORM]
+        low, high, excess = patterns[form].low, patterns[form].high, 0 if form else 1
+        high, excess = _put(row[STALL], _STALL, high, excess)
+        high, excess = _put(row[KEEP_ISSUING], _KEEP_ISSUING, high, excess)
+        high, excess = _put(row[WRITE_SIGNAL], _WRITE_SIGNAL, high, excess)
+        high, excess = _put(row[READ_SIGNAL], _READ_SIGNAL, high, excess)
+        high, excess = _put(row[WAITS], _WAITS, high, excess)
+        high, excess = _put(row[REUSE], _REUSE, high, excess)
+        for k in range(patterns[form].runs):
             run = runs[form, k]
-            column, first, width = run.column, run.low, run.width
-            if column < 0:
-                break
-            value, ones = wide(rows[at, column]), (1 << width) - 1
-            if value == run.all_ones >= 0:
-                value = ones
-            elif run.all_ones >= 0:
-                fits &= value != ones
-            fits &= value & (1 << run.unstored) - 1 == 0
-            value >>= run.shift
-            if run.ending == SIGNED:
-                fits &= -1 <= value >> width - 1 <= 0
-            elif run.ending == UNSIGNED:
-                fits &= value >> width == 0
-            value &= ones
-            if first >= 64:
-                high |= value << first - 64
-            else:
-                low |= value << first
-                if first + width > 64:
-                    high |= value >> 64 - first
-        words[at, 0], words[at, 1] = np.uint64(low), np.uint64(high)
-        misfits[at] = not fits
+            value = run.ones if row[run.column] == run.alias else row[run.column]
+            is_outside = (row[run.column] != run.alias) & ((value < run.least) | (value > run.most))
+            excess |= is_outside | value & run.unstored
+            part = (value >> run.shift & ~(-1 << 64 - run.spare)) << run.low
+            low, high = low | part & run.half - 1, high | part & -run.half
+        words[at, 0], words[at, 1], misfits[at] = low, high, excess != 0

@@ -187,6 +187,8 @@ def numbers(describe: Callable[[Form], ArrayLike]) -> PerForm[np.int32]:
     return PerForm(describe, np.int32)
 
 
-def records(kind: type[Fields], describe: Callable[[Form], Fields | list[Fields]]) -> Callable[[], Table[Fields]]:
+def records(
+    kind: type[Fields], describe: Callable[[Form], Fields | list[Fields]], field: type[np.integer] = np.int32
+) -> Callable[[], Table[Fields]]:
     """A table of a named tuple, or of a fixed number of them, for each form. Loops read its fields by name."""
-    return cast(Callable[[], Table[Fields]], PerForm(describe, record_type(kind)))
+    return cast(Callable[[], Table[Fields]], PerForm(describe, record_type(kind, field)))

@@ -101,7 +101,7 @@ def _fits(pair: Pair, origin: int, at: int) -> bool:
     if source[origin, GUARD] != rows[at, GUARD] or source[origin, GUARD_NEGATED] != rows[at, GUARD_NEGATED]:
         return False
     is_ambiguous = pairs.LOGIC < forms[old].role <= pairs.SPILL
-    for place in range(pair.columns.shape[1]):
+    for place in range(pairs.MOST_OPERANDS):
         column = pair.columns[old, place]
         if column == NONE:
             break

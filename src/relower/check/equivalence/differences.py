@@ -22,7 +22,6 @@ from relower.sass.columns import FORM, REGISTERS, Indices, Mask
 from relower.sass.forms import FORMS
 
 _ENTRY = values.at_entry()
-_MOST_RESULTS = 16
 
 
 def find_differences(source: Program, ported: Program, chosen: Indices) -> tuple[Records, list[tuple[int, Fault, str]]]:
@@ -57,11 +56,9 @@ def _compare(
         find_rebasing(source, pair, list(compress(described, is_aligned)), chosen[is_aligned], plan)
 
     joins = max((each.joins for each in described), default=0)
-    states = np.empty((value_loops.STATES_OF_JOIN * joins + 2, values.STATE), np.int64)
-    states[-1] = _ENTRY
-    work = value_loops.Work(
-        states, np.empty(len(states), np.int64), np.empty(REGISTERS + 2 * _MOST_RESULTS, np.int64), found
-    )
+    states = np.empty((value_loops.STATES_OF_JOIN * joins, values.STATE), np.int64)
+    progress, uses = np.empty(len(states), np.int64), np.empty(REGISTERS, np.int64)
+    work = value_loops.Work(_ENTRY, np.empty_like(_ENTRY), states, progress, uses, found)
     value_loops.compare(pair, functions, is_aligned, plan, work)
     records = used(found)
     for record in records[records[:, AT] >= rows].tolist():

@@ -48,7 +48,7 @@ def compare_sources(
     old, new = forms[form], forms[rows[at, FORM]]
     is_reread = old.shift != new.shift or old.is_inverted != new.is_inverted
     has_base, choice = False, UNKNOWN
-    for place in range(pair.columns.shape[1]):
+    for place in range(pairs.MOST_OPERANDS):
         column = wide(pair.columns[form, place])
         if column == NONE or operands[form, column].writes:
             break

@@ -24,7 +24,6 @@ from relower.sass.columns import (
 from relower.sass.forms import UNKNOWN, Form, numbers, records
 from relower.sass.syntax import ZERO, Kind, Trait, Unit
 
-_MOST_OPERANDS = 12
 _RENAMED = {"VIMNMX": "IMNMX", "REDG": "RED", "HFMA2.MMA": "HFMA2", "LDCU": "ULDC", "CREDUX": "REDUX"}
 _CONSTANT_LOADS = ("LDC", "ULDC", "LDCU")
 # A scale or inversion is compared with its operand, a reuse flag is timing, and the targets always honour a descriptor.
@@ -129,7 +128,7 @@ def _columns(form: Form) -> list[int]:
     operands = _operands(form)
     unlisted = (GUARD, GUARD_NEGATED, BANK, OFFSET) if form.layout.constant else (GUARD, GUARD_NEGATED)
     columns = sorted(operands.keys() - unlisted, key=lambda column: (operands[column].writes, column))
-    return columns + [NONE] * (_MOST_OPERANDS - len(columns))
+    return columns + [NONE] * (pairs.MOST_OPERANDS - len(columns))
 
 
 @cache

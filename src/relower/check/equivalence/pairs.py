@@ -24,6 +24,8 @@ from relower.sass.columns import (
     Rows,
 )
 
+MOST_OPERANDS: Final = 12
+
 # Roles. Those up to SPILL have no effect but their results, so a port may insert them.
 NOTHING: Final = 0
 PURE: Final = 1
@@ -225,7 +227,7 @@ def meaning(meanings: Indices, function: Function, bank: int, offset: int, is_st
         return values.UNKNOWN if is_stepped else values.CONSTANT + bank * values.BANK_SIZE + offset
     if function.source_base and offset >= function.base and not is_stepped:
         return wide(values.CONSTANT + offset - function.base + function.source_base)
-    if offset >> 2 >= meanings.shape[1]:
+    if offset >> 2 >= len(meanings[0]):
         return values.UNKNOWN
     value = meanings[wide(is_stepped), offset >> 2]
     return values.BIASED + STACK_TOP if value == values.CONSTANT + STACK_TOP and function.growth else value

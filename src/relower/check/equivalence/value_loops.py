@@ -13,7 +13,7 @@ from relower.check.equivalence.pairs import COUNTERPART, IS_LINKED, Function, Ma
 from relower.check.equivalence.survey_loops import survey
 from relower.check.equivalence.values import KINDS, NUMBER, PAYLOAD, UNKNOWN, WORD
 from relower.check.faults import ALLOWED, NONE, USED, Fault, Records, note
-from relower.compiled import Table, compiled, inner, wide
+from relower.compiled import Table, compiled, inner, local, wide
 from relower.sass.columns import (
     BANK,
     FIRST_PREDICATE,
@@ -37,6 +37,7 @@ _KEPT_BY_CALLEES: Final = FIRST_UNIFORM + 36
 _END_OF_KEPT: Final = FIRST_UNIFORM + 40
 _WINDOW_MASK: Final = 0xFFFFFF
 _A_AND_B: Final = 0xC0
+_ROOM_FOR_RESULTS: Final = 2 * 16
 
 _UNSEEN: Final = 0
 _CHANGED: Final = 1
@@ -56,9 +57,11 @@ _IS_WRITTEN: Final = 16  # by the source
 
 
 class Work(NamedTuple):
-    states: Indices  # by join; then the current one, and that at entry
+    entry: Indices
+    state: Indices
+    states: Indices  # by join
     progress: Indices  # by state
-    uses: Indices  # by register; then room for an instruction's results
+    uses: Indices  # by register
     found: Records
 
 
@@ -73,8 +76,8 @@ def compare(pair: Pair, functions: Table[Function], is_aligned: Mask, plan: Map,
 
 @inner
 def _follow(pair: Pair, function: Function, plan: Map, work: Work, has_pointers: bool) -> None:
-    state, first, end = work.states[-2], function.start, function.end
-    _copy(work.states[-1], state)
+    state, first, end = work.state, function.start, function.end
+    _copy(work.entry, state)
     if not function.is_kernel:
         state[values.DEPTH] = NUMBER
     for place in range(STATES_OF_JOIN * function.joins):
@@ -131,8 +134,8 @@ def _come_back(work: Work, join: int, joins: int) -> None:
     progress = work.progress[before], work.progress[returned]
     if _UNSEEN not in progress and _CHANGED in progress:
         work.progress[before] = work.progress[returned] = _SETTLED
-        _copy(work.states[before], work.states[-2])
-        values.come_back(work.states[-2], work.states[returned])
+        _copy(work.states[before], work.state)
+        values.come_back(work.state, work.states[returned])
         _arrive(work, join)
 
 
@@ -145,8 +148,8 @@ def _copy(state: Indices, into: Indices) -> None:
 @inner
 def _arrive(work: Work, join: int) -> None:
     if work.progress[join] == _UNSEEN:
-        _copy(work.states[-2], work.states[join])
-    elif not values.merge(work.states[-2], work.states[join]):
+        _copy(work.state, work.states[join])
+    elif not values.merge(work.state, work.states[join]):
         return
     work.progress[join] = _CHANGED
 
@@ -154,7 +157,7 @@ def _arrive(work: Work, join: int) -> None:
 @inner
 def _pass_unchanged(pair: Pair, plan: Map, work: Work, at: int, has_pointers: bool) -> bool:
     """What `_step` would do for most rows: the source's own instruction, on registers that hold what they should."""
-    source, rows, forms, state, origin = pair.source, pair.rows, pair.forms, work.states[-2], wide(plan.origins[at])
+    source, rows, forms, state, origin = pair.source, pair.rows, pair.forms, work.state, wide(plan.origins[at])
     if origin == NONE or plan.mapped[origin, COUNTERPART] != at or pair.is_replaced[origin]:
         return False
     old, (starts, registers, writes) = forms[source[origin, FORM]], pair.accesses
@@ -181,7 +184,7 @@ def _pass_unchanged(pair: Pair, plan: Map, work: Work, at: int, has_pointers: bo
 def _step(
     pair: Pair, function: Function, plan: Map, work: Work, at: int, has_pointers: bool, is_converged: bool
 ) -> None:
-    source, forms, operands, state = pair.source, pair.forms, pair.operands, work.states[-2]
+    source, forms, operands, state = pair.source, pair.forms, pair.operands, work.state
     origin, guard = wide(plan.origins[at]), pairs.guard_of(operands, pair.rows, at)
     is_counterpart = origin != NONE and plan.mapped[origin, COUNTERPART] == at
     is_move = origin != NONE and pairs.moves_constant(forms, operands, source, origin)
@@ -221,8 +224,8 @@ def _step(
 @inner
 def _insert(pair: Pair, function: Function, work: Work, move: int, at: int, guard: int, is_converged: bool) -> None:
     """`move` is the constant move of the source that the row may be a part of."""
-    rows, forms, operands, state = pair.rows, pair.forms, pair.operands, work.states[-2]
-    form, results, count = rows[at, FORM], work.uses[REGISTERS:], 0
+    rows, forms, operands, state = pair.rows, pair.forms, pair.operands, work.state
+    form, results, count = rows[at, FORM], local(_ROOM_FOR_RESULTS), 0
     role = forms[form].role
     if role in (pairs.SPILL, pairs.RELOAD):
         for word in range(operands[form, B if role == pairs.SPILL else D].words):
@@ -231,7 +234,7 @@ def _insert(pair: Pair, function: Function, work: Work, move: int, at: int, guar
                 note(work.found, Fault.EXTRA_EFFECT, at, NONE, NONE, 0, 0)
             elif role == pairs.SPILL:
                 values.write(state, slot, value_of(operands, rows, state, at, wide(B), word, guard), guard)
-    for place in range(pair.columns.shape[1]):
+    for place in range(pairs.MOST_OPERANDS):
         column = wide(pair.columns[form, place])
         if column == NONE:
             break
@@ -258,9 +261,9 @@ def _insert(pair: Pair, function: Function, work: Work, move: int, at: int, guar
 
 @inner
 def _assign_results(pair: Pair, work: Work, origin: int, at: int, kind: int, guard: int) -> None:
-    source, operands, state = pair.source, pair.operands, work.states[-2]
+    source, operands, state = pair.source, pair.operands, work.state
     form = source[origin, FORM]
-    for place in range(pair.columns.shape[1]):
+    for place in range(pairs.MOST_OPERANDS):
         column = wide(pair.columns[form, place])
         if column == NONE:
             break
@@ -289,7 +292,7 @@ def _move_stack(pair: Pair, state: Indices, origin: int, guard: int) -> None:
 @inner
 def _transfer(pair: Pair, function: Function, plan: Map, work: Work, origin: int, at: int) -> None:
     """Calls and returns."""
-    kind, state = plan.nodes[at, graph.KIND], work.states[-2]
+    kind, state = plan.nodes[at, graph.KIND], work.state
     if not kind & graph.LEAVES:
         if kind & graph.WILD or plan.nodes[at, graph.FIRST_EDGE] == plan.nodes[at, graph.END_EDGE]:
             note(work.found, Fault.WRONG_TARGET, at, origin, NONE, 0, 0)

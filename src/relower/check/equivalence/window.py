@@ -73,7 +73,7 @@ def find_rebasing(
         states[:] = np.array(loops.EMPTY, np.int8).view(np.int32)
         cells = states.view(np.int8).reshape(*states.shape, -1)
         progress, memory = np.zeros(places, np.int64), np.zeros((loops.PLACES, len(loops.EMPTY)), np.int8)
-        walk = loops.Walk(_STEPS(), reads_window, callees, cells, progress, memory)
+        walk = loops.Walk(_STEPS(), reads_window, callees, cells[-1], cells[:-1], progress, memory)
         loops.count_bases(pair, table_of(Function, group), plan, walk)
 
 

@@ -87,7 +87,8 @@ class Walk(NamedTuple):
     steps: Table[Step]
     reads_window: Mask  # by source instruction
     callees: Ints  # by source instruction: the place among the functions of the one that it calls out to
-    states: Cells  # by join, then by function at its entry and at its returns, and last the current one
+    state: Cells
+    states: Cells  # by join, and then by function at its entry and at its returns
     progress: Indices  # by the same: 0 until it is reached, and 2 while it has news
     memory: Cells
 
@@ -97,8 +98,8 @@ def count_bases(pair: Pair, functions: Table[Function], plan: Map, walk: Walk) -
     """The functions share their memory. Sets REBASING in the map for each shared access."""
     first_entry = len(walk.progress) - 2 * len(functions)
     for register in range(FIRST_PREDICATE):
-        walk.states[-1, register, _LEAST] = walk.states[-1, register, _MOST] = 0
-        walk.states[-1, register, _IS_LOADED] = 1
+        walk.state[register, _LEAST] = walk.state[register, _MOST] = 0
+        walk.state[register, _IS_LOADED] = 1
     for number in range(len(functions)):
         if functions[number].is_kernel or not _is_called(walk.callees, functions, number):
             _arrive(walk, first_entry + 2 * number, 0, FIRST_PREDICATE, False)
@@ -137,13 +138,13 @@ def _pass(pair: Pair, functions: Table[Function], number: int, plan: Map, walk: 
         elif _takes_base_off(pair, function, at):
             register = pairs.register_of(pair.operands, pair.rows, at, D, 0)
             guard = pairs.guard_of(pair.operands, pair.rows, at)
-            _write(walk.states[-1], register, _plus(_read(walk.states[-1], register, guard), (-1, -1, 0)), guard)
+            _write(walk.state, register, _plus(_read(walk.state, register, guard), (-1, -1, 0)), guard)
 
         is_running = kind & (graph.FALLS | graph.CALLS) == graph.FALLS
         if kind & graph.CALLS:  # the caller's registers go round the subroutine, which hands back only what it made
             if plan.nodes[at + 1, graph.KIND] & graph.JOIN:
                 _arrive(walk, _join(plan, functions, at + 1), 0, FIRST_PREDICATE, False)
-            _forget_what_is_new(walk.states[-1])
+            _forget_what_is_new(walk.state)
         for edge in range(plan.nodes[at, graph.FIRST_EDGE], plan.nodes[at, graph.END_EDGE]):
             target = wide(plan.edges[edge])
             has_news = _arrive(walk, _join(plan, functions, target), 0, FIRST_PREDICATE, kind & graph.RETURNS != 0)
@@ -155,7 +156,7 @@ def _pass(pair: Pair, functions: Table[Function], number: int, plan: Map, walk: 
                 again |= _arrive(walk, first_entry + 2 * callee, 0, FIRST_PREDICATE, False)
                 for register in range(_RESULT_REGISTERS[0], _RESULT_REGISTERS[1]):
                     result = _get(walk.states[first_entry + 2 * callee + 1], register)
-                    _write(walk.states[-1], register, _widest(result, _get(walk.states[-1], register)), 0)
+                    _write(walk.state, register, _widest(result, _get(walk.state, register)), 0)
     for place in range(len(walk.progress) if is_stale else 0):
         walk.progress[place] = 2 * (walk.progress[place] != 0)
     return again or is_stale
@@ -192,7 +193,7 @@ def _resume(walk: Walk, place: int) -> bool:
     walk.progress[place] = 1
     for register in range(2 * FIRST_PREDICATE):
         for part in range(_IS_NEW + 1):
-            walk.states[-1, register, part] = walk.states[place, register, part]
+            walk.state[register, part] = walk.states[place, register, part]
     return True
 
 
@@ -205,7 +206,7 @@ def _forget_what_is_new(state: Cells) -> None:
 @inner
 def _arrive(walk: Walk, place: int, first: int, end: int, only_new: bool) -> bool:
     """A cell that nothing has reached has an empty range. A return alone does not make its target reached."""
-    state, into, has_news = walk.states[-1], walk.states[place], not (walk.progress[place] or only_new)
+    state, into, has_news = walk.state, walk.states[place], not (walk.progress[place] or only_new)
     for register in range(first, end):
         if state[register, _IS_NEW] or not only_new:
             before = _get(into, register)
@@ -229,7 +230,7 @@ def _arrive(walk: Walk, place: int, first: int, end: int, only_new: bool) -> boo
 @inner
 def _run(pair: Pair, plan: Map, walk: Walk, origin: int, is_in_frame: bool) -> bool:
     """Returns whether memory has news."""
-    source, state, form = pair.source, walk.states[-1], pair.source[origin, FORM]
+    source, state, form = pair.source, walk.state, pair.source[origin, FORM]
     step, has_news = walk.steps[form], False
     if source[origin, GUARD] == PT and source[origin, GUARD_NEGATED]:
         return False
@@ -251,7 +252,7 @@ def _run(pair: Pair, plan: Map, walk: Walk, origin: int, is_in_frame: bool) -> b
                 has_news |= count[0] < before[0] or count[1] > before[1]
 
     low, rest = _results(pair, walk, origin)
-    for place in range(pair.columns.shape[1]):
+    for place in range(pairs.MOST_OPERANDS):
         column = wide(pair.columns[form, place])
         if column == NONE:
             break
@@ -335,7 +336,7 @@ def _results(pair: Pair, walk: Walk, origin: int) -> tuple[Count, Count]:
     if how == EXCHANGES:
         return _plus(a, _tangled(_widest(b, c))), rest
     if how in (TANGLES, LOADS):
-        for place in range(pair.columns.shape[1] if how == TANGLES else 0):
+        for place in range(pairs.MOST_OPERANDS if how == TANGLES else 0):
             column = wide(pair.columns[form, place])
             if column == NONE or pair.operands[form, column].writes:
                 break
@@ -394,7 +395,7 @@ def _source(pair: Pair, walk: Walk, origin: int, column: int, word: int) -> Coun
     if pair.operands[form, column].kind == pairs.CONSTANT:
         count = (1, 1, 0) if walk.reads_window[origin] and not word else _LOADED
     elif 0 <= register < FIRST_PREDICATE:
-        count = _read(walk.states[-1], register, _guard(pair, origin))
+        count = _read(walk.state, register, _guard(pair, origin))
     return (-count[1], -count[0], 0) if walk.steps[form].negated >> column & 1 else count
 
 

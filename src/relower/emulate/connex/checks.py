@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from relower.compiled import compiled
+from relower.compiled import compiled_for_any_shape
 from relower.connex.instructions import Opcode
 from relower.connex.machine import LANE_BITS, LONGEST_BODY, MOST_REPEATS, ROWS
 from relower.emulate.connex.state import (
@@ -26,7 +26,7 @@ from relower.emulate.connex.state import (
 from relower.emulate.connex.traits import EARLY_A, EARLY_B, NEEDS_FLAG, READS_A, READS_B, WRITES
 
 
-@compiled
+@compiled_for_any_shape
 def _covers(is_set: NDArray[np.bool_], active: NDArray[np.uint16], every_lane: bool) -> bool:
     missing = 0
     for i in range(len(active)):
@@ -34,7 +34,7 @@ def _covers(is_set: NDArray[np.bool_], active: NDArray[np.uint16], every_lane: b
     return missing == 0
 
 
-@compiled
+@compiled_for_any_shape
 def largest(values: NDArray[np.uint16], active: NDArray[np.uint16], every_lane: bool) -> int:
     most = 0
     for i in range(len(active)):
@@ -42,7 +42,7 @@ def largest(values: NDArray[np.uint16], active: NDArray[np.uint16], every_lane: 
     return most
 
 
-@compiled
+@compiled_for_any_shape
 def check(state: State, traits: NDArray[np.int64], opcode: int, left: int, right: int, immediate: int) -> Stop:
     """Judge an instruction just before it runs."""
     status, active, is_set = state.status, state.lanes[ACTIVE], state.lanes_set

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from relower.compiled import compiled
+from relower.compiled import compiled_for_any_shape
 from relower.connex.instructions import DEST, HAS_IMMEDIATE, IMMEDIATE, LEFT, OPCODE, RIGHT, SHORT_OPCODE, Field, Opcode
 from relower.connex.machine import ROWS
 from relower.emulate.connex.checks import check, largest
@@ -44,12 +44,12 @@ LOOP_EXIT_CYCLES = 2
 Words = NDArray[np.uint32]
 
 
-@compiled
+@compiled_for_any_shape
 def _get(word: int, field: Field) -> int:
     return np.int64(word) >> field.low & (1 << field.width) - 1  # type: ignore[return-value]
 
 
-@compiled
+@compiled_for_any_shape
 def _use_store(state: State, opcode: int, left: int, right: int, immediate: int, strict: bool) -> Stop:
     active, rows, data, out = state.lanes[ACTIVE], state.lanes[right], state.lanes[left], state.lanes[RESULT]
     store, store_set, last_use, sent = state.store, state.store_set, state.last_use, state.status[SENT]
@@ -70,7 +70,7 @@ def _use_store(state: State, opcode: int, left: int, right: int, immediate: int,
     return Stop.NONE
 
 
-@compiled
+@compiled_for_any_shape
 def _sum(state: State, signed: bool, left: int) -> int:
     values, active = state.lanes[left], state.lanes[ACTIVE]
     bias = 0x8000 if signed else 0
@@ -80,7 +80,7 @@ def _sum(state: State, signed: bool, left: int) -> int:
     return total
 
 
-@compiled
+@compiled_for_any_shape
 def _commit(state: State, dest: int) -> None:
     target, is_set, out, active = state.lanes[dest], state.lanes_set[dest], state.lanes[RESULT], state.lanes[ACTIVE]
     for i in range(len(active)):
@@ -89,7 +89,7 @@ def _commit(state: State, dest: int) -> None:
         is_set[i] |= active[i]
 
 
-@compiled
+@compiled_for_any_shape
 def _jump(status: NDArray[np.int64], words: Words, distance: int) -> Stop:
     position = status[POSITION]
     if position + 1 == len(words) or words[position + 1] != 0:
@@ -106,7 +106,7 @@ def _jump(status: NDArray[np.int64], words: Words, distance: int) -> Stop:
     return Stop.NONE
 
 
-@compiled
+@compiled_for_any_shape
 def run(state: State, table: NDArray[np.int64], words: Words, fifo: NDArray[np.int64], strict: bool) -> int:
     """Go on from POSITION until the words end, `fifo` fills or something is wrong. Returns a `Stop`."""
     status, lanes, active = state.status, state.lanes, state.lanes[ACTIVE]

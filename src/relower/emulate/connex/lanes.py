@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from relower.compiled import compiled
+from relower.compiled import compiled_for_any_shape
 from relower.connex.instructions import Opcode
 from relower.emulate.connex.state import CARRY, EQUAL, LESS, PRODUCT_HIGH, PRODUCT_LOW, RESULT, STAGE, STEPS
 from relower.emulate.connex.traits import CARRIED_DIFFERENCE, CARRIED_SUM, SUM
@@ -11,7 +11,7 @@ from relower.emulate.connex.traits import CARRIED_DIFFERENCE, CARRIED_SUM, SUM
 Lanes = NDArray[np.uint16]
 
 
-@compiled
+@compiled_for_any_shape
 def compute(lanes: Lanes, opcode: int, left: int, right: int, immediate: int) -> None:
     """Fill the row RESULT. Each opcode has its own loop, which the compiler turns into vector code."""
     out, a, b, carry = lanes[RESULT], lanes[left], lanes[right], lanes[CARRY]
@@ -85,7 +85,7 @@ def compute(lanes: Lanes, opcode: int, left: int, right: int, immediate: int) ->
             out[i] = source[i]
 
 
-@compiled
+@compiled_for_any_shape
 def set_flags(lanes: Lanes, rule: int, left: int, right: int) -> None:
     """All three flags come from the operands, never from the result."""
     a, b, carry, equal, less = lanes[left], lanes[right], lanes[CARRY], lanes[EQUAL], lanes[LESS]
@@ -100,7 +100,7 @@ def set_flags(lanes: Lanes, rule: int, left: int, right: int) -> None:
         less[i] = a[i] ^ bias < b[i] ^ bias
 
 
-@compiled
+@compiled_for_any_shape
 def multiply(lanes: Lanes, signed: bool, left: int, right: int) -> None:
     a, b, low, high = lanes[left], lanes[right], lanes[PRODUCT_LOW], lanes[PRODUCT_HIGH]
     bias = 0x8000 if signed else 0
@@ -110,7 +110,7 @@ def multiply(lanes: Lanes, signed: bool, left: int, right: int) -> None:
         high[i] = product >> 16
 
 
-@compiled
+@compiled_for_any_shape
 def shift_cells(lanes: Lanes, neighbour: int, left: int, right: int) -> int:
     """Each lane takes from lane + `neighbour` until its own count runs out. Returns the largest count."""
     stage, steps, before = lanes[STAGE], lanes[STEPS], lanes[RESULT]

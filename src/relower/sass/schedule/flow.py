@@ -43,7 +43,7 @@ def is_unguarded(rows: Rows, at: Indices) -> Mask:
 
 def build(rows: Rows, bounds: Indices, jumps: Edges) -> Flow:
     """`bounds` holds each function's first instruction, and then the end."""
-    transfers = select(rows[:, FORM].copy(), TRANSFERS())
+    transfers = select(rows, TRANSFERS())
     is_start = np.zeros(len(rows) + 1, np.bool_)
     is_start[bounds] = is_start[transfers + 1] = is_start[jumps.targets] = True
     starts = np.flatnonzero(is_start)
@@ -66,7 +66,7 @@ def build(rows: Rows, bounds: Indices, jumps: Edges) -> Flow:
 def loop_depths(rows: Rows, jumps: Edges) -> Ints:
     """How many backward jumps span each instruction: an estimate that is good enough to tell hot code from cold."""
     # Cold code lies past the exit, and its jump back is no loop.
-    exits = select(rows[:, FORM].copy(), _EXITS())
+    exits = select(rows, _EXITS())
     exits = exits[is_unguarded(rows, exits)]
     is_backward = jumps.targets <= jumps.sources
     is_backward &= np.searchsorted(exits, jumps.targets) == np.searchsorted(exits, jumps.sources)

@@ -20,7 +20,8 @@ class Liveness:
         self._code = (rows, _READS_ALL()[rows[:, FORM]], accesses.starts, accesses.registers, accesses.writes)
         self._starts = flow.starts
         self._leaving = np.zeros((len(flow.starts) - 1, SET_WORDS), np.int64)
-        solve(*self._code, flow.starts, flow.predecessor_starts, flow.predecessors, self._leaving)
+        is_stale = np.ones(len(self._leaving), np.bool_)
+        solve(*self._code, flow.starts, flow.predecessor_starts, flow.predecessors, self._leaving, is_stale)
 
     def before(self, at: Indices) -> np.typing.NDArray[np.bool_]:
         """A row of flags by register for each of the instructions, which are in ascending order."""

@@ -2,9 +2,7 @@
 
 from typing import Final
 
-import numpy as np
-
-from relower.compiled import compiled, inner
+from relower.compiled import compiled, inner, local
 from relower.sass.columns import GUARD, GUARD_NEGATED, PT, REGISTERS, Indices, Ints, Mask, Rows
 
 SET_WORDS: Final = REGISTERS // 64
@@ -17,7 +15,7 @@ def _walk_back(
     for at in range(end - 1, first - 1, -1):
         is_certain = rows[at, GUARD] == PT and rows[at, GUARD_NEGATED] == 0  # a guarded write kills nothing
         for k in range(starts[at + 1] - 1, starts[at] - 1, -1):
-            register = np.int64(registers[k])
+            register = registers[k]
             if not writes[k]:
                 live[register >> 6] |= 1 << (register & 63)
             elif is_certain:
@@ -38,9 +36,9 @@ def solve(
     predecessor_starts: Indices,
     predecessors: Indices,
     leaving: Indices,
+    is_stale: Mask,
 ) -> None:
-    is_stale, live = np.ones(len(leaving), np.bool_), np.zeros(SET_WORDS, np.int64)
-    again = True
+    live, again = local(SET_WORDS), True
     while again:
         again = False
         for block in range(len(leaving) - 1, -1, -1):

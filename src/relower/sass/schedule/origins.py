@@ -70,11 +70,14 @@ class Tracer:
 
     def origins(self, at: Indices, registers: Ints) -> Origins:
         """What may have made the value that each register has just before its instruction."""
+        if not len(at):
+            return Origins(at, at)
         blocks = np.searchsorted(self._graph[0], at, side="right") - 1
         room = 4 * len(at) + 1024
         while True:
             found, pending = np.empty((room, 2), np.int64), np.empty((room, 3), np.int64)
-            count = trace(*self._code, *self._graph, at, blocks, registers.astype(np.int64), found, pending)
+            questions = np.ascontiguousarray(at), blocks, registers.astype(np.int64)
+            count = trace(*self._code, *self._graph, *questions, found, pending, np.zeros_like(self._graph[0]))
             if count >= 0:
                 return Origins(found[:count, 0].copy(), found[:count, 1].copy())
             room *= 8

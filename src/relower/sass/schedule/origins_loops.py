@@ -2,8 +2,6 @@
 
 from typing import Final, NamedTuple
 
-import numpy as np
-
 from relower.compiled import Table, compiled, inner
 from relower.sass.columns import (
     FORM,
@@ -78,9 +76,10 @@ def trace(
     asked_places: Indices,
     found: Indices,
     pending: Indices,
+    visitor: Indices,
 ) -> int:
     """Return how many pairs were found, or -1 if `found` or `pending` is too small."""
-    count, visitor = 0, np.zeros(len(blocks), np.int64)
+    count = 0
     for question in range(len(asked)):
         pending[0, 0], pending[0, 1], pending[0, 2] = asked_blocks[question], asked[question], asked_places[question]
         done, queued = 0, 1

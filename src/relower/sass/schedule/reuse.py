@@ -25,7 +25,7 @@ _OPERATION = numbers(lambda form: _CACHING.index(form.mnemonic) if form.mnemonic
 
 def keep_valid_reuse(rows: Rows, *, safe: bool) -> None:
     """Clear the others. This comes last, when nothing more will be inserted."""
-    flagged = select(rows[: 0 if safe else -1, FORM].copy(), _CACHES())
+    flagged = select(rows[: 0 if safe else -1], _CACHES())
     flagged = flagged[rows[flagged, REUSE] != 0]
     this, following = rows[flagged], rows[flagged + 1]
     is_pair = (_OPERATION()[this[:, FORM]] == _OPERATION()[following[:, FORM]]) & (this[:, KEEP_ISSUING] == 1)

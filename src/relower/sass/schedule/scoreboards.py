@@ -63,7 +63,7 @@ _COUNTS = flags(lambda form: form.kind(E) is Kind.SCOREBOARD)
 
 def awaited(rows: Rows) -> Ints:
     """The scoreboards that each instruction looks at, in its wait mask or as a DEPBAR's operands."""
-    boards, at = rows[:, WAITS].copy(), select(rows[:, FORM].copy(), _NAMES_BOARDS())
+    boards, at = rows[:, WAITS].copy(), select(rows, _NAMES_BOARDS())
     if len(at):
         boards[at] |= rows[at, B] | _COUNTS()[rows[at, FORM]] << rows[at, E]
     return boards
@@ -75,11 +75,12 @@ def assign_scoreboards(
     """Complete the signals and waits in place. Return which functions have no scoreboard that may be shared."""
     counted = np.zeros(len(bounds) - 1, np.int64)
     code = (rows, _behaviours(timing)(), accesses.starts, accesses.registers, accesses.writes)
-    loops.choose_signals(*code, bounds, counted, safe)
+    loops.choose_signals(*code, bounds, counted, np.empty((len(rows), 2), np.int32), safe)
     if safe:
         _wait_at_joins(rows, accesses, bounds, flow)
-    pending = np.zeros((len(flow.starts), 2, SCOREBOARDS, loops.SET_WORDS), np.int64)
-    loops.add_waits(*code, flow.starts, flow.successor_starts, flow.successors, pending)
+    pending = np.zeros((len(flow.starts), loops.STATE), np.int64)
+    is_stale = np.ones(len(flow.starts), np.bool_)
+    loops.add_waits(*code, flow.starts, flow.successor_starts, flow.successors, pending, is_stale)
     is_starved: Mask = counted == _ALL
     return is_starved
 

@@ -2,9 +2,7 @@
 
 from typing import Final, NamedTuple
 
-import numpy as np
-
-from relower.compiled import Table, compiled, inner
+from relower.compiled import Table, compiled, inner, local, lowest_bit
 from relower.sass.columns import (
     FIRST_PREDICATE,
     FIRST_UNIFORM,
@@ -39,8 +37,10 @@ DRAINS: Final = 256  # the scoreboards in column B
 COUNTS: Final = 512  # waits until the scoreboard in column E has at most IMM signals in flight
 
 SET_WORDS: Final = REGISTERS // 64
+STATE: Final = 2 * SCOREBOARDS * SET_WORDS
 _ALL: Final = (1 << SCOREBOARDS) - 1
-_MOST_QUEUES: Final = 32
+_QUEUE_SIDES: Final = 2 * 32
+_SIGNALS: Final = NO_SIGNAL + 1
 _NEARBY: Final = 64  # instructions within which a later signal is taken to be the one that covers an earlier
 _WRITTEN: Final = 0
 _READ: Final = 1
@@ -53,10 +53,7 @@ class Behaviour(NamedTuple):
 
 @inner
 def _lowest(boards: int, otherwise: int) -> int:
-    for board in range(SCOREBOARDS):
-        if boards >> board & 1:
-            return board
-    return otherwise
+    return lowest_bit(boards) if boards & _ALL else otherwise
 
 
 @inner
@@ -87,26 +84,32 @@ def choose_signals(
     writes: Mask,
     bounds: Indices,
     counted: Indices,
+    covers: Ints,
     safe: bool,
 ) -> None:
-    """Give a scoreboard to each late write and read that has none. Any choice is correct; a good one adds no wait."""
-    covers = np.zeros((len(rows), 2), np.int64)  # the next signal in each instruction's queue
+    """Give a scoreboard to each late write and read that has none. Any choice is correct; a good one adds no wait.
+
+    `covers` is room for the next signals in each instruction's queue.
+    """
+    later, next_wait = local(_QUEUE_SIDES), local(_SIGNALS)
     for function in range(len(bounds) - 1):
         first, end = bounds[function], bounds[function + 1]
         used, counted[function] = _survey(rows, behaviour, first, end)
         allowed = _ALL & ~counted[function]  # a DEPBAR counts signals in order, so nothing may join them
-        later = np.full((_MOST_QUEUES, 2), end + _NEARBY, np.int64)
-        next_wait = np.full(NO_SIGNAL + 1, end, np.int64)
+        for place in range(_QUEUE_SIDES):
+            later[place] = end + _NEARBY
+        for board in range(_SIGNALS):
+            next_wait[board] = end
         for at in range(end - 1, first - 1, -1):
             queue = behaviour[rows[at, FORM]].queue
             for side in range(2 if behaviour[rows[at, FORM]].properties & VARIABLE else 0):
-                is_near = later[queue, side] < min(at + _NEARBY, next_wait[rows[at, WRITE_SIGNAL]])
-                covers[at, side] = (1 << rows[later[queue, side], WRITE_SIGNAL + side] & allowed) if is_near else 0
+                is_near = later[2 * queue + side] < min(at + _NEARBY, next_wait[rows[at, WRITE_SIGNAL]])
+                covers[at, side] = (1 << rows[later[2 * queue + side], WRITE_SIGNAL + side] & allowed) if is_near else 0
                 if rows[at, WRITE_SIGNAL + side] != NO_SIGNAL:
-                    later[queue, side] = at
-            for board in range(SCOREBOARDS if rows[at, WAITS] else 0):
-                if rows[at, WAITS] >> board & 1:
-                    next_wait[board] = at
+                    later[2 * queue + side] = at
+            waits = rows[at, WAITS]
+            while waits:
+                next_wait[lowest_bit(waits)], waits = at, waits & waits - 1
 
         last = SCOREBOARDS - 1
         while last > 0 and not allowed >> last & 1:
@@ -158,68 +161,95 @@ def add_waits(
     successor_starts: Indices,
     successors: Indices,
     pending: Indices,
+    is_stale: Mask,
 ) -> None:
-    """`pending[block, side, board]` is the set of registers in flight on entry; its last block is the working copy."""
+    """`pending[block]` has the registers in flight on entry, by side and scoreboard. Its last is the working copy."""
     count = len(blocks) - 1
-    is_stale, flying, again = np.ones(count, np.bool_), pending[count], True
+    flying, boards, again = pending[count], local(REGISTERS), True
     while again:
         again = False
         for block in range(count):
             if not is_stale[block]:
                 continue
             is_stale[block] = False
-            _merge(pending[block], flying, True)
+            _resume(pending[block], flying, boards)
             for at in range(blocks[block], blocks[block + 1]):
-                _step(rows, behaviour[rows[at, FORM]].properties, starts, registers, writes, at, flying)
+                _step(rows, behaviour[rows[at, FORM]].properties, starts, registers, writes, at, flying, boards)
             for k in range(successor_starts[block], successor_starts[block + 1]):
-                if _merge(flying, pending[successors[k]], False):
+                if _merge(flying, pending[successors[k]]):
                     is_stale[successors[k]] = True
                     again |= successors[k] <= block
 
 
 @inner
-def _merge(source: Indices, into: Indices, replace: bool) -> bool:
+def _resume(state: Indices, flying: Indices, boards: Indices) -> None:
+    """`boards` says the same by register: a bit for each side and scoreboard."""
+    for place in range(STATE):
+        if state[place] != flying[place]:
+            _flip(boards, place, state[place] ^ flying[place])
+            flying[place] = state[place]
+
+
+@inner
+def _flip(boards: Indices, place: int, members: int) -> None:
+    while members:
+        boards[place % SET_WORDS * 64 + lowest_bit(members)] ^= 1 << place // SET_WORDS
+        members &= members - 1
+
+
+@inner
+def _merge(source: Indices, into: Indices) -> bool:
     news = 0
-    for side in range(2):
-        for board in range(SCOREBOARDS):
-            for word in range(SET_WORDS):
-                news |= source[side, board, word] & ~into[side, board, word]
-                into[side, board, word] = source[side, board, word] | (0 if replace else into[side, board, word])
+    for place in range(STATE):
+        news |= source[place] & ~into[place]
+        into[place] |= source[place]
     return news != 0
 
 
 @inner
-def _step(rows: Rows, properties: int, starts: Ints, registers: Ints, writes: Mask, at: int, flying: Indices) -> None:
+def _place(side: int, board: int, word: int) -> int:
+    return (side * SCOREBOARDS + board) * SET_WORDS + word
+
+
+@inner
+def _launch(flying: Indices, boards: Indices, side: int, board: int, register: int) -> None:
+    flying[_place(side, board, register >> 6)] |= 1 << (register & 63)
+    boards[register] |= 1 << side * SCOREBOARDS + board
+
+
+@inner
+def _step(
+    rows: Rows, properties: int, starts: Ints, registers: Ints, writes: Mask, at: int, flying: Indices, boards: Indices
+) -> None:
     needed = 0
     for k in range(starts[at], starts[at + 1]):
-        word, bit, overwrites = registers[k] >> 6, registers[k] & 63, -np.int64(writes[k])
-        for board in range(SCOREBOARDS):
-            needed |= ((flying[_WRITTEN, board, word] | flying[_READ, board, word] & overwrites) >> bit & 1) << board
+        needed |= boards[registers[k]] & (-1 if writes[k] else _ALL)
+    needed = (needed | needed >> SCOREBOARDS) & _ALL
     if properties & (MAY_SWITCH_PATHS | LEAVES):
         for board in range(SCOREBOARDS):
-            uniform = flying[_WRITTEN, board, FIRST_UNIFORM >> 6]
-            uniform |= flying[_WRITTEN, board, FIRST_PREDICATE >> 6] & (1 << (FIRST_PREDICATE & 63)) - 1
+            uniform = flying[_place(_WRITTEN, board, FIRST_UNIFORM >> 6)]
+            uniform |= flying[_place(_WRITTEN, board, FIRST_PREDICATE >> 6)] & (1 << (FIRST_PREDICATE & 63)) - 1
             for word in range(SET_WORDS if properties & LEAVES else 0):
-                uniform |= flying[_WRITTEN, board, word] | flying[_READ, board, word]
+                uniform |= flying[_place(_WRITTEN, board, word)] | flying[_place(_READ, board, word)]
             needed |= (uniform != 0) << board
     waits = rows[at, WAITS] = rows[at, WAITS] | needed
 
     if properties & DRAINS and rows[at, GUARD] == PT and rows[at, GUARD_NEGATED] == 0:
         waits |= rows[at, B] | (1 << rows[at, E] if properties & COUNTS and rows[at, IMM] == 0 else 0)
-    if waits:
-        for board in range(SCOREBOARDS):
-            if waits >> board & 1:
-                for word in range(SET_WORDS):
-                    flying[_WRITTEN, board, word] = flying[_READ, board, word] = 0
+    waits = (waits & _ALL) * (1 + (1 << SCOREBOARDS))
+    while waits:
+        first, waits = lowest_bit(waits) * SET_WORDS, waits & waits - 1
+        for place in range(first, first + SET_WORDS):
+            _flip(boards, place, flying[place])
+            flying[place] = 0
 
     write, read = rows[at, WRITE_SIGNAL], rows[at, READ_SIGNAL]
     read = write if read == NO_SIGNAL else read
-    if read < SCOREBOARDS:
-        for k in range(starts[at], starts[at + 1]):
-            word, member = registers[k] >> 6, 1 << (np.int64(registers[k]) & 63)
-            if not writes[k]:
-                flying[_READ, read, word] |= member * _is_read_late(registers[k], properties)
-            elif write < SCOREBOARDS:
-                flying[_WRITTEN, write, word] |= member
-                if properties & PREDICATE_WITH_READS and registers[k] >= FIRST_PREDICATE:
-                    flying[_WRITTEN, read, word] |= member
+    for k in range(starts[at], starts[at + 1] if read < SCOREBOARDS else 0):
+        if not writes[k]:
+            if _is_read_late(registers[k], properties):
+                _launch(flying, boards, _READ, read, registers[k])
+        elif write < SCOREBOARDS:
+            _launch(flying, boards, _WRITTEN, write, registers[k])
+            if properties & PREDICATE_WITH_READS and registers[k] >= FIRST_PREDICATE:
+                _launch(flying, boards, _WRITTEN, read, registers[k])

@@ -2,9 +2,7 @@
 
 from typing import Final, NamedTuple
 
-import numpy as np
-
-from relower.compiled import Table, compiled
+from relower.compiled import Table, compiled, local
 from relower.sass.columns import (
     FORM,
     GUARD,
@@ -19,7 +17,8 @@ from relower.sass.columns import (
     Rows,
 )
 
-_LONG_AGO: Final = -1 << 20
+_FIRST_CYCLE: Final = 1 << 20  # so that 0 is long ago
+_SIGNALS: Final = NO_SIGNAL + 1
 _MOST_PIPES: Final = 32
 
 
@@ -52,12 +51,10 @@ def measure_gaps(
     gaps: Ints,
 ) -> None:
     """Raise each instruction's gap, the cycles until the next may issue, from the least that it needs by itself."""
-    written, writer = np.full(REGISTERS, _LONG_AGO, np.int64), np.zeros(REGISTERS, np.int64)
-    read, held = np.full(REGISTERS, _LONG_AGO, np.int64), np.full(REGISTERS, _LONG_AGO, np.int64)
-    signalled, pipe_free = np.full(NO_SIGNAL + 1, _LONG_AGO, np.int64), np.zeros(_MOST_PIPES, np.int64)
-    guarded = np.zeros(REGISTERS, np.int64)
+    written, writer, guarded = local(REGISTERS), local(REGISTERS), local(REGISTERS)
+    read, held, signalled, pipe_free = local(REGISTERS), local(REGISTERS), local(_SIGNALS), local(_MOST_PIPES)
 
-    now = quiet = 0  # nothing issued so far holds anything up from the cycle `quiet` on
+    now = quiet = _FIRST_CYCLE  # nothing issued so far holds anything up from the cycle `quiet` on
     for at in range(len(rows)):
         form, issue = rows[at, FORM], issues[rows[at, FORM]]
         earliest = max(now, pipe_free[issue.pipe])

@@ -1,4 +1,4 @@
-"""Compile per-instruction loops with Numba, under a cache that cannot go stale.
+"""Compiled loops on disk, under a name that cannot go stale.
 
 Numba freezes imported constants and callees into a loop but watches only the loop's own file. So each module's loops
 are cached under a digest of its source and of all the package's source that it imports.
@@ -8,50 +8,19 @@ import hashlib
 import pickle
 import re
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any
 
 import numba
-import numpy as np
 from numba.core import caching, serialize
-from numba.extending import register_jitable
 
 from relower.caches import cache_folder
 
-Loop = TypeVar("Loop", bound=Callable[..., object])
-Record = TypeVar("Record", covariant=True)
-Fields = TypeVar("Fields", bound=tuple[int, ...])
-
-_ROOT = Path(__file__).parent.parent
+_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (relower[\w.]*) import (?:\(([^)]*)\)|(.*))", re.MULTILINE)
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}  # the last two only save time
-
-# A helper is compiled once for each width of its arguments, so callers widen them all.
-wide = cast(Callable[[object], int], np.int64)
-
-
-class Table(Protocol[Record]):
-    """An array of records as a loop sees it: each has the fields of a named tuple of integers."""
-
-    def __getitem__(self, index: int | tuple[int, int]) -> Record: ...
-
-    def __len__(self) -> int: ...
-
-
-def record_type(kind: type[tuple[int, ...]], field: type[np.integer] = np.int32) -> np.dtype[np.void]:
-    return np.dtype([(name, field) for name in kind.__annotations__])
-
-
-def table_of(kind: type[Fields], records: Sequence[Fields]) -> Table[Fields]:
-    return cast(Table[Fields], np.array(records, record_type(kind, np.int64)))
-
-
-def inner(helper: Loop) -> Loop:
-    """Compile `helper` only as part of its callers, with no entry from Python. It cannot make arrays."""
-    return cast(Loop, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(helper))
 
 
 class _CheckedEntries(caching.CompileResultCacheImpl):  # type: ignore[misc]
@@ -86,13 +55,10 @@ class _ForgivingCache(caching.FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, result)
 
 
-def compiled(loop: Loop) -> Loop:
-    """Compile `loop` on first use. Pass tables to it as arguments."""
+def cache_for(loop: Callable[..., object]) -> Any:
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_directory(loop.__module__))
     try:
-        dispatcher = numba.njit(**_OPTIONS)(loop)
-        dispatcher._cache = _ForgivingCache(loop)
-        return cast(Loop, dispatcher)
+        return _ForgivingCache(loop)
     finally:
         numba.config.CACHE_DIR = theirs
 
