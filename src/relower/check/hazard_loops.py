@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 
 from relower.check import graph
 from relower.check.faults import ALLOWED, NONE, USED, Fault, note
-from relower.compiled import Table, compiled, inner, wide
+from relower.compiled import Table, apart, compiled, inner, wide
 from relower.sass.columns import (
     FIRST_PREDICATE,
     FIRST_UNIFORM,
@@ -78,6 +78,11 @@ STATE: Final = 5
 # The columns of the digests
 _READS: Final = 0
 _WRITES: Final = 1
+_STOPS: Final = 2  # the scoreboards that it waits for, and the following
+DIGEST: Final = 3
+_IN_GRAPH: Final = 1 << SCOREBOARDS  # paths meet, part or end here
+_DRAINS: Final = 2 * _IN_GRAPH
+FIRST_QUEUE: Final = SCOREBOARDS + 2  # a bit for each
 
 
 class Issue(NamedTuple):
@@ -122,11 +127,39 @@ class Rules(NamedTuple):
     ports: Table[Passage]  # by form and place
     distances: Ints  # by kind, earlier lane and later lane
     reach: Ints  # the longest distance, by whether the earlier access writes, and its lane
+    longest: int
     orders: Ints  # by earlier queue and later queue
+    followers: Indices  # by queue: the later ones that it has an order with, as stops
+
+
+class Start(NamedTuple):
+    """The accesses of an instruction that each walk begins with."""
+
+    timed: int
+    results: int
+    sources: int
+    cached: int
+    horizon: int  # cycles after which no distance from it matters
+    issued: int  # the cycle, if the code runs in line
+    is_doubted: int  # running the code in line has not cleared its distances
+
+
+class Recent(NamedTuple):
+    """The last accesses of a register in line."""
+
+    written: int  # the cycle
+    writer: int  # its lane
+    overwriting: int  # the kind of distance from there to another write
+    read: int
+    reader: int
+    older_writes: int  # the cycle until which some earlier one may matter
+    older_reads: int
 
 
 class Work(NamedTuple):
     digests: Indices  # of the registers that each instruction reads, and writes
+    starts: Table[Start]  # by instruction
+    recent: Table[Recent]  # by register
     joins: Indices
     stack: Indices
     found: Ints
@@ -137,15 +170,23 @@ def find_hazards(
     code: Code, rules: Rules, work: Work, functions: Table[Function], uniform_registers: int, most: int
 ) -> None:
     """Each function gets up to `most` records."""
+    now = rules.longest
     for number in range(len(functions)):
-        first, end, counted = functions[number].first, functions[number].end, 0
+        first, end, counted, quiet = functions[number].first, functions[number].end, 0, 0
         work.found[0, ALLOWED] = min(work.found[0, USED] + most, len(work.found))
         for at in range(first, end):
             _check_control(code.rows, rules.forms, work.found, at)
             _check_barrier(code.rows, rules.forms, work.found, at, end)
-            _check_registers(code, rules.ports, work, at, functions[number].registers, uniform_registers)
+            is_close = _survey(code, rules, work, at, now, functions[number].registers, uniform_registers)
             if rules.forms[code.rows[at, FORM]].drain == DRAINS_TO_COUNT and code.rows[at, IMM]:
                 counted |= 1 << code.rows[at, E]
+            quiet = max(quiet, now + work.starts[at].horizon)
+            now += _cycles(code.rows[at, STALL])
+            if is_close:
+                _doubt(work.starts, first, at, rules.longest)
+            if code.nodes[at, graph.KIND] & graph.BRANCHES and now < quiet:
+                _doubt(work.starts, first, at, rules.longest)
+            now += 0 if code.nodes[at, graph.KIND] & graph.FALLS else rules.longest
         for at in range(first, end):
             if work.found[0, USED] < work.found[0, ALLOWED]:
                 _start_walks(code, rules, work, at, counted)
@@ -178,26 +219,74 @@ def _check_barrier(rows: Rows, forms: Table[Issue], found: Ints, barrier: int, e
 
 
 @inner
-def _check_registers(code: Code, ports: Table[Passage], work: Work, at: int, count: int, uniform_count: int) -> None:
-    """Also fills in the instruction's digests."""
-    reads, writes, form = 0, 0, code.rows[at, FORM]
-    for access in range(code.starts[at], code.starts[at + 1]):
-        register = wide(code.registers[access])
+def _survey(code: Code, rules: Rules, work: Work, at: int, now: int, count: int, uniform_count: int) -> bool:
+    """Check the registers, and describe the instruction for the walks. Returns whether it may be too close in line."""
+    row, kind, first = code.rows[at], code.nodes[at, graph.KIND], code.starts[at]
+    form, reuse = row[FORM], row[REUSE] if row[KEEP_ISSUING] else 0
+    reads, writes, by_walk, cached, horizon, earliest = 0, 0, 0, 0, 0, 0
+    for access in range(first, code.starts[at + 1]):
+        register, port, bit = code.registers[access], rules.ports[form, code.places[access]], 1 << access - first
+        is_beyond = (count - RESERVED_REGISTERS <= register) & (register < FIRST_UNIFORM)
+        is_beyond |= (FIRST_UNIFORM + uniform_count <= register) & (register < FIRST_PREDICATE)
+        if is_beyond | (register & port.alignment - 1 != 0):
+            _note_register(work.found, at, register, is_beyond, port.alignment, count, uniform_count)
+        by_walk, cached = by_walk | bit << _STALE * port.walk, cached | (bit if reuse & port.slot else 0)
+        recent, is_timed = work.recent[register], port.walk == DISTANCES
         if code.writes[access]:
             writes |= _digest(register)
+            after_write = recent.written + rules.distances[recent.overwriting, recent.writer, port.lane]
+            after_read = recent.read + rules.distances[WRITE_AFTER_READ, recent.reader, port.lane]
+            after_read = 0 if recent.read == now else after_read  # its own
+            earliest = max(max(earliest, max(after_write, after_read)), max(recent.older_writes, recent.older_reads))
+            if is_timed:
+                horizon = max(horizon, rules.reach[1, port.lane])
+                if row[GUARD] != PT or row[GUARD_NEGATED] or recent.written == now:
+                    recent.older_writes = max(recent.older_writes, recent.written + rules.reach[1, recent.writer])
+                recent.written, recent.writer = now, port.lane
+                recent.overwriting = WRITE_AFTER_WRITE if row[GUARD] == PT else WRITE_AFTER_GUARDED_WRITE
         else:
             reads |= _digest(register)
-        if count - RESERVED_REGISTERS <= register < FIRST_UNIFORM:
-            note(work.found, Fault.REGISTER_COUNT, at, NONE, register, count, register + 1 + RESERVED_REGISTERS)
-        elif FIRST_UNIFORM + uniform_count <= register < FIRST_PREDICATE:
-            note(work.found, Fault.REGISTER_COUNT, at, NONE, register, uniform_count, register + 1 - FIRST_UNIFORM)
-        alignment = wide(ports[form, code.places[access]].alignment)
-        if register & alignment - 1:
-            note(work.found, Fault.MISALIGNED, at, NONE, register, 0, alignment)
-    if code.nodes[at, graph.KIND] & graph.WILD:
+            after_write = recent.written + rules.distances[READ_AFTER_WRITE, recent.writer, port.lane]
+            earliest = max(earliest, max(after_write, recent.older_writes))
+            if is_timed:
+                horizon = max(horizon, rules.reach[0, port.lane])
+                older = recent.read + rules.reach[0, recent.reader]
+                if recent.read != now or recent.reader != port.lane:
+                    recent.older_reads = max(recent.older_reads, older)
+                recent.read, recent.reader = now, port.lane
+    if kind & graph.WILD:
         note(work.found, Fault.WILD_BRANCH, at, NONE, NONE, 0, 0)
-    if code.rows[at, GUARD] != PT or not code.rows[at, GUARD_NEGATED]:
-        work.digests[at, _READS], work.digests[at, _WRITES] = reads, writes
+
+    runs, issue, start = row[GUARD] != PT or not row[GUARD_NEGATED], rules.forms[form], work.starts[at]
+    work.digests[at, _READS], work.digests[at, _WRITES] = reads if runs else 0, writes if runs else 0
+    is_in_graph = kind & (graph.JOIN | graph.BRANCHES | graph.FALLS) != graph.FALLS
+    stops = row[WAITS] | _IN_GRAPH * is_in_graph | _DRAINS * (issue.drain != 0)
+    work.digests[at, _STOPS] = stops | 1 << FIRST_QUEUE + issue.queue
+    start.timed, start.results = by_walk & _ACCESSES, by_walk >> _STALE * RESULTS & _ACCESSES
+    start.sources, start.cached = by_walk >> _STALE * SOURCES, cached
+    start.horizon, start.issued, start.is_doubted = horizon, now, False
+    return now < earliest
+
+
+@apart
+def _note_register(
+    found: Ints, at: int, register: int, is_beyond: bool, alignment: int, count: int, uniform_count: int
+) -> None:
+    if is_beyond and register < FIRST_UNIFORM:
+        note(found, Fault.REGISTER_COUNT, at, NONE, register, count, register + 1 + RESERVED_REGISTERS)
+    elif is_beyond:
+        note(found, Fault.REGISTER_COUNT, at, NONE, register, uniform_count, register + 1 - FIRST_UNIFORM)
+    if register & alignment - 1:
+        note(found, Fault.MISALIGNED, at, NONE, register, 0, alignment)
+
+
+@inner
+def _doubt(starts: Table[Start], first: int, last: int, longest: int) -> None:
+    """All whose distances may reach this far are judged by a walk."""
+    at = last
+    while at >= first and starts[at].issued + longest > starts[last].issued:
+        starts[at].is_doubted |= starts[at].issued + starts[at].horizon > starts[last].issued
+        at -= 1
 
 
 @inner
@@ -207,24 +296,13 @@ def _digest(register: int) -> int:
 
 @inner
 def _start_walks(code: Code, rules: Rules, work: Work, at: int, counted: int) -> None:
-    rows, form = code.rows, code.rows[at, FORM]
-    timed, results, sources, cached, horizon = 0, 0, 0, 0, 0
-    for access in range(code.starts[at], code.starts[at + 1]):
-        place, bit = code.places[access], 1 << access - code.starts[at]
-        if rules.ports[form, place].walk == DISTANCES:
-            reach = rules.reach[wide(code.writes[access]), rules.ports[form, place].lane]
-            if reach > _cycles(rows[at, STALL]):
-                timed, horizon = timed | bit, max(horizon, reach)
-        elif rules.ports[form, place].walk == RESULTS:
-            results |= bit
-        else:
-            sources |= bit
-        if rows[at, KEEP_ISSUING] and rows[at, REUSE] & rules.ports[form, place].slot:
-            cached |= bit
+    rows, start = code.rows, work.starts[at]
+    timed, horizon = start.timed if start.is_doubted else 0, start.horizon
+    results, sources, cached = start.results, start.sources, start.cached
     raised = _board(rows[at, WRITE_SIGNAL]) | _board(rows[at, READ_SIGNAL])
     if raised and rows[at, STALL] == 1 and code.nodes[at, graph.KIND] & graph.FALLS and rows[at + 1, WAITS] & raised:
         note(work.found, Fault.WAIT_TOO_SOON, at + 1, at, NONE, 1, SIGNAL_GAP)
-    if work.digests[at, _READS] | work.digests[at, _WRITES]:
+    if timed | results | sources | cached and work.digests[at, _READS] | work.digests[at, _WRITES]:
         for walk in range(CACHED + 1):
             accesses = (timed, results, sources, cached)[walk]
             if accesses:
@@ -257,8 +335,11 @@ def _walk(
             harmful_writes |= digest
     at, depth, resume, is_past, mark = origin, 0, NONE, False, (CACHED + 1) * origin + walk + 1
     count = 0 if walk == DISTANCES else _counted(0, cover & counted)
+    followers = rules.followers[rules.forms[rows[origin, FORM]].queue] | _DRAINS if walk != CACHED else 0
 
     while True:
+        if is_past and walk != DISTANCES:
+            at = _next_stop(digests, at, harmful_reads, harmful_writes, cover | followers | _IN_GRAPH)
         kind = nodes[at, graph.KIND]
         if is_past:
             if kind & graph.JOIN:
@@ -288,6 +369,13 @@ def _walk(
             count, resume = stack[depth, _COUNT], stack[depth, _RESUME]
         else:
             return
+
+
+@inner
+def _next_stop(digests: Indices, at: int, reads: int, writes: int, stops: int) -> int:
+    while not (digests[at, _READS] & reads | digests[at, _WRITES] & writes | digests[at, _STOPS] & stops):
+        at += 1
+    return at
 
 
 @inner

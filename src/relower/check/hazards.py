@@ -9,13 +9,13 @@ from relower.check import hazard_loops as loops
 from relower.check import policy
 from relower.check.faults import Records, new_records, used
 from relower.check.habits import DISTANCE_KINDS, ORDER_KINDS, Habits, habits_of
-from relower.check.hazard_loops import Function, Issue, Passage
+from relower.check.hazard_loops import Function, Issue, Passage, Recent, Start
 from relower.check.lanes import LANES, LOADS_AND_STORES, QUEUES, arrives_with_reads, lane_of, queue_of, stall_class
 from relower.check.machines import Machine
 from relower.check.program import Program
-from relower.compiled import table_of
+from relower.compiled import blank_table, table_of
 from relower.sass.access import MOST_PORTS, Port, ports
-from relower.sass.columns import GUARD, A, C, E, Ints, Mask
+from relower.sass.columns import GUARD, REGISTERS, A, C, E, Ints, Mask
 from relower.sass.forms import Form, records
 from relower.sass.syntax import Kind, Trait, Unit
 
@@ -33,10 +33,11 @@ class Timing:
         self.distances = _distances(machine, habits)
         longest = self.distances.max(axis=2)
         self._reach = np.array([longest[loops.WRITE_AFTER_READ], longest[: loops.WRITE_AFTER_READ].max(axis=0)])
-        self.orders = _orders(habits)
+        self._longest, self.orders = int(longest.max()), _orders(habits)
 
     def rules(self) -> loops.Rules:
-        return loops.Rules(self._forms(), self._ports(), self.distances, self._reach, self.orders)
+        followers = ((self.orders != 0) << loops.FIRST_QUEUE + np.arange(len(QUEUES))).sum(axis=1)
+        return loops.Rules(self._forms(), self._ports(), self.distances, self._reach, self._longest, self.orders, followers)
 
     def _describe_form(self, form: Form) -> Issue:
         drain = 0 if form.mnemonic != "DEPBAR" else loops.DRAINS_TO_COUNT if E in form.operands else loops.DRAINS_LIST
@@ -65,7 +66,8 @@ def find_hazards(program: Program, chosen: Mask, most: int, timing: Timing | Non
     flow = program.flow
     states = np.zeros((6 * len(flow.edges) + 64, loops.STATE), np.int64)
     joins, stack = np.split(states, [2 * len(flow.edges) + 1])
-    work = loops.Work(np.zeros((len(program.rows), 2), np.int64), joins, stack, new_records(most * len(functions)))
+    digests, starts = np.empty((len(program.rows), loops.DIGEST), np.int64), blank_table(Start, len(program.rows))
+    work = loops.Work(digests, starts, blank_table(Recent, REGISTERS), joins, stack, new_records(most * len(functions)))
     code = loops.Code(program.rows, *program.accesses, flow.nodes, flow.edges)
     loops.find_hazards(code, rules, work, functions, program.machine.uniform_registers, most)
     return used(work.found)

@@ -39,6 +39,10 @@ def table_of(kind: type[Fields], records: Sequence[Fields]) -> Table[Fields]:
     return cast(Table[Fields], np.array(records, record_type(kind, np.int64)))
 
 
+def blank_table(kind: type[Fields], count: int) -> Table[Fields]:
+    return cast(Table[Fields], np.zeros(count, record_type(kind, np.int64)))
+
+
 def inner(helper: Loop) -> Loop:
     """Compile `helper` into each of its callers, with no entry from Python."""
     register_helper(helper, is_inlined=True)

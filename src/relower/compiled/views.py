@@ -102,7 +102,8 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
     key = Record
 
     def generic_resolve(self, record: Record, name: str) -> Any:
-        return _loaded_as(record.fields[name][0]) if name in record.fields else None
+        element = record.fields[name][0]
+        return View(element.base, element.shape, 1) if element.shape else _loaded_as(element)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -165,7 +166,10 @@ def _length(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 @lower_getattr_generic(Record)
 def _get_field(context: Any, builder: Any, record: Record, address: Any, name: str) -> Any:
     element, offset = record.fields[name][:2]
-    return _load(builder, builder.gep(address, [_WORD(offset)], inbounds=True), element, record.family)
+    address = builder.gep(address, [_WORD(offset)], inbounds=True)
+    if element.shape:
+        return _view(builder, address, _WORD(element.shape[0]))
+    return _load(builder, address, element, record.family)
 
 
 @lower_setattr_generic(Record)

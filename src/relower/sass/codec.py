@@ -1,36 +1,38 @@
 """Words to rows and back. A form's operands are runs of bits, which two compiled loops move."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, reduce
 from operator import and_
+from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from relower.arch.isa import ISA_8X, Isa
+from relower.compiled import Table
 from relower.sass import codec_loops as loops
-from relower.sass.codec_loops import Pattern, Run
+from relower.sass.codec_loops import LARGEST, Pattern, Plain, Run
 from relower.sass.columns import COLUMNS, INSTRUCTION_BYTES, RZ, Mask, Rows, Words
-from relower.sass.fields import OPCODE
-from relower.sass.forms import LOCK, Form, anatomy, by_opcode, identify, records
-from relower.sass.syntax import Kind, Layout, Operand
+from relower.sass.fields import CONTROL, OPCODE, Field
+from relower.sass.forms import LOCK, Form, PerForm, anatomy, by_opcode, identify, records
+from relower.sass.syntax import Kind, Layout
 from relower.sass.text import assemble
 
 _LINE_BYTES = 128
 _MOST_FORMS = 1 << 15  # remembered by the decoder; a wheel as large as torch has a fifth of that
 _HALF = 64
-_LARGEST = (1 << 31) - 1
+_PLAIN = np.dtype([(name, np.int32, COLUMNS) for name in Plain._fields])
 
 
 def _halves(bits: int) -> list[int]:
     return list(struct.unpack("<2q", bits.to_bytes(INSTRUCTION_BYTES, "little")))
 
 
-def _runs_of(column: int, operand: Operand) -> Iterator[Run]:
-    field, shift = operand.field, operand.field.shift
-    least, end = field.bounds
-    ones, alias = (end - 1, RZ) if operand.kind is Kind.UNIFORM else (0, 0)
-    if end > _LARGEST + 1 and not field.signed:
+def _runs_of(column: int, field: Field, *, is_uniform: bool = False) -> Iterator[Run]:
+    shift, (least, end) = field.shift, field.bounds
+    ones, alias = (end - 1, RZ) if is_uniform else (0, 0)
+    if end > LARGEST + 1 and not field.signed:
         raise OverflowError(f"a column cannot hold {field}")
     for first, length in field.runs:
         cut = min(max(first, _HALF), first + length)
@@ -47,24 +49,40 @@ def _runs_of(column: int, operand: Operand) -> Iterator[Run]:
                     continues=-(shift > field.shift),
                     ones=ones,
                     alias=alias,
-                    least=max(least, ~_LARGEST),
-                    most=min(end - 1 - bool(ones), _LARGEST),
+                    least=max(least, ~LARGEST),
+                    most=min(end - 1 - bool(ones), LARGEST),
                     unstored=(1 << field.shift) - 1,
                 )
                 shift += width
 
 
 @cache
-def _runs(layout: Layout) -> list[Run]:
-    return [run for column, operand in anatomy(layout).operands.items() for run in _runs_of(column, operand)]
+def _runs(layout: Layout) -> tuple[NDArray[np.void], list[Run]]:
+    """The plain ones by column, and the others."""
+    fields = [list(_runs_of(column, field)) for column, field in CONTROL.items()]
+    for column, operand in anatomy(layout).operands.items():
+        fields.append(list(_runs_of(column, operand.field, is_uniform=operand.kind is Kind.UNIFORM)))
+    plain = {runs[0].column: runs[0] for runs in fields if len(runs) == 1 and not runs[0].shift}
+    by_field = dict(zip(Run._fields, zip(*(plain.get(k, Run()) for k in range(COLUMNS)), strict=True), strict=True))
+    others = [run for runs in fields for run in runs if run.column not in plain]
+    return np.array(tuple(by_field[name] for name in Plain._fields), _PLAIN), others
 
 
 def _pattern(form: Form) -> Pattern:
-    return Pattern(*_halves(form.bits), *_halves(anatomy(form.layout).mask), len(_runs(form.layout)))
+    return Pattern(*_halves(form.bits), *_halves(anatomy(form.layout).mask), len(_runs(form.layout)[1]))
 
 
-_RUNS = records(Run, lambda form: _runs(form.layout) + [Run()] * (loops.MOST_RUNS - len(_runs(form.layout))))
-_PATTERNS = records(Pattern, _pattern, np.int64)
+def _other_runs(form: Form) -> list[Run]:
+    runs = _runs(form.layout)[1]
+    return runs + [Run()] * (loops.MOST_RUNS - len(runs))
+
+
+_PATTERNS, _RUNS = records(Pattern, _pattern, np.int64), records(Run, _other_runs)
+_PLAIN_RUNS = cast(Callable[[], Table[Plain]], PerForm(lambda form: _runs(form.layout)[0], _PLAIN))
+
+
+def _shapes() -> loops.Shapes:
+    return loops.Shapes(_PATTERNS(), _PLAIN_RUNS(), _RUNS())
 
 
 @cache
@@ -81,7 +99,7 @@ def decode(code: bytes, isa: Isa) -> Rows:
     rows = np.empty((len(words), COLUMNS), np.int32)
     with LOCK:
         at, form = 0, -1
-        while (at := loops.unpack(words, at, form, _index(isa), _PATTERNS(), _RUNS(), rows)) < len(words):
+        while (at := loops.unpack(words, at, form, _index(isa), _shapes(), rows)) < len(words):
             word = int.from_bytes(code[at * INSTRUCTION_BYTES : (at + 1) * INSTRUCTION_BYTES], "little")
             form = identify(word, isa).number
     return rows
@@ -90,7 +108,7 @@ def decode(code: bytes, isa: Isa) -> Rows:
 def encode(rows: Rows) -> tuple[Words, Mask]:
     """The words, and which rows hold a value that does not fit its field. Their words must not be used."""
     words, misfits = np.empty((len(rows), 2), np.uint64), np.empty(len(rows), np.bool_)
-    loops.pack(np.ascontiguousarray(rows), _PATTERNS(), _RUNS(), words, misfits)
+    loops.pack(np.ascontiguousarray(rows), _shapes(), words, misfits)
     return words, misfits
 
 

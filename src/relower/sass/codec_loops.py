@@ -3,30 +3,10 @@
 from typing import Final, NamedTuple
 
 from relower.compiled import Table, compiled, inner
-from relower.sass.columns import (
-    COLUMNS,
-    FORM,
-    KEEP_ISSUING,
-    ORIGIN,
-    READ_SIGNAL,
-    REUSE,
-    STALL,
-    WAITS,
-    WRITE_SIGNAL,
-    Ints,
-    Mask,
-    Rows,
-    Words,
-)
-from relower.sass.fields import CONTROL
+from relower.sass.columns import COLUMNS, FORM, ORIGIN, Ints, Mask, Rows, Words
 
-MOST_RUNS: Final = 16
-
-# Each as its lowest bit in the high half, and its width
-_STALL, _KEEP_ISSUING, _WRITE_SIGNAL, _READ_SIGNAL, _WAITS, _REUSE = (
-    (CONTROL[column].runs[0][0] - 64, CONTROL[column].width)
-    for column in (STALL, KEEP_ISSUING, WRITE_SIGNAL, READ_SIGNAL, WAITS, REUSE)
-)
+MOST_RUNS: Final = 8
+LARGEST: Final = (1 << 31) - 1
 
 
 class Pattern(NamedTuple):
@@ -36,7 +16,7 @@ class Pattern(NamedTuple):
     high: int
     low_mask: int
     high_mask: int
-    runs: int
+    runs: int  # those that are not plain
 
 
 class Run(NamedTuple):
@@ -46,15 +26,37 @@ class Run(NamedTuple):
     half: int = 0
     low: int = 0
     above: int = 0  # the bits of the half that lie above it
-    spare: int = 0  # and those that lie above or below
+    spare: int = 63  # and those that lie above or below
     mask: int = 0  # -1 if it holds the sign
     shift: int = 0  # in the value
     continues: int = 0  # -1 if the run before holds the value's lower bits
     ones: int = 0  # a field of ones, if that stands for another value
     alias: int = 0  # and that value
-    least: int = 0
-    most: int = 0
+    least: int = ~LARGEST
+    most: int = LARGEST
     unstored: int = 0  # the low bits of the value that must be clear
+
+
+class Plain(NamedTuple):
+    """The same by column, of runs that hold a whole value. All columns are moved at once, in vectors."""
+
+    half: Ints
+    low: Ints
+    above: Ints
+    spare: Ints
+    mask: Ints
+    ones: Ints
+    alias: Ints
+    least: Ints
+    most: Ints
+
+
+class Shapes(NamedTuple):
+    """By form."""
+
+    patterns: Table[Pattern]
+    plain: Table[Plain]
+    runs: Table[Run]
 
 
 class Index(NamedTuple):
@@ -75,22 +77,14 @@ def _is_of(pattern: Pattern, low: int, high: int) -> bool:
     return (low & pattern.low_mask ^ pattern.low) | (high & pattern.high_mask ^ pattern.high) == 0
 
 
-@inner
-def _get(high: int, field: tuple[int, int]) -> int:
-    low, width = field
-    return high >> low & (1 << width) - 1
-
-
 @compiled
-def unpack(
-    words: Words, start: int, first_form: int, index: Index, patterns: Table[Pattern], runs: Table[Run], rows: Rows
-) -> int:
+def unpack(words: Words, start: int, first_form: int, index: Index, shapes: Shapes, rows: Rows) -> int:
     """Stop at a word whose form the index lacks. It is then called again from there, with that form; else with -1."""
     for at in range(start, len(words)):
         low, high = words[at, 0], words[at, 1]
         place = _home(index, low, high)
         form = index.table[place]
-        while form and not _is_of(patterns[form], low, high):
+        while form and not _is_of(shapes.patterns[form], low, high):
             place = place + 1 & len(index.table) - 1
             form = index.table[place]
         if not form:
@@ -98,43 +92,40 @@ def unpack(
                 return at
             form = first_form
             index.table[place] = form if 2 * form < len(index.table) else 0
-        row, value, excess = rows[at], 0, 0
+        row, plain, value, excess = rows[at], shapes.plain[form], 0, 0
         for column in range(COLUMNS):
-            row[column] = 0
-        for k in range(patterns[form].runs):
-            run = runs[form, k]
+            whole = (high if plain.half[column] else low) << plain.above[column] >> plain.spare[column]
+            whole, alias = whole & plain.mask[column], plain.alias[column]
+            row[column] = alias if whole == plain.ones[column] else whole
+        for k in range(shapes.patterns[form].runs):
+            run = shapes.runs[form, k]
             value = (value & run.continues) + ((words[at, run.half] << run.above >> run.spare & run.mask) << run.shift)
             row[run.column] = run.alias if value == run.ones else value
             excess |= value + (1 << 31) >> 32 if run.mask < 0 else 0  # a branch of more than 2 GiB
         row[FORM], row[ORIGIN] = 0 if excess else form, at
-        row[STALL], row[KEEP_ISSUING] = _get(high, _STALL), _get(high, _KEEP_ISSUING)
-        row[WRITE_SIGNAL], row[READ_SIGNAL] = _get(high, _WRITE_SIGNAL), _get(high, _READ_SIGNAL)
-        row[WAITS], row[REUSE] = _get(high, _WAITS), _get(high, _REUSE)
     return len(words)
 
 
 @inner
-def _put(value: int, field: tuple[int, int], high: int, excess: int) -> tuple[int, int]:
-    low, width = field
-    return high | value << low, excess | value >> width
+def _stored(value: int, ones: int, alias: int, least: int, most: int) -> tuple[int, int]:
+    """What a field holds for the value, and whether that does not fit."""
+    return ones if value == alias else value, (value != alias) & ((value < least) | (value > most))
 
 
 @compiled
-def pack(rows: Rows, patterns: Table[Pattern], runs: Table[Run], words: Words, misfits: Mask) -> None:
+def pack(rows: Rows, shapes: Shapes, words: Words, misfits: Mask) -> None:
     for at in range(len(rows)):
         row, form = rows[at], rows[at, FORM]
-        low, high, excess = patterns[form].low, patterns[form].high, 0 if form else 1
-        high, excess = _put(row[STALL], _STALL, high, excess)
-        high, excess = _put(row[KEEP_ISSUING], _KEEP_ISSUING, high, excess)
-        high, excess = _put(row[WRITE_SIGNAL], _WRITE_SIGNAL, high, excess)
-        high, excess = _put(row[READ_SIGNAL], _READ_SIGNAL, high, excess)
-        high, excess = _put(row[WAITS], _WAITS, high, excess)
-        high, excess = _put(row[REUSE], _REUSE, high, excess)
-        for k in range(patterns[form].runs):
-            run = runs[form, k]
-            value = run.ones if row[run.column] == run.alias else row[run.column]
-            is_outside = (row[run.column] != run.alias) & ((value < run.least) | (value > run.most))
-            excess |= is_outside | value & run.unstored
+        plain, low, high, excess = shapes.plain[form], 0, 0, 0
+        for k in range(COLUMNS):
+            value, is_outside = _stored(row[k], plain.ones[k], plain.alias[k], plain.least[k], plain.most[k])
+            part = (value & plain.mask[k] & ~(-1 << 64 - plain.spare[k])) << plain.low[k]
+            low, high, excess = low | part & plain.half[k] - 1, high | part & -plain.half[k], excess | is_outside
+        for k in range(shapes.patterns[form].runs):
+            run = shapes.runs[form, k]
+            value, is_outside = _stored(row[run.column], run.ones, run.alias, run.least, run.most)
             part = (value >> run.shift & ~(-1 << 64 - run.spare)) << run.low
             low, high = low | part & run.half - 1, high | part & -run.half
-        words[at, 0], words[at, 1], misfits[at] = low, high, excess != 0
+            excess |= is_outside | value & run.unstored
+        words[at, 0], words[at, 1] = shapes.patterns[form].low | low, shapes.patterns[form].high | high
+        misfits[at] = excess != 0 or form == 0
