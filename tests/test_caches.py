@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from relower import caches, compiled
+from relower.compiled import cache
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(caches, "_private_folder", caches._private_folder.__wrapped__)
-    monkeypatch.setattr(compiled, "_cache_directory", compiled._cache_directory.__wrapped__)
+    monkeypatch.setattr(cache, "_cache_directory", cache._cache_directory.__wrapped__)
     (tmp_path / "loop.py").write_text("def mark(x):\n    return x ^ 0x1122334455667788\n")
     return tmp_path
 
@@ -28,7 +29,7 @@ def is_loaded(home):
     module.mark.__module__ = module.__dict__["__name__"] = __name__
     loop = compiled.compiled(module.mark)
     assert loop(1) == 0x1122334455667789
-    return bool(loop.stats.cache_hits)
+    return bool(loop.dispatcher.stats.cache_hits)
 
 
 def test_what_is_damaged_is_compiled_again(home):

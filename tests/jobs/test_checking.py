@@ -93,7 +93,7 @@ def spoil(monkeypatch):
     """Makes the first kernel's port faulty in these modes."""
 
     def arrange(column, modes):
-        def faulty(draft, refusing):
+        def faulty(draft, refusing=()):
             ported, first = write(draft, refusing), draft.source.functions[0].name
             is_safe = draft.results[0].code == drafts(draft.source, [SM120], safe=True)[0].results[0].code
             is_spoilt = first not in refusing and ("safe" if is_safe else "tuned") in modes

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from relower.arch import SM86, parse_target
 from relower.arch.isa import ISA_8X
-from relower.containers.cubin import CodeRelocation, Function, Patch
+from relower.containers.cubin import CodeRelocation, CodeRelocations, Function, Patch
 from relower.jobs.checked import avoids_unproven
 from relower.retarget.analysis import Analysis
 from relower.retarget.pipeline import lower_functions
@@ -34,7 +34,9 @@ def function_of(lines, *, registers=32, literals=(), jump_targets=None, return_r
         barriers=0,
         literals=struct.pack(f"<{len(literals)}I", *literals),
         jump_targets={int(at, 16): tuple(targets) for at, targets in (jump_targets or {}).items()},
-        relocations=tuple(CodeRelocation(at, Patch.ADDRESS_LOW, "k", to, True) for at, to in return_relocations),
+        relocations=CodeRelocations.of(
+            CodeRelocation(at, Patch.ADDRESS_LOW, "k", to, True) for at, to in return_relocations
+        ),
         **plain | fields,
     )
 
@@ -90,7 +92,7 @@ class Case:
             callees=tuple((landing(start), size) for start, size in old.callees),
             literals=relocated_literals(code, lowering.analysis.addresses, 0),
             jump_targets={counterpart(at): tuple(map(landing, to)) for at, to in old.jump_targets.items()},
-            relocations=tuple(
+            relocations=CodeRelocations.of(
                 each._replace(offset=counterpart(each.offset), addend=landing(each.addend)) for each in old.relocations
             ),
         )

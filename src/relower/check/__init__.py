@@ -8,3 +8,4 @@ from relower.check.findings import Finding as Finding
 from relower.check.known_forms import is_unproven as is_unproven
 from relower.check.verdicts import Verdict as Verdict
 from relower.check.verdicts import check_cubin as check_cubin
+from relower.check.verdicts import check_ports as check_ports

@@ -5,7 +5,7 @@ from typing import Final, TypeAlias
 
 import numpy as np
 
-from relower.compiled import inner
+from relower.compiled import apart
 from relower.sass.columns import Ints
 
 
@@ -77,7 +77,7 @@ def used(found: Records) -> Records:
     return found[1 : found[0, USED]]
 
 
-@inner
+@apart
 def note(found: Records, fault: Fault, at: int, other: int, register: int, has: int, needs: int) -> None:
     row = found[0, USED]
     if row < found[0, ALLOWED]:

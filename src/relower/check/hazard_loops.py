@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 
 from relower.check import graph
 from relower.check.faults import ALLOWED, NONE, USED, Fault, note
-from relower.compiled import Table, apart, compiled, inner, wide
+from relower.compiled import Table, apart, compiled, inner
 from relower.sass.columns import (
     FIRST_PREDICATE,
     FIRST_UNIFORM,
@@ -194,7 +194,7 @@ def find_hazards(
 
 @inner
 def _check_control(rows: Rows, forms: Table[Issue], found: Ints, at: int) -> None:
-    form, stall = rows[at, FORM], wide(rows[at, STALL])
+    form, stall = rows[at, FORM], rows[at, STALL]
     is_illegal = rows[at, WRITE_SIGNAL] == SCOREBOARDS or rows[at, READ_SIGNAL] == SCOREBOARDS
     if rows[at, KEEP_ISSUING]:
         is_illegal |= stall == 0 or stall > MOST_STALL_WHILE_ISSUING or rows[at, REUSE] & ~forms[form].reusable != 0
@@ -205,13 +205,13 @@ def _check_control(rows: Rows, forms: Table[Issue], found: Ints, at: int) -> Non
     if is_illegal:
         note(found, Fault.ILLEGAL_CONTROL, at, NONE, NONE, 0, 0)
     if 0 < stall < forms[form].least_stall:
-        note(found, Fault.SHORT_STALL, at, NONE, NONE, stall, wide(forms[form].least_stall))
+        note(found, Fault.SHORT_STALL, at, NONE, NONE, stall, forms[form].least_stall)
 
 
 @inner
 def _check_barrier(rows: Rows, forms: Table[Issue], found: Ints, barrier: int, end: int) -> None:
     """A branch stalls for long enough, so only the instructions that follow in line matter."""
-    at, cycles, gap = barrier + 1, _cycles(rows[barrier, STALL]), wide(forms[rows[barrier, FORM]].gap)
+    at, cycles, gap = barrier + 1, _cycles(rows[barrier, STALL]), forms[rows[barrier, FORM]].gap
     while cycles < gap and at < end:
         if forms[rows[at, FORM]].is_shared and (rows[at, GUARD] != PT or not rows[at, GUARD_NEGATED]):
             note(found, Fault.ACCESS_TOO_SOON, at, barrier, NONE, cycles, gap)
@@ -327,7 +327,7 @@ def _walk(
     rows, nodes, digests, stack = code.rows, code.nodes, work.digests, work.stack
     harmful_reads, harmful_writes = 0, 0
     for access in range(code.starts[origin], code.starts[origin + 1]):
-        digest = _digest(wide(code.registers[access]))
+        digest = _digest(code.registers[access])
         if opened >> access - code.starts[origin] & 1:
             harmful_writes |= digest
             harmful_reads |= digest if code.writes[access] or walk == CACHED else 0
@@ -343,10 +343,11 @@ def _walk(
         kind = nodes[at, graph.KIND]
         if is_past:
             if kind & graph.JOIN:
-                opened, count = _join(work.joins, wide(nodes[at, graph.SLOT]), mark, opened, cover, count, resume)
+                opened, count = _join(work.joins, nodes[at, graph.SLOT], mark, opened, cover, count, resume)
             if rows[at, WAITS] & cover:
                 opened = 0
-        if opened and (digests[at, _READS] & harmful_reads or digests[at, _WRITES] & harmful_writes):
+        is_met = is_past or walk == CACHED or rows[origin, GUARD] != PT  # else it has nothing to say of itself
+        if is_met and opened and (digests[at, _READS] & harmful_reads or digests[at, _WRITES] & harmful_writes):
             opened = _meet(code, rules, work.found, origin, at, is_past, walk, opened, count)
         if walk == DISTANCES:
             count += _cycles(rows[at, STALL])
@@ -383,7 +384,7 @@ def _branch(
     code: Code, work: Work, at: int, depth: int, mark: int, opened: int, cover: int, count: int, resume: int
 ) -> int:
     """Put the instruction's targets on the stack, and return its new depth."""
-    kind, first = code.nodes[at, graph.KIND], wide(code.nodes[at, graph.FIRST_EDGE])
+    kind, first = code.nodes[at, graph.KIND], code.nodes[at, graph.FIRST_EDGE]
     if kind & graph.CALLS:  # recursion must not go on for ever
         opened, count = _join(work.joins, len(code.edges) + first, mark, opened, cover, count, NONE)
     for edge in range(first, code.nodes[at, graph.END_EDGE] if opened else first):
@@ -459,7 +460,7 @@ def _meet(
     is_certain = not is_opposite if is_same else rows[at, GUARD] == PT
     closed = 0
     for later in range(code.starts[at], code.starts[at + 1]):
-        register, writes = wide(code.registers[later]), code.writes[later]
+        register, writes = code.registers[later], code.writes[later]
         if writes and register == guard:
             opened |= _GUARD_LOST
         for earlier in range(first, code.starts[origin + 1]):
@@ -479,14 +480,14 @@ def _meet(
                 closed |= bit if writes and is_certain else 0
                 if walk == DISTANCES:
                     fault, kind = _dependence(code.writes[earlier], writes, guard != NONE)
-                    needs = wide(rules.distances[kind, mine.lane, theirs.lane])
+                    needs = rules.distances[kind, mine.lane, theirs.lane]
                     if count < needs:
                         note(found, fault, at, origin, register, count, needs)
                     continue
                 order = rules.orders[rules.forms[rows[origin, FORM]].queue, rules.forms[rows[at, FORM]].queue]
                 if not (writes and order & (WRITES_AFTER_RESULTS if walk == RESULTS else WRITES_AFTER_SOURCES)):
                     fault = Fault.RESULT_NOT_AWAITED if walk == RESULTS else Fault.SOURCE_NOT_RELEASED
-                    note(found, fault, at, origin, register, wide(writes), 0)
+                    note(found, fault, at, origin, register, writes, 0)
                     return 0
     return opened & ~closed
 
@@ -494,7 +495,7 @@ def _meet(
 @inner
 def _guard(code: Code, at: int) -> int:
     """A guard is its instruction's first access."""
-    return NONE if code.rows[at, GUARD] == PT else wide(code.registers[code.starts[at]])
+    return NONE if code.rows[at, GUARD] == PT else code.registers[code.starts[at]]
 
 
 @inner

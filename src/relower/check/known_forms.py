@@ -11,17 +11,16 @@ from itertools import product
 import numpy as np
 
 from relower.check.faults import AT, FAULT, FIELDS, NONE, Fault, Records
+from relower.check.form_loops import UNKNOWN_BIT, YIELD_BIT, find_forbidden
 from relower.check.habits import habits_of
 from relower.check.machines import MACHINES, Machine
 from relower.check.program import Program
-from relower.sass.columns import FORM, KEEP_ISSUING, NO_SIGNAL, READ_SIGNAL, WRITE_SIGNAL, Ints, Mask
+from relower.sass.columns import FORM, KEEP_ISSUING, READ_SIGNAL, WRITE_SIGNAL, Ints, Mask
 from relower.sass.fields import OPCODE
 from relower.sass.forms import FORMS, UNKNOWN, Form, PerForm, numbers
 from relower.sass.table.rows import UNIFORM_FORM
 
 SIGNALS = {WRITE_SIGNAL: "signals its result", READ_SIGNAL: "signals its reads"}
-_UNKNOWN_BIT = 1 << len(SIGNALS)
-_YIELD_BIT = 2 * _UNKNOWN_BIT
 _ALWAYS_ISSUING = ("BAR", "BSYNC")
 
 # What ports use though ptxas has not been seen to emit it for some target, by the evidence that it runs there.
@@ -73,14 +72,15 @@ def _unknown_features(machine: Machine, form: Form) -> list[str]:
 
 def find_unknown_forms(program: Program, chosen: Mask) -> Records:
     """The first such instruction of each of the chosen functions."""
-    rows, forbidden = program.rows, _forbidden_on(program.machine)()[program.forms]
-    signals = (rows[:, WRITE_SIGNAL] != NO_SIGNAL) | (rows[:, READ_SIGNAL] != NO_SIGNAL) << 1
-    forbidden &= signals | _UNKNOWN_BIT | _YIELD_BIT * (1 - rows[:, KEEP_ISSUING])
+    forbidden = np.empty(len(program.rows), np.int8)
+    find_forbidden(program.rows, _forbidden_on(program.machine)(), forbidden)
+    if not np.count_nonzero(forbidden):
+        return np.empty((0, FIELDS), np.int32)
     sites = np.flatnonzero(forbidden)
     owners, firsts = np.unique(program.owners(sites), return_index=True)
     sites = sites[firsts[chosen[owners]]]
     found = np.full((len(sites), FIELDS), NONE, np.int32)
-    found[:, FAULT] = np.where(forbidden[sites] >= _UNKNOWN_BIT, Fault.UNKNOWN_FORM, Fault.UNKNOWN_SIGNAL)
+    found[:, FAULT] = np.where(forbidden[sites] >= UNKNOWN_BIT, Fault.UNKNOWN_FORM, Fault.UNKNOWN_SIGNAL)
     found[:, AT] = sites
     return found
 
@@ -99,9 +99,7 @@ def _forbidden(machine: Machine, form: Form) -> int:
         return 0
     signals = sum(1 << bit for bit, feature in enumerate(SIGNALS.values()) if not _is_known(machine, form, feature))
     return (
-        signals
-        | _UNKNOWN_BIT * bool(_unknown_features(machine, form))
-        | _YIELD_BIT * (form.mnemonic in _ALWAYS_ISSUING)
+        signals | UNKNOWN_BIT * bool(_unknown_features(machine, form)) | YIELD_BIT * (form.mnemonic in _ALWAYS_ISSUING)
     )
 
 

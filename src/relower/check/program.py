@@ -1,8 +1,10 @@
 """A cubin's functions as one run of rows, with the flow graph over them."""
 
 import struct
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,17 +29,18 @@ from relower.sass.columns import (
     Mask,
     Rows,
 )
-from relower.sass.forms import UNKNOWN, Form, flags, numbers
+from relower.sass.forms import FORMS, UNKNOWN, Form, PerForm, flags, numbers
 from relower.sass.prologue import without_prologue
+from relower.sass.selection_loops import ByForm, by_form, gather
 from relower.sass.syntax import Kind, Trait
 
 LITERALS = 2  # the constant bank that holds tables of code offsets
 
 
-@dataclass(frozen=True)
-class Flow:
+class Flow(NamedTuple):
     nodes: Ints  # see `graph`
     edges: Ints
+    joins: Indices
 
 
 @dataclass(frozen=True)
@@ -58,15 +61,25 @@ class Program:
         return Program(cubin, machine, decode(b"".join(codes), machine.isa), starts)
 
     @cached_property
-    def forms(self) -> Indices:
-        return self.rows[:, FORM].astype(np.int64)
+    def _by_form(self) -> ByForm:
+        return by_form(self.rows, len(FORMS))
+
+    @property
+    def forms(self) -> Ints:
+        return self._by_form.forms
+
+    def having(self, wanted: PerForm[np.bool_]) -> Indices:
+        return gather(self._by_form, wanted())
+
+    def holds(self, wanted: PerForm[np.bool_]) -> Mask:
+        """By function: whether it has an instruction of such a form."""
+        counts: Indices = np.diff(self.having(wanted).searchsorted(self.starts))
+        return counts > 0
 
     @cached_property
     def is_readable(self) -> Mask:
         """Which functions have no instruction that the table lacks."""
-        readable = np.ones(len(self.cubin.functions), np.bool_)
-        readable[self.owners(np.flatnonzero(self.forms == UNKNOWN.number))] = False
-        return readable
+        return ~self.holds(_IS_UNKNOWN)
 
     @cached_property
     def accesses(self) -> Accesses:
@@ -86,13 +99,18 @@ class Program:
         ]
         return np.array(sorted({*self.starts.tolist(), *inside}), np.int64)
 
+    @cached_property
+    def firsts(self) -> list[int]:
+        starts: list[int] = self.starts.tolist()
+        return starts
+
     def owners(self, places: Indices) -> Indices:
-        return np.searchsorted(self.starts, places, side="right") - 1
+        return self.starts.searchsorted(places, "right") - 1
 
     def locate(self, place: int) -> tuple[Function, int]:
         """The function that holds an instruction, and its offset there."""
-        owner = int(np.searchsorted(self.starts, place, side="right")) - 1
-        return self.cubin.functions[owner], (place - self.starts.item(owner)) * INSTRUCTION_BYTES
+        owner = bisect_right(self.firsts, place) - 1
+        return self.cubin.functions[owner], (place - self.firsts[owner]) * INSTRUCTION_BYTES
 
 
 def pointed_at(function: Function) -> list[int]:
@@ -143,6 +161,7 @@ def _is_conditional(form: Form) -> bool:
     return form.has(Trait.MAY_FALL_THROUGH) or bool(form["!p"])
 
 
+_IS_UNKNOWN = flags(lambda form: form is UNKNOWN)
 _TRANSFERS = flags(lambda form: form.has(Trait.JUMPS | Trait.CALLS | Trait.RETURNS | Trait.ENDS))
 _LOADS_CONSTANT = flags(lambda form: form.mnemonic in ("LDC", "ULDC", "LDCU"))
 _MOVES_NUMBER = flags(lambda form: form.mnemonic in ("MOV", "UMOV") and form.kind(B) is Kind.UNSIGNED)
@@ -153,8 +172,8 @@ _CONDITIONAL = flags(_is_conditional)
 def _flow(program: Program) -> Flow:
     nodes = np.zeros((len(program.rows), graph.FIELDS), np.int32)
     nodes[:, graph.KIND] = graph.FALLS
-    sites = np.flatnonzero(_TRANSFERS()[program.forms])
-    rows, owners = program.rows[sites], program.owners(sites)
+    sites = program.having(_TRANSFERS)
+    rows, owners = program.rows.take(sites, axis=0), program.owners(sites)
     traits = _TRAITS()[rows[:, FORM]]
     jumps, calls, returns, indirect, outside = (
         traits & trait.value != 0 for trait in (Trait.JUMPS, Trait.CALLS, Trait.RETURNS, Trait.INDIRECT, Trait.ABSOLUTE)
@@ -192,17 +211,20 @@ def _flow(program: Program) -> Flow:
         nodes[pointed, graph.KIND] |= graph.POINTED_AT
     nodes[program.starts[1:] - 1, graph.KIND] &= ~graph.FALLS
     edges = np.concatenate([edges, resumptions])
-    nodes[edges, graph.KIND] |= graph.JOIN
-    joins = np.unique(edges)
+    is_join = np.zeros(len(nodes), np.bool_)
+    is_join[edges] = True
+    joins = is_join.nonzero()[0]
+    nodes[joins, graph.KIND] |= graph.JOIN
     nodes[joins, graph.SLOT] = np.arange(len(joins))
-    return Flow(nodes, edges.astype(np.int32))
+    return Flow(nodes, edges.astype(np.int32), joins)
 
 
 def _link(nodes: Ints, tails: Indices, heads: Indices) -> Indices:
-    order = np.argsort(tails, kind="stable")
+    order = tails.argsort(kind="stable")
     tails = tails[order]
-    nodes[tails, graph.FIRST_EDGE] = np.searchsorted(tails, tails, side="left")
-    nodes[tails, graph.END_EDGE] = np.searchsorted(tails, tails, side="right")
+    firsts = np.flatnonzero(np.diff(tails, prepend=-1))
+    nodes[tails[firsts], graph.FIRST_EDGE] = firsts
+    nodes[tails[firsts], graph.END_EDGE] = np.append(firsts, len(tails))[1:]
     return heads[order]
 
 

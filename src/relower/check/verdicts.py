@@ -1,6 +1,9 @@
 """Run the checks on a cubin, and say of each function what they found."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
@@ -10,9 +13,10 @@ from relower.check.faults import AT, NONE, Fault, Records
 from relower.check.findings import Finding, finding
 from relower.check.hazards import find_hazards
 from relower.check.known_forms import find_unknown_forms
-from relower.check.machines import MACHINES
+from relower.check.machines import MACHINES, Machine
 from relower.check.program import Program
 from relower.containers.cubin import Cubin
+from relower.containers.cubin.batches import Share, batches
 from relower.errors import Reason, Refused
 from relower.sass.columns import FORM, GUARD, GUARD_NEGATED, PT, Mask
 from relower.sass.forms import UNKNOWN, flags
@@ -36,17 +40,53 @@ class Verdict:
 def check_cubin(cubin: Cubin, source: Cubin | None = None, *, known_forms: bool, most: int = 1) -> list[Verdict]:
     """Hazards, up to `most` for each function; known forms if asked; and equivalence if there is a source."""
     problems = _compare_wholes(source, cubin) if source and cubin.functions else []
-    verdicts = []
-    for batch in cubin.batches():
-        original = _part(source, batch) if source and not problems else None
-        verdicts += _check(Program.of(_part(cubin, batch)), original, known_forms, most)
+    (verdicts,) = _check_code([cubin], [source] if source and not problems else None, known_forms, most)
     for verdict in verdicts if problems else ():
         verdict.findings.insert(0, Finding(Fault.WRONG_INTERFACE, None, problems[-1]))
     return verdicts
 
 
-def _part(cubin: Cubin, batch: slice) -> Cubin:
-    return replace(cubin, functions=cubin.functions[batch], parts=cubin.parts[batch])
+def check_ports(cubins: Sequence[Cubin], sources: Sequence[Cubin]) -> list[list[Verdict]]:
+    """The same as all checks of each, in less time. Two ports of a source that say the same are judged once."""
+    verdicts: dict[int, list[Verdict]] = {}
+    alike: dict[int, int] = {}  # each with the first that is the same
+    earlier: dict[tuple[int, Machine], int] = {}
+    groups: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for at, (cubin, source) in enumerate(zip(cubins, sources, strict=True)):
+        if not cubin.functions or _compare_wholes(source, cubin):
+            verdicts[at] = check_cubin(cubin, source, known_forms=True)
+        elif (first := earlier.setdefault((id(source), MACHINES[cubin.sm]), at)) < at and _agree(cubins[first], cubin):
+            alike[at] = first
+        else:
+            groups[source.sm, cubin.sm].append(at)
+    for group in groups.values():
+        found = _check_code([cubins[at] for at in group], [sources[at] for at in group], known_forms=True, most=1)
+        verdicts |= zip(group, found, strict=True)
+    return [verdicts[alike.get(at, at)] for at in range(len(cubins))]
+
+
+def _agree(one: Cubin, other: Cubin) -> bool:
+    return one.functions == other.functions and all(
+        first.attributes == second.attributes for first, second in zip(one.parts, other.parts, strict=True)
+    )
+
+
+def _check_code(cubins: list[Cubin], sources: list[Cubin] | None, known_forms: bool, most: int) -> list[list[Verdict]]:
+    verdicts: list[list[Verdict]] = [[] for _ in cubins]
+    for batch in batches(cubins):
+        found = iter(
+            _check(Program.of(_joined(cubins, batch)), _joined(sources, batch) if sources else None, known_forms, most)
+        )
+        for cubin, share in batch:
+            verdicts[cubin] += islice(found, share.stop - share.start)
+    return verdicts
+
+
+def _joined(cubins: list[Cubin], batch: list[Share]) -> Cubin:
+    """Only its architecture and its functions mean anything."""
+    functions = tuple(each for cubin, share in batch for each in cubins[cubin].functions[share])
+    parts = [each for cubin, share in batch for each in cubins[cubin].parts[share]]
+    return replace(cubins[batch[0].cubin], functions=functions, parts=parts)
 
 
 def _compare_wholes(source: Cubin, ported: Cubin) -> list[str]:

@@ -18,7 +18,6 @@ Fields = TypeVar("Fields", bound=tuple[int, ...])
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}  # the last two only save time
 
-wide = cast(Callable[[object], int], np.int64)
 local = cast(Callable[[int], NDArray[np.int64]], views.local)
 lowest_bit = cast(Callable[[int], int], views.lowest_bit)  # its number, where some bit is set
 

@@ -75,7 +75,7 @@ class Addresses:
     def tracer(self) -> Tracer:
         """Follows values within a function and from a callee back into its callers, but not through returns."""
         program = self.program
-        return Tracer(program.rows, program.accesses, flow.build(program.rows, program.bounds, self.jumps))
+        return Tracer(program.rows, program.accesses, program.graph(self.jumps))
 
 
 def find_addresses(program: Program, calls: CallGraph, refusals: Refusals) -> Addresses:
@@ -288,13 +288,10 @@ def _find_absolute_returns(found: Addresses, reads_pc: Indices) -> None:
     calls, explained = program.having(CALLS_OUT), _NONE
     if len(calls):
         questions, makers = found.tracer.origins(calls, np.full(len(calls), _RETURN_REGISTER, np.int32))
-        relocated = [
-            first + relocation.offset // INSTRUCTION_BYTES
-            for function, first in zip(program.functions, program.bounds.tolist(), strict=False)
-            for relocation in function.relocations
-            if relocation.into_own_code
-        ]
-        is_computed = ~np.isin(makers, relocated)
+        firsts = zip(program.functions, program.bounds.tolist(), strict=False)
+        listed = [(function.relocations, first) for function, first in firsts if function.relocations]
+        relocated = [first + each.offsets[each.into_own_code] // INSTRUCTION_BYTES for each, first in listed]
+        is_computed = ~np.isin(makers, np.concatenate([_NONE, *relocated]))
         calls, sums = calls[questions[is_computed]], makers[is_computed]
         pc_offset, return_offset, pc = (_sole_origins(found, sums, rows[sums, column]) for column in (A, B, C))
         is_proved = (sums != ENTRY) & _IS_DIFFERENCE_PLUS()[program.forms[sums]] & _is_pc(program, pc)

@@ -22,7 +22,7 @@ class Analysis:
         self.refusals = unreadable(program)
         self.calls = find_calls(program)
         self.addresses = find_addresses(program, self.calls, self.refusals)
-        self.graph = flow.build(program.rows, program.bounds, self.addresses.jumps)
+        self.graph = program.graph(self.addresses.jumps)
         self.window = find_window(self.addresses, self.calls, self.graph)
 
     @cached_property
@@ -35,4 +35,4 @@ class Analysis:
 
     @cached_property
     def loop_depths(self) -> Ints:
-        return flow.loop_depths(self.program.rows, self.addresses.branches)
+        return flow.loop_depths(self.program.rows, self.addresses.branches, self.program.having(flow.EXITS))

@@ -7,11 +7,10 @@ from typing import TypeAlias
 import numpy as np
 
 from relower.arch import Target
-from relower.retarget.sites import Lowering, Sites, words
+from relower.retarget.sites import Sites, words
 from relower.retarget.translation import translated
 from relower.sass.columns import FORM, A, B, C
-from relower.sass.forms import Form, PerForm, flags
-from relower.sass.selection_loops import select
+from relower.sass.forms import UNKNOWN, Form, PerForm, flags, numbers
 from relower.sass.syntax import Kind
 
 # Whether to keep clear of one of the target's forms, though the table has it.
@@ -25,10 +24,22 @@ def avoids_nothing(target: Target, form: Form) -> bool:
     return False
 
 
-def legalise(lowering: Lowering, avoids: Avoids) -> None:
-    at = select(lowering.rows, _needing_a_register(lowering.target, avoids)())
-    lowering.rule = RULE
-    for form, sites in Sites(lowering, at).by_form() if len(at) else ():
+@cache
+def plain_changes(target: Target, avoids: Avoids) -> PerForm[np.int32]:
+    """The target's form for each that needs nothing more, and else 0."""
+
+    def changed(form: Form) -> Form:
+        if not form.isa.is_ported_from:
+            return form
+        return (translated(form, target) if _is_legal(form, target, avoids) else None) or UNKNOWN
+
+    return numbers(lambda form: changed(form).number)
+
+
+def legalise(rest: Sites, avoids: Avoids) -> None:
+    lowering = rest.lowering
+    needing, lowering.rule = rest.where(rest.are(_needing_a_register(lowering.target, avoids))), RULE
+    for form, sites in needing.by_form() if len(needing) else ():
         ((column, legal), *_) = _ways_round(form, lowering.target, avoids)
         count = legal.count(legal.operands[column])
         copies = sites.scratch(count)

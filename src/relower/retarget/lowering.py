@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relower.retarget.legalising import Avoids, legalise
+from relower.retarget.layout_loops import change_forms, find_places
+from relower.retarget.legalising import Avoids, legalise, plain_changes
 from relower.retarget.rules import RULES
 from relower.retarget.sites import AFTER, SIDES, Lowering, Sites
 from relower.retarget.translation import translation
 from relower.sass.columns import COLUMNS, Indices, Rows
 from relower.sass.forms import flags
-from relower.sass.selection_loops import select
 from relower.sass.splicing_loops import splice
 
 _IS_SOURCE_FORM = flags(lambda form: form.isa.is_ported_from)
@@ -32,10 +32,12 @@ def lower(lowering: Lowering, avoids: Avoids) -> Code:
         if rule.when(lowering) and len(at := lowering.program.having(rule.forms)):
             lowering.rule = rule.name
             rule.apply(Sites(lowering, at))
-    legalise(lowering, avoids)
+    others = np.empty(len(lowering.rows), np.int64)
+    rest = Sites(lowering, others[: change_forms(lowering.rows, plain_changes(lowering.target, avoids)(), others)])
+    legalise(rest, avoids)
     _grow_frames(lowering)
     lowering.rule = ""
-    Sites(lowering, select(lowering.rows, _IS_SOURCE_FORM())).become(translation(lowering.target))
+    rest.where(rest.are(_IS_SOURCE_FORM)).become(translation(lowering.target))
     return _with_insertions(lowering)
 
 
@@ -52,7 +54,6 @@ def _with_insertions(lowering: Lowering) -> Code:
     gaps = np.concatenate([np.empty(0, np.int64), *(each.gaps for each in lowering.insertions)])
     inserted = np.concatenate([np.empty((0, COLUMNS), np.int32), *(each.rows for each in lowering.insertions)])
     order = np.argsort(gaps, kind="stable")
-    earlier = np.cumsum(np.bincount(gaps + 1, minlength=SIDES * count + 1))  # by gap: the rows in the gaps before it
-    own = np.arange(count + 1)
-    rows = splice(lowering.rows, (gaps[order] + SIDES - AFTER) // SIDES, inserted[order])
-    return Code(rows, own + earlier[::SIDES], own[:-1] + earlier[AFTER::SIDES])
+    landings, counterparts = np.empty(count + 1, np.int64), np.empty(count, np.int64)
+    find_places(gaps[order], SIDES, AFTER, landings, counterparts)
+    return Code(splice(lowering.rows, (gaps[order] + SIDES - AFTER) // SIDES, inserted[order]), landings, counterparts)

@@ -9,12 +9,15 @@ import numpy as np
 
 from relower.arch import ARCHITECTURES, Target
 from relower.containers.cubin import Body, Cubin, Function, Trap, Use, read_cubin, require_portable, write_cubin
+from relower.containers.cubin.batches import batches
 from relower.errors import Reason, Refused
 from relower.retarget.analysis import Analysis
+from relower.retarget.layout_loops import lay_out_offsets
 from relower.retarget.legalising import Avoids, avoids_nothing
 from relower.retarget.linking import Links
 from relower.retarget.lowering import Code, lower
 from relower.retarget.outcome import Outcome, Ported
+from relower.retarget.program import Program
 from relower.retarget.relocation import relocate, relocated_literals
 from relower.retarget.rules.textures import uses_object
 from relower.retarget.sites import Lowering
@@ -35,6 +38,7 @@ _USES = {
     Use.SPARSE_FLOAT_MMA: flags(lambda form: form.mnemonic == "HMMA" and form["sp"]),
     Use.SPARSE_INTEGER_MMA: flags(lambda form: form.mnemonic == "IMMA" and form["sp"]),
 }
+_USE = [Use(bits) for bits in range(2 * max(use.value for use in Use))]
 
 
 class Lowered(NamedTuple):
@@ -80,9 +84,8 @@ class Draft:
         """These functions lowered again, in the safe mode."""
         functions, results = self.source.functions, list(self.results)
         numbers = [number for number, each in enumerate(functions) if self.links or each.name in names]
-        (again,) = _lower(
-            replace(self.source, functions=tuple(functions[k] for k in numbers)), [self.target], True, avoids
-        )
+        chosen = replace(self.source, functions=tuple(functions[k] for k in numbers))
+        ((again,),) = drafts_together([chosen], [self.target], safe=True, avoids=avoids)
         for number, result in zip(numbers, again.results, strict=True):
             results[number] = result if functions[number].name in names else results[number]
         return replace(self, results=results)
@@ -101,27 +104,32 @@ class Draft:
 
 
 def drafts(source: Cubin, targets: Sequence[Target], *, safe: bool, avoids: Avoids = avoids_nothing) -> list[Draft]:
-    """One analysis serves all targets, and those that get the same words share one lowering."""
     require_portable(source)
-    return _lower(source, targets, safe, avoids)
+    return drafts_together([source], targets, safe=safe, avoids=avoids)[0]
 
 
-def _lower(source: Cubin, targets: Sequence[Target], safe: bool, avoids: Avoids) -> list[Draft]:
-    stubs: list[bool] = []
-    results: list[list[Body | Refused]] = [[] for _ in targets]
-    machine, links = ARCHITECTURES[source.sm], None
-    for batch in source.batches():
-        analysis = Analysis(source.functions[batch], machine)
-        stubs += (np.diff(analysis.program.bounds) <= _STUB_LENGTH + prologue.LENGTH * machine.resets_barriers).tolist()
+def drafts_together(
+    sources: Sequence[Cubin], targets: Sequence[Target], *, safe: bool, avoids: Avoids
+) -> list[list[Draft]]:
+    """By source, which must be portable. One analysis serves all targets, and those with equal words share a lowering."""
+    made = [[Draft(source, target, [], [], None) for target in targets] for source in sources]
+    for batch in batches(sources):
+        machine = ARCHITECTURES[sources[batch[0].cubin].sm]
+        analysis = Analysis([each for cubin, share in batch for each in sources[cubin].functions[share]], machine)
+        stubs = (np.diff(analysis.program.bounds) <= _STUB_LENGTH + prologue.LENGTH * machine.resets_barriers).tolist()
         links = None if analysis.program.is_kernel.all() else Links(analysis.calls, analysis.addresses.merged)
         shared: dict[object, list[Body | Refused]] = {}
-        for target, so_far in zip(targets, results, strict=True):
+        for place, target in enumerate(targets):
             key = target.isa, target.bank0, target.limits, target.timing
             bodies = shared.get(key) or list(_bodies(*lower_functions(analysis, target, safe=safe, avoids=avoids)))
             if all(isinstance(each, Body) for each in bodies):  # a refusal may name its target
                 shared[key] = bodies
-            so_far += bodies
-    return [Draft(source, target, each, stubs, links) for target, each in zip(targets, results, strict=True)]
+            end = 0
+            for cubin, share in batch:
+                first, end, so_far = end, end + share.stop - share.start, made[cubin][place]
+                results = so_far.results + bodies[first:end]
+                made[cubin][place] = Draft(so_far.source, target, results, so_far.stubs + stubs[first:end], links)
+    return made
 
 
 def retarget(
@@ -137,31 +145,32 @@ def retarget(
 
 
 def _bodies(lowering: Lowering, code: Code, words: Words) -> Iterator[Body | Refused]:
-    program, bounds = lowering.program, lowering.program.bounds.tolist()
-    uses = {use: program.any_in_function(program.having(forms)) for use, forms in _USES.items()}
-    growth = lowering.frames.growth().tolist()
-    for number, function in enumerate(program.functions):
+    program = lowering.program
+    uses = sum(use.value * program.any_in_function(program.having(forms)) for use, forms in _USES.items())
+    uses = (uses | Use.TEXTURES.value * np.array([bool(function.handles) for function in program.functions])).tolist()
+    growth, counts = lowering.frames.growth().tolist(), lowering.scratch.counts.tolist()
+    starts = code.landings[program.bounds]
+    landings, counterparts, firsts = _as_offsets(program, code, starts)
+    content, places = words.reshape(-1).view(np.uint8).data, (starts * INSTRUCTION_BYTES).tolist()
+    for number in range(len(program.functions)):
         if number in lowering.refusals:
             yield lowering.refusals[number]
             continue
-        first, end = bounds[number : number + 2]
-        start, stop = code.landings[first], code.landings[end]
-        body = padded(words[start:stop].tobytes())
-        count = max(len(function.code) // INSTRUCTION_BYTES, end - first)
-        landings = _as_offsets(code.landings[first:end] - start, stop - start, count + 1)
-        landings[-1] = len(body)
-        counterparts = _as_offsets(code.counterparts[first:end] - start, stop - start, count)
+        body, first, end = padded(content[places[number] : places[number + 1]]), firsts[number], firsts[number + 1]
+        landings[end - 1] = len(body)
         literals = relocated_literals(code, lowering.analysis.addresses, number)
-        used = Use(sum(use.value for use, by_function in uses.items() if by_function[number]))
-        used |= Use.TEXTURES if function.handles else Use.NOTHING
-        yield Body(body, int(lowering.scratch.counts[number]), landings, counterparts, literals, used, growth[number])
+        maps = landings[first:end], counterparts[first : end - 1]
+        yield Body(body, counts[number], *maps, literals, _USE[uses[number]], growth[number])
 
 
-def _as_offsets(places: Indices, padding: int, count: int) -> Indices:
-    """The source's padding maps to the start of ours."""
-    offsets = np.full(count, padding * INSTRUCTION_BYTES)
-    offsets[: len(places)] = places * INSTRUCTION_BYTES
-    return offsets
+def _as_offsets(program: Program, code: Code, starts: Indices) -> tuple[Indices, Indices, list[int]]:
+    """Both maps with room for each function's padding, which maps to the start of ours, and for its end."""
+    sizes = np.array([len(function.code) // INSTRUCTION_BYTES for function in program.functions])
+    firsts = np.concatenate([[0], (np.maximum(sizes, np.diff(program.bounds)) + 1).cumsum()])
+    landings, counterparts = np.empty((2, firsts[-1]), np.int64)
+    lay_out_offsets(program.bounds, firsts, starts, code.landings, landings)
+    lay_out_offsets(program.bounds, firsts, starts, code.counterparts, counterparts)
+    return landings, counterparts, firsts.tolist()
 
 
 @cache

@@ -10,10 +10,12 @@ from relower.arch import Architecture
 from relower.containers.cubin import Function
 from relower.retarget.bank0_loops import BANK_BYTES
 from relower.sass.access import Accesses, accesses
+from relower.sass.access_loops import mark_registers
 from relower.sass.codec import decode, padding
-from relower.sass.columns import FORM, INSTRUCTION_BYTES, REGISTERS, Indices, Mask
-from relower.sass.forms import PerForm
+from relower.sass.columns import INSTRUCTION_BYTES, REGISTERS, Indices, Mask
+from relower.sass.forms import FORMS, PerForm
 from relower.sass.prologue import without_prologue
+from relower.sass.schedule import flow
 from relower.sass.selection_loops import by_form, gather
 
 
@@ -28,8 +30,8 @@ class Program:
         self.is_kernel = np.array([function.is_kernel for function in functions])
         self.parameter_bases = np.array([function.parameter_base or BANK_BYTES for function in functions], np.int32)
         self.rows = decode(b"".join(bodies), source.isa)
-        self.forms = self.rows[:, FORM].copy()
-        self._by_form = by_form(self.forms)
+        self._by_form = by_form(self.rows, len(FORMS))
+        self.forms = self._by_form.forms
 
     def having(self, wanted: PerForm[np.bool_]) -> Indices:
         """The instructions whose source form is wanted."""
@@ -43,6 +45,13 @@ class Program:
         """In bytes, from the start of each instruction's function."""
         return (at - self.bounds[self.function_of[at]]) * INSTRUCTION_BYTES
 
+    def graph(self, jumps: flow.Edges) -> flow.Flow:
+        return flow.build(self.rows, self.bounds, jumps, self._transfers)
+
+    @cached_property
+    def _transfers(self) -> Indices:
+        return self.having(flow.TRANSFERS)
+
     @cached_property
     def accesses(self) -> Accesses:
         return accesses(self.rows)
@@ -50,14 +59,15 @@ class Program:
     @cached_property
     def named(self) -> NDArray[np.bool_]:
         """By function and register: whether any instruction reads or writes it."""
-        named = np.zeros(len(self.functions) * REGISTERS, np.bool_)
-        firsts = np.arange(len(self.functions), dtype=np.int32) * REGISTERS
-        named[np.repeat(firsts, np.diff(self.accesses.starts[self.bounds])) + self.accesses.registers] = True
-        return named.reshape(-1, REGISTERS)
+        named = np.zeros((len(self.functions), REGISTERS), np.bool_)
+        mark_registers(self.accesses.starts[self.bounds], self.accesses.registers, named)
+        return named
 
 
 def _without_padding(code: bytes) -> bytes:
     end, nop = len(code), padding()
-    while end > INSTRUCTION_BYTES and code.endswith(nop, 0, end):
+    while code.endswith(nop * 4, INSTRUCTION_BYTES, end):
+        end -= 4 * INSTRUCTION_BYTES
+    while code.endswith(nop, INSTRUCTION_BYTES, end):
         end -= INSTRUCTION_BYTES
     return code[:end] or nop

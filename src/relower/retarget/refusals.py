@@ -12,6 +12,7 @@ from relower.sass.table.texture import SURFACES, TEXTURES
 from relower.sass.text import show
 
 _READS_CONSTANT = flags(lambda form: form.has(Trait.CONSTANT_OPERAND) and form.mnemonic not in TEXTURES + SURFACES)
+_UNKNOWN = flags(lambda form: form is UNKNOWN)
 
 
 class Refusals(dict[int, Refused]):
@@ -31,7 +32,7 @@ class Refusals(dict[int, Refused]):
 def unreadable(program: Program) -> Refusals:
     """For what the cubin says of a function, and for words that the form table lacks."""
     found = Refusals(program, {at: each.obstacle for at, each in enumerate(program.functions) if each.obstacle})
-    for function, _, offset in _first_in_each_function(program, np.flatnonzero(program.forms == UNKNOWN.number)):
+    for function, _, offset in _first_in_each_function(program, program.having(_UNKNOWN)):
         word = int.from_bytes(program.functions[function].code[offset : offset + INSTRUCTION_BYTES], "little")
         detail = f"{word:#034x} at {offset:#x}: {undescribed(word)}"
         found.setdefault(function, Refused(Reason.UNKNOWN_INSTRUCTION, detail))

@@ -168,7 +168,7 @@ def _marks(addresses: Addresses, calls: CallGraph, graph: flow.Flow) -> Ints:
 def _follow(addresses: Addresses, calls: CallGraph, marks: Ints, functions: Indices) -> Ints:
     """Each kernel on its own, and all functions that call one another together."""
     program = addresses.program
-    graph = flow.build(program.rows, program.bounds, addresses.jumps.plus(*calls.entries).plus(*calls.returns))
+    graph = program.graph(addresses.jumps.plus(*calls.entries).plus(*calls.returns))
     groups = [np.array([each]) for each in functions[~calls.is_linked[functions]].tolist()]
     groups += [np.flatnonzero(calls.is_linked)] * bool(calls.is_linked[functions].any())
     first_blocks, degrees = np.searchsorted(graph.starts, program.bounds), np.zeros(len(marks), np.int32)

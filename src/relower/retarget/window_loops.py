@@ -7,7 +7,7 @@ After a guarded write it also has the guard, and the set for the threads in whic
 
 from typing import Final, NamedTuple
 
-from relower.compiled import Table, compiled, inner, local, wide
+from relower.compiled import Table, compiled, inner, local
 from relower.sass.columns import (
     FIRST_PREDICATE,
     FIRST_UNIFORM,
@@ -148,7 +148,7 @@ def follow(
             for at in range(blocks[block], blocks[block + 1]):
                 has_stored |= _step(code, state, memory, addresses, at)
             for edge in range(successor_starts[block], successor_starts[block + 1]):
-                target, mark = places[successors[edge]], wide(code.marks[blocks[block + 1] - 1])
+                target, mark = places[successors[edge]], code.marks[blocks[block + 1] - 1]
                 if _merge(state, states[target], mark, successors[edge] == block + 1):
                     is_stale[target], again = 1, again or target <= place
         for place in range(len(members) if has_stored else 0):
@@ -160,7 +160,7 @@ def _merge(state: Ints, into: Ints, mark: int, is_next: bool) -> bool:
     """A call's edge to the next instruction brings the caller's registers, so a return brings only what it made."""
     news = 0
     for register in range(FIRST_PREDICATE):
-        held, old = wide(state[register]), wide(into[register])
+        held, old = state[register], into[register]
         if mark & ENTERS:
             held = held if is_next else _held(state, register, 0) << _INHERITED
         elif mark & RETURNS and not is_next:
@@ -180,28 +180,28 @@ def _step(code: Code, state: Ints, memory: Indices, addresses: Ints, at: int) ->
     if rows[at, GUARD] == PT and rows[at, GUARD_NEGATED]:
         return False
     if effect.shared_address:
-        address = _term(code, state, at, wide(effect.shared_address), 0)
-        uniform = _term(code, state, at, wide(U), 0) if effect.adds_uniform else PLAIN
+        address = _term(code, state, at, effect.shared_address, 0)
+        uniform = _term(code, state, at, U, 0) if effect.adds_uniform else PLAIN
         addresses[at] |= _sum(_opaque(address) if effect.is_scaled else address, uniform)
     has_stored = effect.shared_address == B and _store(code, memory, at, 0, memory[GLOBAL])  # an asynchronous copy
     for word in range(effect.stored_words):
-        stored = (_term(code, state, at, wide(B), word) | _term(code, state, at, wide(C), word)) & ~_LOADED
+        stored = (_term(code, state, at, B, word) | _term(code, state, at, C, word)) & ~_LOADED
         if stored:
             has_stored |= _store(code, memory, at, word, stored if effect.is_exact else MURKY)
 
     read, guard = 0, _guard(code, at)
     for access in range(code.starts[at], code.starts[at + 1]):
         if not code.writes[access] and code.registers[access] < FIRST_PREDICATE:
-            read |= _held(state, wide(code.registers[access]), guard)
+            read |= _held(state, code.registers[access], guard)
     read |= POINTER if code.marks[at] & READS_WINDOW else 0
     low = high = PLAIN if effect.role == REAL else _opaque(read)
     if effect.role not in (OTHER, MEMORY, REAL):
         low, high = _result(code, state, at), PLAIN
         if effect.role == PRODUCT:
-            factors = _term(code, state, at, wide(A), 0) | _term(code, state, at, wide(B), 0)
-            high = _opaque(factors | _term(code, state, at, wide(C), 1))
+            factors = _term(code, state, at, A, 0) | _term(code, state, at, B, 0)
+            high = _opaque(factors | _term(code, state, at, C, 1))
     for access in range(code.starts[at], code.starts[at + 1]):
-        register = wide(code.registers[access])
+        register = code.registers[access]
         if code.writes[access] and register < FIRST_PREDICATE:
             word = register % FIRST_UNIFORM - rows[at, D]
             value = _load(code, memory, at, word) if effect.role == MEMORY else high | FOREIGN if word else low
@@ -219,12 +219,12 @@ def _guard(code: Code, at: int) -> int:
     """0 for none. Opposite guards differ in their lowest bit."""
     if code.rows[at, GUARD] == PT:
         return 0
-    return wide(2 * (code.registers[code.starts[at]] - FIRST_PREDICATE + 1) + code.rows[at, GUARD_NEGATED])
+    return int(2 * (code.registers[code.starts[at]] - FIRST_PREDICATE + 1) + code.rows[at, GUARD_NEGATED])
 
 
 @inner
 def _write(state: Ints, register: int, value: int, guard: int) -> None:
-    old = wide(state[register])
+    old = state[register]
     if guard:
         otherwise = old >> _UNDER_GUARD & _MADE if old >> _GUARD == guard ^ 1 else old & _IN_ANY_THREAD
         value |= otherwise | value << _UNDER_GUARD | guard << _GUARD
@@ -235,14 +235,14 @@ def _write(state: Ints, register: int, value: int, guard: int) -> None:
 def _result(code: Code, state: Ints, at: int) -> int:
     """Of the low word."""
     rows, role = code.rows, code.effects[code.rows[at, FORM]].role
-    a, b = _term(code, state, at, wide(A), 0), _term(code, state, at, wide(B), 0)
-    c = _term(code, state, at, wide(C), 0)
+    a, b = _term(code, state, at, A, 0), _term(code, state, at, B, 0)
+    c = _term(code, state, at, C, 0)
     if role == CHOICE:
         return a | b
     if role == SHUFFLE:
         return a if _opaque(b | c) == PLAIN else MURKY
     if role == PERMUTATION:
-        return _permutation(wide(rows[at, B]), a, c)
+        return _permutation(int(rows[at, B]), a, c)
     if role == LOGIC:
         return POINTER if code.marks[at] & MASKS_POINTER else _logic(code, at, a, b, c)
     if role == PRODUCT:
@@ -293,7 +293,7 @@ def _logic(code: Code, at: int, a: int, b: int, c: int) -> int:
 
 @inner
 def _bits_that_may_be(code: Code, at: int, column: int, is_set: bool) -> int:
-    file, number = code.terms[code.rows[at, FORM], column].file, wide(code.rows[at, column])
+    file, number = code.terms[code.rows[at, FORM], column].file, code.rows[at, column]
     if file != NUMBER and (file == CONSTANT or number != RZ):
         return _WORD
     number = number if file == NUMBER else 0
@@ -312,7 +312,7 @@ def _term(code: Code, state: Ints, at: int, column: int, word: int) -> int:
 
 @inner
 def _held(state: Ints, register: int, guard: int) -> int:
-    cell = wide(state[register])
+    cell = state[register]
     return (cell >> _UNDER_GUARD if guard and cell >> _GUARD == guard else cell | cell >> _INHERITED) & _MADE
 
 
@@ -343,12 +343,12 @@ def _sum(one: int, other: int) -> int:
 
 @inner
 def _slot(code: Code, at: int, word: int) -> int:
-    return wide(_FIRST_SLOT + ((code.rows[at, OFFSET] >> 2) + word) % _SLOTS)
+    return int(_FIRST_SLOT + ((code.rows[at, OFFSET] >> 2) + word) % _SLOTS)
 
 
 @inner
 def _store(code: Code, memory: Indices, at: int, word: int, value: int) -> bool:
-    cell = wide(code.effects[code.rows[at, FORM]].space)
+    cell = code.effects[code.rows[at, FORM]].space
     if code.marks[at] & IN_SLOT:
         cell, memory[_ANY_SLOT] = _slot(code, at, word), memory[_ANY_SLOT] | value
     is_new = value & ~memory[cell] != 0
@@ -364,4 +364,4 @@ def _load(code: Code, memory: Indices, at: int, word: int) -> int:
         found |= memory[GLOBAL] | memory[SHARED] | memory[LOCAL] | memory[_ANY_SLOT]
     elif effect.space == LOCAL:
         found |= memory[_slot(code, at, word) if code.marks[at] & IN_SLOT else _ANY_SLOT]
-    return wide(_LOADED | (found if effect.is_exact or not found else MURKY))
+    return int(_LOADED | (found if effect.is_exact or not found else MURKY))

@@ -30,3 +30,10 @@ def list_accesses(
             registers[end], writes[end], places[end] = min(port.first + value, port.last), port.writes, place
             end += value != port.zero
     starts[len(rows)] = end
+
+
+@compiled
+def mark_registers(bounds: Ints, registers: Ints, named: Mask) -> None:
+    for function in range(len(named)):
+        for access in range(bounds[function], bounds[function + 1]):
+            named[function, registers[access]] = True

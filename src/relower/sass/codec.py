@@ -118,6 +118,6 @@ def padding() -> bytes:
     return encode(assemble(["[------ -- -- 0] NOP"], ISA_8X))[0].tobytes()
 
 
-def padded(code: bytes) -> bytes:
+def padded(code: bytes | memoryview) -> bytes:
     """Whole cache lines, with a spare one as ptxas leaves it: the GPU fetches ahead."""
-    return code + padding() * ((_LINE_BYTES + -len(code) % _LINE_BYTES) // INSTRUCTION_BYTES)
+    return b"".join([code, padding() * ((_LINE_BYTES + -len(code) % _LINE_BYTES) // INSTRUCTION_BYTES)])

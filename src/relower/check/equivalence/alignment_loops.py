@@ -6,9 +6,9 @@ The map is only a guess until `value_loops` has proved it.
 from typing import Final
 
 from relower.check.equivalence import pairs, values
-from relower.check.equivalence.pairs import COUNTERPART, Function, Map, Pair
+from relower.check.equivalence.pairs import COUNTERPART, IS_PLAIN, Function, Map, Pair
 from relower.check.faults import ALLOWED, NONE, USED, Fault, Records, note
-from relower.compiled import Table, compiled, inner, wide
+from relower.compiled import Table, compiled, inner
 from relower.sass.columns import (
     BANK,
     FORM,
@@ -45,7 +45,12 @@ def align(pair: Pair, functions: Table[Function], cursor: Indices, plan: Map, is
 def _align_function(pair: Pair, function: Function, cursor: Indices, plan: Map, found: Records) -> bool:
     source, forms, at, end = pair.source, pair.forms, cursor[AT], function.end
     for origin in range(cursor[ORIGIN], function.source_end):
+        if at < end and _is_plain(pair, function, origin, at):
+            plan.origins[at], plan.mapped[origin, COUNTERPART], plan.mapped[origin, IS_PLAIN] = origin, at, True
+            at += 1
+            continue
         if pairs.is_idle(forms, source, origin):
+            plan.mapped[origin, COUNTERPART] = NONE
             continue
         if not pair.is_replaced[origin]:
             last = _counterpart(pair, function, origin, at)
@@ -60,15 +65,30 @@ def _align_function(pair: Pair, function: Function, cursor: Indices, plan: Map, 
         for row in range(at, last + 1):
             plan.origins[row] = origin
         plan.mapped[origin, COUNTERPART], at = last, last + 1
+        plan.mapped[origin, IS_PLAIN] = _is_plain(pair, function, origin, last)
     following = end
     for origin in range(function.source_end - 1, function.source_start - 1, -1):
-        following = plan.mapped[origin, COUNTERPART] if not pairs.is_idle(forms, source, origin) else following
+        following = plan.mapped[origin, COUNTERPART] if plan.mapped[origin, COUNTERPART] != NONE else following
         plan.mapped[origin, COUNTERPART] = following
     for row in range(at, end):
         plan.origins[row] = NONE
         if not _is_pure(forms, pair.rows[row, FORM]):
             note(found, Fault.EXTRA_EFFECT, row, NONE, NONE, 0, 0)
     return True
+
+
+@inner
+def _is_plain(pair: Pair, function: Function, origin: int, at: int) -> bool:
+    source, forms, operands = pair.source, pair.forms, pair.operands
+    shape = forms[source[origin, FORM]].shape
+    differences = shape ^ forms[pair.rows[at, FORM]].shape | (shape == 0) | pair.is_replaced[origin]
+    for column in range(GUARD, BANK + 1):
+        differences |= source[origin, column] ^ pair.rows[at, column]
+    moved = pairs.moved_column(forms, operands, source, origin)
+    if moved != NONE and operands[source[origin, FORM], moved].kind == pairs.NUMBER:
+        size, number = (function.source_end - function.source_start) * INSTRUCTION_BYTES, source[origin, moved]
+        differences |= 0 < number < size and number % INSTRUCTION_BYTES == 0  # it may be a code address
+    return not differences and not pairs.masks_window(forms, operands, source, origin)
 
 
 @inner
@@ -88,7 +108,7 @@ def _counterpart(pair: Pair, function: Function, origin: int, first: int) -> int
 
 @inner
 def _is_pure(forms: pairs.Forms, form: int) -> bool:
-    return wide(forms[form].role) <= pairs.SPILL
+    return int(forms[form].role) <= pairs.SPILL
 
 
 @inner
@@ -130,7 +150,7 @@ def _words_filled(pair: Pair, function: Function, origin: int, at: int) -> int:
     is_a_step |= role == pairs.MULTIPLY_ADD and pairs.moved_column(forms, operands, rows, at) == NONE
     if role == pairs.LOAD_CONSTANT:
         offset = pairs.constant_offset(operands, rows, at)
-        loaded = pairs.meaning(pair.meanings, function, wide(rows[at, BANK]), offset, False)
+        loaded = pairs.meaning(pair.meanings, function, rows[at, BANK], offset, False)
         is_a_step = loaded & values.KINDS == values.BIASED
     if is_a_step:
         return 0

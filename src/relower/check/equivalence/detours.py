@@ -50,11 +50,18 @@ def _reaches(machine: Machine) -> PerForm[np.int32]:
     return numbers(lambda form: _reach(machine, form))
 
 
+@cache
+def _has_reach(machine: Machine) -> PerForm[np.bool_]:
+    return flags(lambda form: _reach(machine, form))
+
+
 def need_detours(source: Program, machine: Machine, *, is_unshifted: bool) -> Mask:
-    needed = _IS_GENERIC()[source.forms] if is_unshifted else np.zeros(len(source.rows), np.bool_)
-    reaches = _reaches(machine)()[source.forms]
-    at = np.flatnonzero(reaches)
-    needed[at] |= (source.rows[at, OFFSET] >= reaches[at]) | (source.rows[at, OFFSET] < -reaches[at])
+    needed = np.zeros(len(source.rows), np.bool_)
+    if is_unshifted:
+        needed[source.having(_IS_GENERIC)] = True
+    if len(at := source.having(_has_reach(machine))):
+        offsets, reaches = source.rows[at, OFFSET], _reaches(machine)()[source.forms[at]]
+        needed[at] |= (offsets >= reaches) | (offsets < -reaches)
     return needed
 
 

@@ -4,7 +4,6 @@ from itertools import compress
 
 import numpy as np
 
-from relower.check import graph
 from relower.check.equivalence import alignment_loops, pairs, value_loops, values
 from relower.check.equivalence.bank0 import meanings
 from relower.check.equivalence.detours import find_detour, need_detours
@@ -34,7 +33,7 @@ def find_differences(source: Program, ported: Program, chosen: Indices) -> tuple
         passed = np.setdiff1d(private, ported.owners(others[:, AT].astype(np.int64)))
         records = records[~np.isin(failed, passed)]
         twins |= {number: other_twins[number] for number in passed.tolist()}
-    return records, list(compare_interfaces(twins))
+    return records, list(compare_interfaces(source, twins))
 
 
 def _compare(
@@ -42,10 +41,10 @@ def _compare(
 ) -> tuple[Records, dict[int, Twin]]:
     described = _describe(source, ported, chosen, 0 if is_unshifted else ported.machine.shared_base)
     functions = table_of(Function, described)
-    is_replaced = replaced_forms(ported.machine)()[source.forms]
-    is_replaced |= need_detours(source, ported.machine, is_unshifted=is_unshifted)
+    is_replaced = need_detours(source, ported.machine, is_unshifted=is_unshifted)
+    is_replaced[source.having(replaced_forms(ported.machine))] = True
     mapped, rows = np.zeros((len(source.rows), pairs.MAP_FIELDS), np.int32), len(ported.rows)
-    plan = pairs.Map(mapped, np.empty(rows, np.int32), np.zeros(rows, np.int32), ported.flow.nodes, ported.flow.edges)
+    plan = pairs.Map(mapped, np.empty(rows, np.int32), np.zeros(rows, np.int32), *ported.flow)
     is_aligned, found = np.zeros(len(functions), np.bool_), new_records(len(functions))
     pair = _pair(source, ported, is_replaced)
     if stand_ins := _align(pair, ported, functions, plan, is_aligned, found):
@@ -56,9 +55,9 @@ def _compare(
         find_rebasing(source, pair, list(compress(described, is_aligned)), chosen[is_aligned], plan)
 
     joins = max((each.joins for each in described), default=0)
-    states = np.empty((value_loops.STATES_OF_JOIN * joins, values.STATE), np.int64)
-    progress, uses = np.empty(len(states), np.int64), np.empty(REGISTERS, np.int64)
-    work = value_loops.Work(_ENTRY, np.empty_like(_ENTRY), states, progress, uses, found)
+    places = value_loops.STATES_OF_JOIN * joins
+    states, (homes, progress) = np.empty((2 * places + 1, values.STATE), np.int64), np.empty((2, places + 1), np.int64)
+    work = value_loops.Work(_ENTRY, _ENTRY.copy(), states, homes, progress[:-1], np.empty(REGISTERS, np.int64), found)
     value_loops.compare(pair, functions, is_aligned, plan, work)
     records = used(found)
     for record in records[records[:, AT] >= rows].tolist():
@@ -95,7 +94,7 @@ def _align(
 
 
 def _describe(source: Program, ported: Program, chosen: Indices, window: int) -> list[Function]:
-    joins = np.searchsorted(np.flatnonzero(ported.flow.nodes[:, graph.KIND] & graph.JOIN), ported.starts).tolist()
+    joins = ported.flow.joins.searchsorted(ported.starts).tolist()
     old_starts, starts = source.starts.tolist(), ported.starts.tolist()
     old, new = source.cubin.functions, ported.cubin.functions
     return [

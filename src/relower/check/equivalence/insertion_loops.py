@@ -4,7 +4,7 @@ from relower.check.equivalence import pairs, values
 from relower.check.equivalence.pairs import Function, Pair
 from relower.check.equivalence.values import BIASED, CONSTANT, NUMBER, UNKNOWN, WORD
 from relower.check.faults import NONE
-from relower.compiled import inner, wide
+from relower.compiled import inner
 from relower.sass.columns import (
     BANK,
     FIRST_PREDICATE,
@@ -49,7 +49,7 @@ def result_of(pair: Pair, function: Function, state: Indices, at: int, column: i
     if role == pairs.LOAD_CONSTANT and is_plain and a in (NUMBER, values.CLUSTER_STEP):
         offset = pairs.constant_offset(operands, rows, at)
         is_aligned = offset % (4 * operands[rows[at, FORM], D].words) == 0
-        found = pairs.meaning(pair.meanings, function, wide(rows[at, BANK]), offset + 4 * word, a != NUMBER)
+        found = pairs.meaning(pair.meanings, function, rows[at, BANK], offset + 4 * word, a != NUMBER)
         return found if is_aligned else UNKNOWN
     if role in (pairs.READ_WINDOW, pairs.READ_CLUSTER_SIZE):
         return CONSTANT + pairs.WINDOW + 4 if role == pairs.READ_WINDOW else values.CLUSTER_SIZE
@@ -98,4 +98,4 @@ def slot_of(rows: Rows, function: Function, state: Indices, at: int, word: int) 
     place = offset + 4 * word if function.is_kernel else -(offset + 4 * word + 4) - function.frame
     if offset & (7 if word else 3) or not 0 <= place < min(function.growth, 4 * values.SLOTS):
         return NONE
-    return wide(values.FIRST_SLOT + place // 4)
+    return int(values.FIRST_SLOT + place // 4)

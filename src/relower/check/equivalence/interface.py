@@ -2,9 +2,7 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +12,7 @@ from relower.check.faults import NONE, Fault
 from relower.check.program import Program, callees_by_pointer, literal_loads, pointed_at, switch_targets, table_at
 from relower.containers.cubin import Cubin, Function, attributes
 from relower.containers.cubin.portable import OFFSET_LISTS
-from relower.sass.columns import INSTRUCTION_BYTES, Ints
+from relower.sass.columns import INSTRUCTION_BYTES, Indices, Ints
 from relower.sass.forms import flags
 from relower.sass.occupancy import largest_block
 from relower.sass.syntax import Trait
@@ -31,35 +29,17 @@ class _Switch(NamedTuple):
     tables: list[int]  # their places in the literals
 
 
-@dataclass(frozen=True)
 class Twin:
     """A function, its port, and the map between them."""
 
-    source: Program
-    ported: Program
-    number: int
-    counterparts: Ints  # by source instruction, through the whole cubin
-    origins: Ints  # by row
-
-    @cached_property
-    def old(self) -> Function:
-        return self.source.cubin.functions[self.number]
-
-    @cached_property
-    def new(self) -> Function:
-        return self.ported.cubin.functions[self.number]
-
-    @cached_property
-    def old_span(self) -> tuple[int, int]:
-        return self.source.starts.item(self.number), self.source.starts.item(self.number + 1)
-
-    @cached_property
-    def new_span(self) -> tuple[int, int]:
-        return self.ported.starts.item(self.number), self.ported.starts.item(self.number + 1)
-
-    @property
-    def growth(self) -> int:
-        return self.new.frame_size - self.old.frame_size
+    def __init__(self, source: Program, ported: Program, number: int, counterparts: Ints, origins: Ints) -> None:
+        self.source, self.ported, self.number = source, ported, number
+        self.counterparts = counterparts  # by source instruction, through the whole batch
+        self.origins = origins  # by row
+        self.old, self.new = source.cubin.functions[number], ported.cubin.functions[number]
+        self.old_span = source.firsts[number], source.firsts[number + 1]
+        self.new_span = ported.firsts[number], ported.firsts[number + 1]
+        self.growth = self.new.frame_size - self.old.frame_size
 
     def counterpart(self, offset: int) -> int:
         if offset % INSTRUCTION_BYTES or not 0 <= offset < len(self.old.code):
@@ -67,46 +47,55 @@ class Twin:
         place = self.counterparts.item(self.old_span[0] + offset // INSTRUCTION_BYTES)
         return (place - self.new_span[0]) * INSTRUCTION_BYTES
 
-    def all_land(self, old_offsets: tuple[int, ...], offsets: tuple[int, ...]) -> bool:
+    def counterparts_of(self, offsets: Indices) -> Indices:
+        is_inside = (offsets % INSTRUCTION_BYTES == 0) & (offsets >= 0) & (offsets < len(self.old.code))
+        places = self.counterparts[self.old_span[0] + offsets * is_inside // INSTRUCTION_BYTES]
+        return np.where(is_inside, (places - self.new_span[0]) * INSTRUCTION_BYTES, -1)
+
+    def all_land(self, old_offsets: Sequence[int], offsets: Sequence[int]) -> bool:
         """Whether each new offset leads, past insertions, to the counterpart of what was at the old."""
         (old_start, old_end), (start, end) = self.old_span, self.new_span
         if len(old_offsets) != len(offsets):
             return False
-        if len(offsets) < _WORTH_ARRAYS:
-            return all(map(self._lands, old_offsets, offsets))
-        old, new = np.array(old_offsets), np.array(offsets)
-        origins, rows = old_start + old // INSTRUCTION_BYTES, start + new // INSTRUCTION_BYTES
-        if ((old | new) % INSTRUCTION_BYTES).any() or origins.max() >= old_end or rows.max() >= end:
-            return False
-        reached = self.origins[rows]
-        return bool(((reached != NONE) & (self.counterparts[reached] == self.counterparts[origins])).all())
+        if len(offsets) >= _WORTH_ARRAYS:
+            old, new = np.array(old_offsets, np.int64), np.array(offsets, np.int64)
+            origins, rows = old_start + old // INSTRUCTION_BYTES, start + new // INSTRUCTION_BYTES
+            if ((old | new) % INSTRUCTION_BYTES).any() or origins.max() >= old_end or rows.max() >= end:
+                return False
+            reached = self.origins[rows]
+            return bool(((reached != NONE) & (self.counterparts[reached] == self.counterparts[origins])).all())
+        origin_of, counterpart_of = self.origins.item, self.counterparts.item
+        for old_offset, offset in zip(old_offsets, offsets, strict=True):
+            origin, at = old_start + old_offset // INSTRUCTION_BYTES, start + offset // INSTRUCTION_BYTES
+            if (old_offset | offset) % INSTRUCTION_BYTES or origin >= old_end or at >= end:
+                return False
+            if origin_of(at) == NONE or counterpart_of(origin_of(at)) != counterpart_of(origin):
+                return False
+        return True
 
-    def _lands(self, old_offset: int, offset: int) -> bool:
-        origin, at = self.old_span[0] + old_offset // INSTRUCTION_BYTES, self.new_span[0] + offset // INSTRUCTION_BYTES
-        if (old_offset | offset) % INSTRUCTION_BYTES or origin >= self.old_span[1] or at >= self.new_span[1]:
-            return False
-        reached = self.origins.item(at)
-        return bool(reached != NONE and self.counterparts.item(reached) == self.counterparts.item(origin))
 
-
-def compare_interfaces(twins: dict[int, Twin]) -> Iterator[tuple[int, Fault, str]]:
+def compare_interfaces(source: Program, twins: dict[int, Twin]) -> Iterator[tuple[int, Fault, str]]:
     """Device functions that spill or switch concern the kernels that may call them too."""
     demanding = {k for k, each in twins.items() if not each.old.is_kernel and (each.growth or each.old.jump_targets)}
+    uses_shared, calls_by_pointer = (source.holds(each).tolist() for each in (_ACCESSES_SHARED, _CALLS_BY_POINTER))
     for number, twin in twins.items():
         reached = demanding.intersection(called_by(twin.source, number)) if demanding and twin.old.is_kernel else ()
-        yield from ((number, *problem) for problem in _compare(twin, [twins[each] for each in sorted(reached)]))
+        callees = [twins[each] for each in sorted(reached)]
+        for detail in _launch(twin, callees, uses_shared[number]):
+            yield number, Fault.WRONG_INTERFACE, detail
+        for fault, detail in _code_offsets(twin, callees, calls_by_pointer[number] and bool(twin.old.callees)):
+            yield number, fault, detail
 
 
-def _compare(twin: Twin, callees: list[Twin]) -> Iterator[tuple[Fault, str]]:
-    yield from ((Fault.WRONG_INTERFACE, detail) for detail in _launch(twin, callees))
+def _code_offsets(twin: Twin, callees: list[Twin], has_pointers: bool) -> Iterator[tuple[Fault, str]]:
     old, new = twin.old, twin.new
-    if not twin.all_land(*(tuple(offset for offset, _ in each.callees) for each in (old, new))):
+    if not twin.all_land([offset for offset, _ in old.callees], [offset for offset, _ in new.callees]):
         yield Fault.WRONG_TARGET, "the symbols of its subroutines have not moved with them"
-    if _calls_by_pointer(twin):
-        pointed = (tuple(callees_by_pointer(each, twin.number)) for each in (twin.source, twin.ported))
-        if not twin.all_land(*pointed):
-            yield Fault.WRONG_TARGET, "its pointers to subroutines have not all moved with them"
-    if (old.literals or new.literals or old.jump_targets) and not _literals_agree(twin, callees):
+    if has_pointers and not twin.all_land(
+        *(callees_by_pointer(each, twin.number) for each in (twin.source, twin.ported))
+    ):
+        yield Fault.WRONG_TARGET, "its pointers to subroutines have not all moved with them"
+    if (old.literals or new.literals or old.jump_targets) and not _literals_agree(twin, callees, has_pointers):
         yield Fault.WRONG_JUMP_TABLE, "constant bank 2 is not the source's with its code offsets moved"
     if (old.relocations or new.relocations) and not _relocations_agree(twin):
         yield Fault.WRONG_TARGET, "its relocations have not moved with its instructions"
@@ -134,7 +123,7 @@ def _data(cubin: Cubin) -> dict[str, object]:
     return described
 
 
-def _launch(twin: Twin, callees: list[Twin]) -> Iterator[str]:
+def _launch(twin: Twin, callees: list[Twin], uses_shared: bool) -> Iterator[str]:
     old, new, machine = twin.old, twin.new, twin.ported.machine
     for what, before, after in (
         ("kind", old.is_kernel, new.is_kernel),
@@ -147,7 +136,9 @@ def _launch(twin: Twin, callees: list[Twin]) -> Iterator[str]:
             yield f"its {what} are {after}, and were {before}"
     if old.parameter_base and new.parameter_base != machine.target.parameters:
         yield f"its parameters start at {new.parameter_base:#x}, which is not where sm_{twin.ported.cubin.sm} has them"
-    if new.shared_size != old.shared_size + machine.shared_base and (new.shared_size or _needs_shared(twin)):
+    if new.shared_size != old.shared_size + machine.shared_base and (
+        new.shared_size or old.shared_size or (old.is_kernel and uses_shared)
+    ):
         yield f"it has {new.shared_size:,} bytes of shared memory, and needs {old.shared_size + machine.shared_base:,}"
     growth, below = twin.growth, max((each.growth for each in callees), default=0)
     stack = min(max(old.stack_size, old.frame_size) + growth + below, _UNBOUNDED_STACK)
@@ -158,15 +149,10 @@ def _launch(twin: Twin, callees: list[Twin]) -> Iterator[str]:
         yield f"its {new.registers} registers are too many for blocks of {threads} threads; it had {old.registers}"
 
 
-def _needs_shared(twin: Twin) -> bool:
-    accesses = _ACCESSES_SHARED()[twin.source.forms[slice(*twin.old_span)]]
-    return bool(twin.old.shared_size or (twin.old.is_kernel and accesses.any()))
-
-
-def _literals_agree(twin: Twin, callees: list[Twin]) -> bool:
+def _literals_agree(twin: Twin, callees: list[Twin], has_pointers: bool) -> bool:
     """The linker puts a device function's tables among the literals of each kernel that can run them."""
     old, new = twin.old, twin.new
-    tables = {(place, 1): twin for place in _function_pointers(twin)}
+    tables = {(place, 1): twin for place in _function_pointers(old)} if has_pointers else {}
     for owner in (twin, *(each for each in callees if not each.old.literals)):
         for switch in _switches(owner, old):
             is_needed = owner is twin and (old.is_kernel or bool(old.literals))
@@ -203,46 +189,33 @@ def _switch_agrees(twin: Twin, old: _Switch, holder: Function) -> bool:
     return is_listed and twin.all_land(old.targets, targets)
 
 
-def _calls_by_pointer(twin: Twin) -> bool:
-    return bool(twin.old.callees and _CALLS_BY_POINTER()[twin.source.forms[slice(*twin.old_span)]].any())
-
-
-def _function_pointers(twin: Twin) -> list[int]:
+def _function_pointers(old: Function) -> list[int]:
     """The places in the source's literals that hold a subroutine's offset."""
-    old = twin.old
-    if not _calls_by_pointer(twin):
-        return []
     pointers = [(each, 0) for each in pointed_at(old)]
     return [place for place in range(0, len(old.literals), 8) if table_at(old, place, 2) in pointers]
 
 
 def _relocations_agree(twin: Twin) -> bool:
-    if len(twin.old.relocations) != len(twin.new.relocations):
+    old, new = twin.old.relocations, twin.new.relocations
+    if len(old) != len(new):
         return False
-    for old, new in zip(twin.old.relocations, twin.new.relocations, strict=True):
-        addend = old.addend
-        if old.into_own_code and addend:  # a return address, so it follows its call
-            addend = twin.counterpart(addend - INSTRUCTION_BYTES) + INSTRUCTION_BYTES
-        if (twin.counterpart(old.offset), old.patch, old.symbol, addend) != (
-            new.offset,
-            new.patch,
-            new.symbol,
-            new.addend,
-        ):
-            return False
-    return True
+    returns = twin.counterparts_of(old.addends - INSTRUCTION_BYTES) + INSTRUCTION_BYTES  # each follows its call
+    differs = np.where(old.into_own_code & (old.addends != 0), returns, old.addends) != new.addends
+    differs |= (twin.counterparts_of(old.offsets) != new.offsets) | (old.patches != new.patches)
+    symbols = set(zip(old.symbol_indices.tolist(), new.symbol_indices.tolist(), strict=True))
+    return not differs.any() and all(old.names[before] == new.names[after] for before, after in symbols)
 
 
 def _listed_offsets_agree(twin: Twin) -> bool:
     old = _listed_offsets(twin.source.cubin, twin.number)
     new = _listed_offsets(twin.ported.cubin, twin.number)
     # The driver reads them. A NOP has no counterpart of its own, so it need only land.
-    return old.keys() == new.keys() and all(twin.all_land(old[name], new[name]) for name in old)
+    return old.keys() == new.keys() and all(map(twin.all_land, old.values(), map(new.__getitem__, old)))
 
 
-def _listed_offsets(cubin: Cubin, number: int) -> dict[int, tuple[int, ...]]:
+def _listed_offsets(cubin: Cubin, number: int) -> dict[int, Sequence[int]]:
     return {
-        name: attributes.words(payload)[:: OFFSET_LISTS[name]]
+        name: attributes.word_view(payload)[:: OFFSET_LISTS[name]]
         for name, _, payload in cubin.parts[number].attributes
         if name in OFFSET_LISTS
     }

@@ -28,7 +28,10 @@ def keeps_its_pointers(source: Program, kernel: int) -> bool:
 
 
 def _calls_unknown(source: Program, number: int) -> bool:
-    function, devices = source.cubin.functions[number], {each.name for each in source.cubin.functions}
+    function, devices = (
+        source.cubin.functions[number],
+        {each.name for each in source.cubin.functions if not each.is_kernel},
+    )
     named = sum(each.patch is Patch.CALL_TARGET and each.symbol in devices for each in function.relocations)
     calls = np.count_nonzero(_CALLS_OUT()[source.forms[source.starts[number] : source.starts[number + 1]]])
     return bool(calls > named) and not (function.externs and _NEVER_GIVEN_ONE.issuperset(function.externs))
@@ -38,9 +41,10 @@ def are_linked(source: Program) -> Mask:
     """Device functions, and the kernels that may call them."""
     functions = source.cubin.functions
     names = {each.name for each in functions if not each.is_kernel}
+    if not names:
+        return np.zeros(len(functions), np.bool_)
     linked = np.array([each.name in names or any(r.symbol in names for r in each.relocations) for each in functions])
-    linked[source.owners(np.flatnonzero(CALLS_ANY()[source.forms]))] |= bool(names)
-    return linked
+    return linked | source.holds(CALLS_ANY)
 
 
 def called_by(source: Program, kernel: int) -> list[int]:

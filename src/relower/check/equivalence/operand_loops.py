@@ -9,7 +9,7 @@ from relower.check.equivalence.pairs import Function, Map, Pair
 from relower.check.equivalence.survey_loops import address_kind
 from relower.check.equivalence.values import KINDS, NUMBER, PAYLOAD, UNKNOWN, WORD
 from relower.check.faults import NONE, Fault, Records, note
-from relower.compiled import inner, wide
+from relower.compiled import inner
 from relower.sass.columns import (
     BANK,
     FIRST_PREDICATE,
@@ -49,7 +49,7 @@ def compare_sources(
     is_reread = old.shift != new.shift or old.is_inverted != new.is_inverted
     has_base, choice = False, UNKNOWN
     for place in range(pairs.MOST_OPERANDS):
-        column = wide(pair.columns[form, place])
+        column = pair.columns[form, place]
         if column == NONE or operands[form, column].writes:
             break
         kind, new_kind = operands[form, column].kind, operands[rows[at, FORM], column].kind
@@ -188,7 +188,7 @@ def _compare_number(
 def _is_same_place(pair: Pair, function: Function, origin: int, at: int) -> bool:
     """For a load of less than a word, or one with an index. Code can index nothing in bank 0 but parameters."""
     source, operands = pair.source, pair.operands
-    bank, offset = wide(source[origin, BANK]), pairs.constant_offset(operands, pair.rows, at)
+    bank, offset = source[origin, BANK], pairs.constant_offset(operands, pair.rows, at)
     old = pairs.constant_offset(operands, source, origin)
     if pairs.is_zero(operands, source, origin, A):
         found = pairs.meaning(pair.meanings, function, bank, offset & ~3, False)

@@ -4,12 +4,13 @@ from typing import Final, NamedTuple, TypeAlias
 
 from relower.check.equivalence import values
 from relower.check.faults import NONE
-from relower.compiled import Table, inner, wide
+from relower.compiled import Table, inner
 from relower.sass.columns import (
     BANK,
     FORM,
     GUARD,
     GUARD_NEGATED,
+    IMM,
     OFFSET,
     PT,
     REGISTERS,
@@ -68,7 +69,8 @@ SHARED_OFFSET: Final = 9
 COUNTERPART: Final = 0  # a NOP has that of the next instruction
 IS_LINKED: Final = 1  # a call whose return address has been found
 REBASING: Final = 2  # of a shared access: what its address is
-MAP_FIELDS: Final = 3
+IS_PLAIN: Final = 3  # its counterpart is itself, and none of its numbers means more than a number
+MAP_FIELDS: Final = 4
 LACKS_BASE: Final = 0
 HAS_BASE: Final = 1
 MAY_HAVE_BASE: Final = 2
@@ -78,6 +80,9 @@ WINDOW: Final = 0x18
 STACK_TOP: Final = 0x28
 BANK_ADDRESS: Final = 0x40
 CLUSTER_STRIDE: Final = -0xA0
+
+_WINDOW_MASK: Final = 0xFFFFFF
+_A_AND_B: Final = 0xC0
 
 
 class Operation(NamedTuple):
@@ -153,12 +158,13 @@ class Map(NamedTuple):
     stand_ins: Ints  # by row: that of the replacement sequence that starts there, or 0
     nodes: Ints  # the port's flow graph
     edges: Ints
+    joins: Indices
 
 
 @inner
 def register_of(operands: Operands, rows: Rows, at: int, column: int, word: int) -> int:
     """NONE for a zero register, and for what is no register."""
-    operand, number = operands[rows[at, FORM], column], wide(rows[at, column])
+    operand, number = operands[rows[at, FORM], column], rows[at, column]
     if operand.kind == SET:
         return operand.file + word if number >> word & 1 else NONE
     if operand.kind != NAMED or number == operand.zero:
@@ -170,8 +176,8 @@ def register_of(operands: Operands, rows: Rows, at: int, column: int, word: int)
 def guard_of(operands: Operands, rows: Rows, at: int) -> int:
     if rows[at, GUARD] == PT and not rows[at, GUARD_NEGATED]:
         return values.UNGUARDED
-    predicate = wide(operands[rows[at, FORM], GUARD].file + rows[at, GUARD])
-    return values.guard_on(predicate, wide(rows[at, GUARD_NEGATED]))
+    predicate = operands[rows[at, FORM], GUARD].file + rows[at, GUARD]
+    return values.guard_on(predicate, rows[at, GUARD_NEGATED])
 
 
 @inner
@@ -185,7 +191,7 @@ def moved_column(forms: Forms, operands: Operands, rows: Rows, at: int) -> int:
     """The operand that an instruction merely copies, or NONE."""
     form = rows[at, FORM]
     if forms[form].role == MOVE:
-        return wide(forms[form].copied)
+        return int(forms[form].copied)
     if (
         forms[form].role == MULTIPLY_ADD
         and forms[form].is_plain
@@ -207,6 +213,13 @@ def moves_constant(forms: Forms, operands: Operands, rows: Rows, at: int) -> boo
 
 
 @inner
+def masks_window(forms: Forms, operands: Operands, rows: Rows, at: int) -> bool:
+    """As an atomic does, to make a shared address of a generic pointer."""
+    is_mask = rows[at, B] | 15 == _WINDOW_MASK and rows[at, IMM] == _A_AND_B
+    return bool(is_mask and forms[rows[at, FORM]].role == LOGIC and operands[rows[at, FORM], B].kind == NUMBER)
+
+
+@inner
 def is_idle(forms: Forms, rows: Rows, at: int) -> bool:
     role = forms[rows[at, FORM]].role
     return bool(role == NOTHING or (role == LOAD_CONSTANT and rows[at, D] == RZ))
@@ -214,7 +227,7 @@ def is_idle(forms: Forms, rows: Rows, at: int) -> bool:
 
 @inner
 def constant_offset(operands: Operands, rows: Rows, at: int) -> int:
-    offset, wrap = wide(rows[at, OFFSET]), operands[rows[at, FORM], OFFSET].wraps_at
+    offset, wrap = rows[at, OFFSET], operands[rows[at, FORM], OFFSET].wraps_at
     return offset & wrap - 1 if wrap else offset
 
 
@@ -226,10 +239,10 @@ def meaning(meanings: Indices, function: Function, bank: int, offset: int, is_st
     if bank:
         return values.UNKNOWN if is_stepped else values.CONSTANT + bank * values.BANK_SIZE + offset
     if function.source_base and offset >= function.base and not is_stepped:
-        return wide(values.CONSTANT + offset - function.base + function.source_base)
+        return int(values.CONSTANT + offset - function.base + function.source_base)
     if offset >> 2 >= len(meanings[0]):
         return values.UNKNOWN
-    value = meanings[wide(is_stepped), offset >> 2]
+    value = meanings[is_stepped, offset >> 2]
     return values.BIASED + STACK_TOP if value == values.CONSTANT + STACK_TOP and function.growth else value
 
 

@@ -3,10 +3,10 @@
 from relower.check import graph
 from relower.check.equivalence import pairs, values
 from relower.check.equivalence.alignment_loops import lands_well
-from relower.check.equivalence.pairs import COUNTERPART, IS_LINKED, Function, Map, Pair
+from relower.check.equivalence.pairs import COUNTERPART, IS_LINKED, IS_PLAIN, Function, Map, Pair
 from relower.check.equivalence.values import UNKNOWN
 from relower.check.faults import NONE, Fault, Records, note
-from relower.compiled import inner, wide
+from relower.compiled import inner
 from relower.sass.columns import (
     FORM,
     INSTRUCTION_BYTES,
@@ -23,6 +23,8 @@ def survey(pair: Pair, function: Function, plan: Map, found: Records) -> bool:
     source, rows, forms = pair.source, pair.rows, pair.forms
     has_pointers, counted = False, 0
     for origin in range(function.source_start, function.source_end):
+        if plan.mapped[origin, IS_PLAIN]:
+            continue
         form = source[origin, FORM]
         has_pointers |= forms[form].role == pairs.ASK_IF_SHARED
         counted |= (forms[form].role == pairs.COMMIT) << source[origin, WRITE_SIGNAL]
@@ -32,12 +34,15 @@ def survey(pair: Pair, function: Function, plan: Map, found: Records) -> bool:
 
     owed, given, seen = 0, 0, function.source_start
     for at in range(function.start, function.end):
-        origin = wide(plan.origins[at])
+        origin = plan.origins[at]
         given = rows[at, WAITS] | (0 if plan.nodes[at, graph.KIND] & graph.JOIN else given)
         owed &= ~given
         is_counterpart = origin != NONE and plan.mapped[origin, COUNTERPART] == at
-        is_move = is_counterpart and pairs.moves_constant(forms, pair.operands, source, origin)
-        for side in range(WRITE_SIGNAL, READ_SIGNAL + 1):
+        is_plain = is_counterpart and plan.mapped[origin, IS_PLAIN] != 0
+        is_move = is_counterpart and not is_plain and pairs.moves_constant(forms, pair.operands, source, origin)
+        is_kept = is_plain and source[origin, WRITE_SIGNAL] == rows[at, WRITE_SIGNAL]
+        is_kept = is_kept and source[origin, READ_SIGNAL] == rows[at, READ_SIGNAL]
+        for side in range(WRITE_SIGNAL, WRITE_SIGNAL if is_kept else READ_SIGNAL + 1):
             old, new = source[origin, side] if is_counterpart else NO_SIGNAL, rows[at, side]
             is_lost = old != NO_SIGNAL and forms[rows[at, FORM]].may_signal and not is_move
             if origin != NONE and pair.is_replaced[origin]:
@@ -72,7 +77,7 @@ def address_kind(pair: Pair, function: Function, plan: Map, origin: int) -> int:
         place, is_address = plan.mapped[target + 1, COUNTERPART] - 1, True
     elif not is_address:
         place = function.start + new // INSTRUCTION_BYTES
-        is_address = lands_well(function, plan.mapped, plan.origins, wide(old), wide(new))
+        is_address = lands_well(function, plan.mapped, plan.origins, old, new)
         is_address = is_address and plan.nodes[place, graph.KIND] & graph.POINTED_AT != 0
     if is_address and new == (place - function.start) * INSTRUCTION_BYTES:
         return values.SAME if new == old else values.MOVED
@@ -86,6 +91,6 @@ def _returns_one_late(pair: Pair, function: Function, plan: Map, counter: int) -
         return False
     for at in range(plan.mapped[counter, COUNTERPART], function.end):
         if plan.nodes[at, graph.KIND] & graph.BRANCHES:
-            old, new = wide(plan.origins[at]) + 2 - function.source_start, at + 2 - function.start
+            old, new = plan.origins[at] + 2 - function.source_start, at + 2 - function.start
             return lands_well(function, plan.mapped, plan.origins, old * INSTRUCTION_BYTES, new * INSTRUCTION_BYTES)
     return False

@@ -9,19 +9,17 @@ from relower.check import graph
 from relower.check.equivalence import pairs, values
 from relower.check.equivalence.insertion_loops import result_of, slot_of, value_of
 from relower.check.equivalence.operand_loops import compare_sources, guard_holds
-from relower.check.equivalence.pairs import COUNTERPART, IS_LINKED, Function, Map, Pair
+from relower.check.equivalence.pairs import COUNTERPART, IS_LINKED, IS_PLAIN, Function, Map, Pair
 from relower.check.equivalence.survey_loops import survey
 from relower.check.equivalence.values import KINDS, NUMBER, PAYLOAD, UNKNOWN, WORD
 from relower.check.faults import ALLOWED, NONE, USED, Fault, Records, note
-from relower.compiled import Table, compiled, inner, local, wide
+from relower.compiled import Table, apart, compiled, inner, local
 from relower.sass.columns import (
     BANK,
     FIRST_PREDICATE,
     FIRST_UNIFORM,
     FIRST_UNIFORM_PREDICATE,
     FORM,
-    GUARD,
-    IMM,
     OFFSET,
     REGISTERS,
     STACK_POINTER,
@@ -35,8 +33,6 @@ from relower.sass.columns import (
 
 _KEPT_BY_CALLEES: Final = FIRST_UNIFORM + 36
 _END_OF_KEPT: Final = FIRST_UNIFORM + 40
-_WINDOW_MASK: Final = 0xFFFFFF
-_A_AND_B: Final = 0xC0
 _ROOM_FOR_RESULTS: Final = 2 * 16
 
 _UNSEEN: Final = 0
@@ -59,8 +55,9 @@ _IS_WRITTEN: Final = 16  # by the source
 class Work(NamedTuple):
     entry: Indices
     state: Indices
-    states: Indices  # by join
-    progress: Indices  # by state
+    states: Indices  # one for each join, and then as many that joins may share
+    homes: Indices  # by join: the place of its state; and last that of the latest shared one
+    progress: Indices  # by join
     uses: Indices  # by register
     found: Records
 
@@ -80,17 +77,18 @@ def _follow(pair: Pair, function: Function, plan: Map, work: Work, has_pointers:
     _copy(work.entry, state)
     if not function.is_kernel:
         state[values.DEPTH] = NUMBER
+    latest = work.homes[len(work.progress)] = len(work.progress)
+    _copy(state, work.states[latest])
     for place in range(STATES_OF_JOIN * function.joins):
         work.progress[place] = _UNSEEN
     for register in range(REGISTERS):
         work.uses[register] = 0
     is_running, is_converged, again = True, bool(function.is_kernel), True
     while again:
-        again = False
-        for at in range(first, end):
+        again, at, join = False, first, 0  # the next join
+        while at < end:
             kind = plan.nodes[at, graph.KIND]
             if kind & graph.JOIN:
-                join = _join(function, plan, at)
                 if is_running:
                     _arrive(work, join)
                 if at > first and plan.nodes[at - 1, graph.KIND] & graph.CALLS:
@@ -98,44 +96,55 @@ def _follow(pair: Pair, function: Function, plan: Map, work: Work, has_pointers:
                 is_running, is_converged = work.progress[join] == _CHANGED, False
                 if is_running:
                     work.progress[join] = _SETTLED
-                    _copy(work.states[join], state)
+                    _copy(work.states[work.homes[join]], state)
+                join += 1
             if not is_running:
+                at = plan.joins[function.first_join + join] if join < function.joins else end
                 continue
-            if kind & graph.BRANCHES or not _pass_unchanged(pair, plan, work, at, has_pointers):
+            if kind & graph.BRANCHES or not _pass_unchanged(pair, plan, work, at):
                 _step(pair, function, plan, work, at, has_pointers, is_converged)
             if work.found[0, USED] == work.found[0, ALLOWED]:
                 return
-            is_running, is_converged = kind & graph.FALLS != 0, is_converged and not kind & graph.BRANCHES
-            if kind & graph.CALLS and at + 1 < end:
-                if is_running:
-                    _arrive(work, _join(function, plan, at + 1))
-                _arrive(work, _join(function, plan, at + 1) + _BEFORE_CALL * function.joins)
-                values.enter(state)
-                is_running = False
-            guard = pairs.guard_of(pair.operands, pair.rows, at) if kind & graph.DECIDES else values.UNGUARDED
-            values.assume(state, guard)
-            for edge in range(plan.nodes[at, graph.FIRST_EDGE], plan.nodes[at, graph.END_EDGE]):
-                join = _join(function, plan, wide(plan.edges[edge]))
-                join += _AT_RETURN * function.joins if kind & graph.RETURNS else 0
-                _arrive(work, join)
-                again |= plan.edges[edge] <= at and work.progress[join] == _CHANGED
-            values.assume(state, guard ^ (guard != values.UNGUARDED))
+            is_running = kind & graph.FALLS != 0
+            if kind & graph.BRANCHES:
+                again |= _branch(pair, function, plan, work, at)
+                is_running, is_converged = is_running and not (kind & graph.CALLS and at + 1 < end), False
+            at += 1
+
+
+@inner
+def _branch(pair: Pair, function: Function, plan: Map, work: Work, at: int) -> bool:
+    """Returns whether an earlier join has news."""
+    kind, state, again = plan.nodes[at, graph.KIND], work.state, False
+    if kind & graph.CALLS and at + 1 < function.end:
+        if kind & graph.FALLS:
+            _arrive(work, _join(function, plan, at + 1))
+        _arrive(work, _join(function, plan, at + 1) + _BEFORE_CALL * function.joins)
+        values.enter(state)
+    guard = pairs.guard_of(pair.operands, pair.rows, at) if kind & graph.DECIDES else values.UNGUARDED
+    values.assume(state, guard)
+    for edge in range(plan.nodes[at, graph.FIRST_EDGE], plan.nodes[at, graph.END_EDGE]):
+        join = _join(function, plan, plan.edges[edge])
+        join += _AT_RETURN * function.joins if kind & graph.RETURNS else 0
+        _arrive(work, join)
+        again |= plan.edges[edge] <= at and work.progress[join] == _CHANGED
+    values.assume(state, guard ^ (guard != values.UNGUARDED))
+    return again
 
 
 @inner
 def _join(function: Function, plan: Map, at: int) -> int:
-    return wide(plan.nodes[at, graph.SLOT] - function.first_join)
+    return int(plan.nodes[at, graph.SLOT] - function.first_join)
 
 
 @inner
 def _come_back(work: Work, join: int, joins: int) -> None:
     """All callers share a subroutine's state, and one's spent address may lie in another's live register."""
     before, returned = join + _BEFORE_CALL * joins, join + _AT_RETURN * joins
-    progress = work.progress[before], work.progress[returned]
-    if _UNSEEN not in progress and _CHANGED in progress:
+    if min(work.progress[before], work.progress[returned]) == _CHANGED:  # both are seen, and one has news
         work.progress[before] = work.progress[returned] = _SETTLED
-        _copy(work.states[before], work.state)
-        values.come_back(work.state, work.states[returned])
+        _copy(work.states[work.homes[before]], work.state)
+        values.come_back(work.state, work.states[work.homes[returned]])
         _arrive(work, join)
 
 
@@ -146,37 +155,52 @@ def _copy(state: Indices, into: Indices) -> None:
 
 
 @inner
+def _are_equal(state: Indices, other: Indices) -> bool:
+    differences = 0
+    for cell in range(values.STATE):
+        differences |= state[cell] ^ other[cell]
+    return differences == 0
+
+
+@apart
 def _arrive(work: Work, join: int) -> None:
+    """Most code leaves the state as it was, so joins share one until they learn more."""
+    states, homes, latest = work.states, work.homes, len(work.progress)
+    home = homes[latest if work.progress[join] == _UNSEEN else join]
+    is_same = _are_equal(work.state, states[home])
     if work.progress[join] == _UNSEEN:
-        _copy(work.state, work.states[join])
-    elif not values.merge(work.state, work.states[join]):
+        homes[join] = homes[latest] = home if is_same else home + 1
+        if not is_same:
+            _copy(work.state, states[home + 1])
+    elif is_same:
         return
+    else:
+        if home != join:
+            homes[join] = join
+            _copy(states[home], states[join])
+        if not values.merge(work.state, states[join]):
+            return
     work.progress[join] = _CHANGED
 
 
 @inner
-def _pass_unchanged(pair: Pair, plan: Map, work: Work, at: int, has_pointers: bool) -> bool:
+def _pass_unchanged(pair: Pair, plan: Map, work: Work, at: int) -> bool:
     """What `_step` would do for most rows: the source's own instruction, on registers that hold what they should."""
-    source, rows, forms, state, origin = pair.source, pair.rows, pair.forms, work.state, wide(plan.origins[at])
-    if origin == NONE or plan.mapped[origin, COUNTERPART] != at or pair.is_replaced[origin]:
+    (starts, registers, writes), state, origin = pair.accesses, work.state, plan.origins[at]
+    if origin == NONE or plan.mapped[origin, COUNTERPART] != at or not plan.mapped[origin, IS_PLAIN]:
         return False
-    old, (starts, registers, writes) = forms[source[origin, FORM]], pair.accesses
-    differences = old.shape ^ forms[rows[at, FORM]].shape | (old.shape == 0)
-    for column in range(GUARD, BANK + 1):
-        differences |= source[origin, column] ^ rows[at, column]
+    differences, first_write = 0, starts[at + 1]
     for access in range(starts[at], starts[at + 1]):
         register = registers[access]
-        is_special = register == STACK_POINTER or work.uses[register] & _IS_FILLED != 0
+        is_special = (register == STACK_POINTER) | (work.uses[register] & _IS_FILLED != 0)
         differences |= is_special if writes[access] else state[register] ^ register
-    moved = pairs.moved_column(forms, pair.operands, source, origin)
-    may_be_address = moved != NONE and pair.operands[source[origin, FORM], moved].kind == pairs.NUMBER
-    if differences or may_be_address or (has_pointers and old.role == pairs.LOGIC):
+        first_write -= writes[access]
+    if differences:
         return False
-    guard = pairs.guard_of(pair.operands, rows, at)
-    for access in range(starts[at], starts[at + 1]):
-        if writes[access]:
-            values.assign(state, wide(registers[access]), wide(registers[access]), guard)
-            work.uses[registers[access]] |= _IS_WRITTEN
+    guard = pairs.guard_of(pair.operands, pair.rows, at)
+    for access in range(first_write, starts[at + 1]):
+        values.renew(state, registers[access], guard)
+        work.uses[registers[access]] |= _IS_WRITTEN
     return True
 
 
@@ -185,19 +209,17 @@ def _step(
     pair: Pair, function: Function, plan: Map, work: Work, at: int, has_pointers: bool, is_converged: bool
 ) -> None:
     source, forms, operands, state = pair.source, pair.forms, pair.operands, work.state
-    origin, guard = wide(plan.origins[at]), pairs.guard_of(operands, pair.rows, at)
+    origin, guard = plan.origins[at], pairs.guard_of(operands, pair.rows, at)
     is_counterpart = origin != NONE and plan.mapped[origin, COUNTERPART] == at
     is_move = origin != NONE and pairs.moves_constant(forms, operands, source, origin)
     is_itself = is_counterpart and not (is_move or pair.is_replaced[origin])
-    result, stand_in = values.SAME, at if is_itself else wide(plan.stand_ins[at])
+    result, stand_in = values.SAME, at if is_itself else plan.stand_ins[at]
     if is_itself or stand_in:
         result = compare_sources(
             pair, function, plan, state, work.found, origin, stand_in, pairs.guard_of(operands, source, origin)
         )
     if is_itself:
-        if has_pointers and forms[source[origin, FORM]].role == pairs.LOGIC and source[origin, IMM] == _A_AND_B:
-            is_mask = operands[source[origin, FORM], B].kind == pairs.NUMBER and source[origin, B] | 15 == _WINDOW_MASK
-            result = values.MASKED if is_mask else result
+        result = values.MASKED if has_pointers and pairs.masks_window(forms, operands, source, origin) else result
         _assign_results(pair, work, origin, at, result, guard)
         if plan.nodes[at, graph.KIND] & (graph.CALLS | graph.RETURNS | graph.LEAVES | graph.WILD):
             _transfer(pair, function, plan, work, origin, at)
@@ -233,9 +255,9 @@ def _insert(pair: Pair, function: Function, work: Work, move: int, at: int, guar
             if slot == NONE:
                 note(work.found, Fault.EXTRA_EFFECT, at, NONE, NONE, 0, 0)
             elif role == pairs.SPILL:
-                values.write(state, slot, value_of(operands, rows, state, at, wide(B), word, guard), guard)
+                values.write(state, slot, value_of(operands, rows, state, at, B, word, guard), guard)
     for place in range(pairs.MOST_OPERANDS):
-        column = wide(pair.columns[form, place])
+        column = pair.columns[form, place]
         if column == NONE:
             break
         for word in range(operands[form, column].words * operands[form, column].writes):
@@ -264,7 +286,7 @@ def _assign_results(pair: Pair, work: Work, origin: int, at: int, kind: int, gua
     source, operands, state = pair.source, pair.operands, work.state
     form = source[origin, FORM]
     for place in range(pairs.MOST_OPERANDS):
-        column = wide(pair.columns[form, place])
+        column = pair.columns[form, place]
         if column == NONE:
             break
         for word in range(operands[form, column].words * operands[form, column].writes):

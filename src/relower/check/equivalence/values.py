@@ -7,7 +7,7 @@ from typing import Final
 
 import numpy as np
 
-from relower.compiled import inner
+from relower.compiled import apart, inner, lowest_bit
 from relower.sass.columns import FIRST_PREDICATE, FIRST_UNIFORM, REGISTERS, Indices
 
 NEXT_KIND: Final = 1 << 40
@@ -63,6 +63,7 @@ STATE: Final = _USED_UP + CELLS // 64 + 1
 def at_entry() -> Indices:
     state = np.array([*range(REGISTERS), *[UNKNOWN] * (CELLS - REGISTERS), *[0] * (STATE - CELLS)], np.int64)
     state[_DOUBTED] = -1
+    state[_WRITTEN:_USED_UP] = -1  # outside subroutines nobody asks, and so a loop's writes are no news at its head
     return state
 
 
@@ -84,7 +85,7 @@ def read(state: Indices, cell: int, guard: int) -> int:
     return otherwise if is_false else either(held & _VALUE, otherwise)
 
 
-@inner
+@apart
 def write(state: Indices, cell: int, value: int, guard: int) -> None:
     if cell >= FIRST_PREDICATE:
         _forget(state, cell, False)
@@ -107,11 +108,25 @@ def write(state: Indices, cell: int, value: int, guard: int) -> None:
     state[_USED_UP + (cell >> 6)] &= ~(1 << (cell & 63))
 
 
-@inner
+@apart
 def assign(state: Indices, register: int, value: int, guard: int) -> None:
     """Both programs write the register."""
     _forget(state, register, True)
     write(state, register, value, guard)
+
+
+@inner
+def renew(state: Indices, register: int, guard: int) -> None:
+    """Both programs write the same to the register."""
+    word, bit = register >> 6, 1 << (register & 63)
+    if state[_WATCHED + word] & bit or (guard != UNGUARDED and state[register] != register):
+        assign(state, register, register, guard)
+        return
+    state[register] = register
+    state[_WRITTEN + word] |= bit
+    state[_USED_UP + word] &= ~bit
+    if FIRST_PREDICATE <= register < _END_OF_PREDICATES:
+        state[_DOUBTED] |= 3 << guard_on(register, 0)
 
 
 @inner
@@ -136,7 +151,7 @@ def assume(state: Indices, guard: int) -> None:
         state[_DOUBTED] = (state[_DOUBTED] | 1 << (guard ^ 1)) & ~(1 << guard)
 
 
-@inner
+@apart
 def merge(state: Indices, into: Indices) -> bool:
     """Returns whether `into` now knows less."""
     has_changed = False
@@ -162,7 +177,7 @@ def enter(state: Indices) -> None:
         state[word] = 0
 
 
-@inner
+@apart
 def come_back(state: Indices, returned: Indices) -> None:
     """Make the state before a call that after it. Only what the subroutine may write is as at its returns."""
     for word in range(REGISTERS // 64):
@@ -170,11 +185,10 @@ def come_back(state: Indices, returned: Indices) -> None:
             if returned[_WRITTEN + word] >> bit & 1:
                 _forget(state, 64 * word + bit, True)
     for word in range(_USED_UP - _WRITTEN):
-        written, cell = returned[_WRITTEN + word], 64 * word
-        while written and cell < 64 * word + 64:
-            if written & 1:
-                state[cell] = returned[cell]
-            written, cell = written >> 1, cell + 1
+        written = returned[_WRITTEN + word]
+        while written and 64 * word + lowest_bit(written) < CELLS:
+            cell, written = 64 * word + lowest_bit(written), written & written - 1
+            state[cell] = returned[cell]
     state[DEPTH] = returned[DEPTH]
     for word in range(_WATCHED, _USED_UP):
         state[word] |= returned[word]
@@ -186,7 +200,7 @@ def use_up(state: Indices, register: int) -> None:
     state[_USED_UP + (register >> 6)] |= 1 << (register & 63)
 
 
-@inner
+@apart
 def release(state: Indices, users: Indices) -> None:
     """What has served as a code address was no number of the program's, which may now read it only as garbage."""
     for word in range(FIRST_UNIFORM // 64):
@@ -202,7 +216,7 @@ def _watch(state: Indices, register: int) -> None:
     state[_WATCHED + (register >> 6)] |= 1 << (register & 63)
 
 
-@inner
+@apart
 def _forget(state: Indices, register: int, in_source_too: bool) -> None:
     """Drop what depends on a register that is being written."""
     if register >= REGISTERS or not state[_WATCHED + (register >> 6)] >> (register & 63) & 1:

@@ -10,7 +10,7 @@ from relower.check.equivalence.window_loops import IN_GLOBAL, IN_LOCAL, IN_SHARE
 from relower.check.program import Program
 from relower.compiled import table_of
 from relower.containers.cubin import Patch
-from relower.sass.columns import BANK, FIRST_PREDICATE, INSTRUCTION_BYTES, OFFSET, RZ, A, B, C, Indices, Ints
+from relower.sass.columns import BANK, INSTRUCTION_BYTES, OFFSET, RZ, A, B, C, Indices, Ints
 from relower.sass.forms import Form, flags, records
 from relower.sass.syntax import Kind, Trait, Unit
 
@@ -56,8 +56,9 @@ def find_rebasing(
 ) -> None:
     """`functions` describes those of the source that have these numbers."""
     rows = source.rows
-    at = np.flatnonzero(rows[:, OFFSET] == pairs.WINDOW)
-    at = at[_NAMES_CONSTANT()[source.forms[at]] & (rows[at, BANK] == 0)]
+    at = source.having(_NAMES_CONSTANT)
+    at = at[rows[:, OFFSET][at] == pairs.WINDOW]
+    at = at[rows[at, BANK] == 0]
     at = at[~_IS_INDEXED()[source.forms[at]] | (rows[at, A] == RZ)]
     if not len(at):
         return
@@ -69,10 +70,8 @@ def find_rebasing(
     callees = _callees(source, numbers[is_linked])
     for group in ([functions[at] for at in each.tolist()] for each in groups):
         places = group[-1].first_join + group[-1].joins - group[0].first_join + 2 * len(group)
-        states = np.empty((places + 1, 2 * FIRST_PREDICATE), np.int32)
-        states[:] = np.array(loops.EMPTY, np.int8).view(np.int32)
-        cells = states.view(np.int8).reshape(*states.shape, -1)
-        progress, memory = np.zeros(places, np.int64), np.zeros((loops.PLACES, len(loops.EMPTY)), np.int8)
+        cells, progress = np.full((places + 1, loops.CELLS), loops.EMPTY, np.int32), np.zeros(places, np.int64)
+        memory = np.full(loops.PLACES, loops.EMPTY, np.int32)
         walk = loops.Walk(_STEPS(), reads_window, callees, cells[-1], cells[:-1], progress, memory)
         loops.count_bases(pair, table_of(Function, group), plan, walk)
 

@@ -5,14 +5,11 @@ A count is a range. The walk is over the port's own graph, and each counterpart 
 
 from typing import Final, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from relower.check import graph
 from relower.check.equivalence import pairs, values
 from relower.check.equivalence.pairs import COUNTERPART, Function, Map, Pair
 from relower.check.faults import NONE
-from relower.compiled import Table, compiled, inner, wide
+from relower.compiled import Table, apart, compiled, inner
 from relower.sass.columns import (
     FIRST_PREDICATE,
     FORM,
@@ -56,22 +53,23 @@ NO_CALLEE: Final = -1
 ANY_CALLEE: Final = -2
 _RESULT_REGISTERS: Final = (4, 16)
 
-# The parts of a cell
-_LEAST: Final = 0
-_MOST: Final = 1
-_IS_LOADED: Final = 2  # it has a term from memory or a constant bank, which may be another kernel's pointer
-_IS_NEW: Final = 3  # since the subroutine was entered
-# A state has a second cell for each register: its count where the guard of its last write holds, and that guard.
+# A cell has a byte for each of the least and the most count, one for whether it has a term from memory or a constant
+# bank, which may be another kernel's pointer, and a mark: whether it is new since the subroutine was entered.
+_IS_LOADED: Final = 2
+_MARK: Final = 24  # bits up
+_COUNT: Final = (1 << _MARK) - 1
+# A state has a second cell for each register: its count where the guard of its last write holds, marked with that guard.
 _GUARDED: Final = FIRST_PREDICATE
-_GUARD: Final = 3
+CELLS: Final = 2 * FIRST_PREDICATE
+_RUN: Final = 16  # registers that are compared at once
 _FAR: Final = 9  # a count that is not known
 _ABOVE_BASE: Final = 10  # the lowest bit that the base changes
 _WINDOW_BITS: Final = 24
-EMPTY: Final = (_FAR, -_FAR, 0, 0)
+EMPTY: Final = 2 * _FAR  # counts are stored from -_FAR on
 _DATA: Final = (0, 0, 0)
 _LOADED: Final = (0, 0, 1)
 
-Cells = NDArray[np.int8]
+Cells = Ints
 Count = tuple[int, int, int]  # the first three parts of a cell
 
 
@@ -98,8 +96,7 @@ def count_bases(pair: Pair, functions: Table[Function], plan: Map, walk: Walk) -
     """The functions share their memory. Sets REBASING in the map for each shared access."""
     first_entry = len(walk.progress) - 2 * len(functions)
     for register in range(FIRST_PREDICATE):
-        walk.state[register, _LEAST] = walk.state[register, _MOST] = 0
-        walk.state[register, _IS_LOADED] = 1
+        walk.state[register] = _packed(_LOADED)
     for number in range(len(functions)):
         if functions[number].is_kernel or not _is_called(walk.callees, functions, number):
             _arrive(walk, first_entry + 2 * number, 0, FIRST_PREDICATE, False)
@@ -126,7 +123,7 @@ def _pass(pair: Pair, functions: Table[Function], number: int, plan: Map, walk: 
     frame_start = _frame_start(pair, function) if len(functions) == 1 else function.source_end
     is_running, again, is_stale = _resume(walk, entry), False, False
     for at in range(function.start, function.end):
-        kind, origin = plan.nodes[at, graph.KIND], wide(plan.origins[at])
+        kind, origin = plan.nodes[at, graph.KIND], plan.origins[at]
         if kind & graph.JOIN:
             if is_running:
                 _arrive(walk, _join(plan, functions, at), 0, FIRST_PREDICATE, False)
@@ -146,7 +143,7 @@ def _pass(pair: Pair, functions: Table[Function], number: int, plan: Map, walk: 
                 _arrive(walk, _join(plan, functions, at + 1), 0, FIRST_PREDICATE, False)
             _forget_what_is_new(walk.state)
         for edge in range(plan.nodes[at, graph.FIRST_EDGE], plan.nodes[at, graph.END_EDGE]):
-            target = wide(plan.edges[edge])
+            target = plan.edges[edge]
             has_news = _arrive(walk, _join(plan, functions, target), 0, FIRST_PREDICATE, kind & graph.RETURNS != 0)
             again |= has_news and target <= at
         if kind & graph.LEAVES and kind & graph.RETURNS:
@@ -164,7 +161,7 @@ def _pass(pair: Pair, functions: Table[Function], number: int, plan: Map, walk: 
 
 @inner
 def _join(plan: Map, functions: Table[Function], at: int) -> int:
-    return wide(plan.nodes[at, graph.SLOT] - functions[0].first_join)
+    return int(plan.nodes[at, graph.SLOT] - functions[0].first_join)
 
 
 @inner
@@ -176,7 +173,7 @@ def _frame_start(pair: Pair, function: Function) -> int:
         has_jumped |= offset == pairs.TARGET
         if pairs.register_of(pair.operands, pair.source, origin, D, 0) == STACK_POINTER:
             start = function.source_end if has_jumped else origin + 1
-    return wide(start)
+    return int(start)
 
 
 @inner
@@ -191,40 +188,48 @@ def _resume(walk: Walk, place: int) -> bool:
     if walk.progress[place] != 2:
         return False
     walk.progress[place] = 1
-    for register in range(2 * FIRST_PREDICATE):
-        for part in range(_IS_NEW + 1):
-            walk.state[register, part] = walk.states[place, register, part]
+    for cell in range(CELLS):
+        walk.state[cell] = walk.states[place, cell]
     return True
 
 
 @inner
 def _forget_what_is_new(state: Cells) -> None:
-    for register in range(FIRST_PREDICATE):
-        state[register, _IS_NEW] = state[_GUARDED + register, _GUARD] = 0
+    for cell in range(CELLS):
+        state[cell] &= _COUNT
 
 
-@inner
+@apart
 def _arrive(walk: Walk, place: int, first: int, end: int, only_new: bool) -> bool:
     """A cell that nothing has reached has an empty range. A return alone does not make its target reached."""
     state, into, has_news = walk.state, walk.states[place], not (walk.progress[place] or only_new)
-    for register in range(first, end):
-        if state[register, _IS_NEW] or not only_new:
-            before = _get(into, register)
-            after = _widest(before, _get(state, register))
-            has_news |= after[0] < before[0] or after[1] > before[1] or after[2] != before[2]
-            has_news |= state[register, _IS_NEW] > into[register, _IS_NEW]
-            into[register, _LEAST], into[register, _MOST], into[register, _IS_LOADED] = after
-            into[register, _IS_NEW] |= state[register, _IS_NEW]
-            guard, old = state[_GUARDED + register, _GUARD], _get(into, _GUARDED + register)
-            guard *= before[0] > before[1] or guard == into[_GUARDED + register, _GUARD]
-            has_news |= guard != into[_GUARDED + register, _GUARD]
-            if guard:
-                _put(into, _GUARDED + register, _get(state, _GUARDED + register), False)
-                has_news |= _get(into, _GUARDED + register) != old
-            into[_GUARDED + register, _GUARD] = guard
+    for start in range(0, end, _RUN):
+        differences, is_filled = 0, only_new or start < first or start + _RUN > end
+        for register in range(start, start + _RUN):  # without a branch, so that it is done in vectors
+            differences |= state[register] ^ into[register] | state[_GUARDED + register] ^ into[_GUARDED + register]
+            is_filled |= into[register] != EMPTY
+        if differences and not is_filled:
+            has_news = True
+            for register in range(start, start + _RUN):
+                into[register], into[_GUARDED + register] = state[register], state[_GUARDED + register]
+        for register in range(max(start, first), min(start + _RUN, end) if differences and is_filled else 0):
+            if state[register] >> _MARK or not only_new:
+                has_news |= _merge(state, into, register)
     if has_news and (walk.progress[place] or not only_new):
         walk.progress[place] = 2
     return bool(has_news)
+
+
+@inner
+def _merge(state: Cells, into: Cells, register: int) -> bool:
+    old, old_guarded, guard = into[register], into[_GUARDED + register], state[_GUARDED + register] >> _MARK
+    before = _get(into, register)
+    into[register] = _packed(_widest(before, _get(state, register))) | (old | state[register]) & ~_COUNT
+    guard *= before[0] > before[1] or guard == old_guarded >> _MARK
+    if guard:
+        _put(into, _GUARDED + register, _get(state, _GUARDED + register), False)
+    into[_GUARDED + register] = into[_GUARDED + register] & _COUNT | guard << _MARK
+    return bool(into[register] != old or into[_GUARDED + register] != old_guarded)
 
 
 @inner
@@ -240,9 +245,9 @@ def _run(pair: Pair, plan: Map, walk: Walk, origin: int, is_in_frame: bool) -> b
     slot = 3 + (source[origin, OFFSET] >> 2) % _FRAME_WORDS
     is_slot = is_slot and pair.operands[form, U].kind == pairs.ABSENT
     for word in range(max(pair.operands[form, B].words, 1) if step.writes else 0):
-        count = _widest(_source(pair, walk, origin, wide(B), word), _source(pair, walk, origin, wide(C), word))
+        count = _widest(_source(pair, walk, origin, B, word), _source(pair, walk, origin, C, word))
         if step.reads and step.how != LOADS:  # a copy from one space to another
-            count = _loaded(walk.memory, wide(step.reads), NONE)
+            count = _loaded(walk.memory, step.reads, NONE)
         count = count if step.keeps_words else _tangled(count)
         for space in range(3):
             if step.writes >> space & 1:
@@ -253,21 +258,19 @@ def _run(pair: Pair, plan: Map, walk: Walk, origin: int, is_in_frame: bool) -> b
 
     low, rest = _results(pair, walk, origin)
     for place in range(pairs.MOST_OPERANDS):
-        column = wide(pair.columns[form, place])
+        column = pair.columns[form, place]
         if column == NONE:
             break
         for word in range(pair.operands[form, column].words * pair.operands[form, column].writes):
             register, count = pairs.register_of(pair.operands, source, origin, column, word), rest if word else low
             if step.how == LOADS:
-                count = _loaded(
-                    walk.memory, wide(step.reads), 3 + (slot - 3 + word) % _FRAME_WORDS if is_slot else NONE
-                )
+                count = _loaded(walk.memory, step.reads, 3 + (slot - 3 + word) % _FRAME_WORDS if is_slot else NONE)
                 count = count if step.keeps_words or _is_just(count, 0) else _tangled(count)
             if 0 <= register < FIRST_PREDICATE:
                 is_stale = step.how == LOADS and not _is_just(_get(state, register), 0)  # where its guard is false
                 _write(state, register, count, 0 if is_stale else _guard(pair, origin))
-            for each in range(_GUARDED, 2 * _GUARDED if register >= FIRST_PREDICATE else 0):
-                state[each, _GUARD] *= state[each, _GUARD] | 1 != values.guard_on(register, 1)
+            for each in range(_GUARDED, CELLS if register >= FIRST_PREDICATE else 0):
+                state[each] &= _COUNT if state[each] >> _MARK | 1 == values.guard_on(register, 1) else -1
     return has_news
 
 
@@ -278,31 +281,30 @@ def _guard(pair: Pair, origin: int) -> int:
 
 @inner
 def _read(state: Cells, register: int, guard: int) -> Count:
-    return _get(state, register + _GUARDED * (0 != guard == state[_GUARDED + register, _GUARD]))
+    return _get(state, register + _GUARDED * (0 != guard == state[_GUARDED + register] >> _MARK))
 
 
 @inner
 def _write(state: Cells, register: int, count: Count, guard: int) -> None:
-    if guard and state[_GUARDED + register, _GUARD] == guard ^ 1:
+    if guard and state[_GUARDED + register] >> _MARK == guard ^ 1:
         _put(state, register, _get(state, _GUARDED + register), True)
     _put(state, register, count, not guard)
-    _put(state, _GUARDED + register, count, True)
-    state[_GUARDED + register, _GUARD] = guard
+    state[_GUARDED + register] = _packed(count) | guard << _MARK
 
 
 @inner
 def _rebasing(pair: Pair, walk: Walk, origin: int) -> int:
     form = pair.source[origin, FORM]
     first, second = pair.forms[form].address, pair.forms[form].other_address
-    count = _source(pair, walk, origin, wide(first), 0)
+    count = _source(pair, walk, origin, first, 0)
     count = _tangled(count) if pair.forms[form].shift else count
-    least, most, is_loaded = count if first == second else _plus(count, _source(pair, walk, origin, wide(second), 0))
+    least, most, is_loaded = count if first == second else _plus(count, _source(pair, walk, origin, second, 0))
     if least == most == 1:
         return pairs.HAS_BASE
     return pairs.LACKS_BASE if most <= 0 and least >= -is_loaded else pairs.MAY_HAVE_BASE
 
 
-@inner
+@apart
 def _loaded(memory: Cells, spaces: int, slot: int) -> Count:
     count: Count = _LOADED
     for place in range(PLACES if spaces & IN_LOCAL and slot == NONE else 3):
@@ -316,8 +318,8 @@ def _results(pair: Pair, walk: Walk, origin: int) -> tuple[Count, Count]:
     """The first word of each result, and the others."""
     source, form = pair.source, pair.source[origin, FORM]
     how = walk.steps[form].how
-    a, b = _source(pair, walk, origin, wide(A), 0), _source(pair, walk, origin, wide(B), 0)
-    c, rest = _source(pair, walk, origin, wide(C), 0), _LOADED
+    a, b = _source(pair, walk, origin, A, 0), _source(pair, walk, origin, B, 0)
+    c, rest = _source(pair, walk, origin, C, 0), _LOADED
     if pair.forms[form].role == pairs.LOAD_CONSTANT:
         return (1, 1, 0) if walk.reads_window[origin] else rest, rest
     if how == ROUNDS:
@@ -337,14 +339,14 @@ def _results(pair: Pair, walk: Walk, origin: int) -> tuple[Count, Count]:
         return _plus(a, _tangled(_widest(b, c))), rest
     if how in (TANGLES, LOADS):
         for place in range(pairs.MOST_OPERANDS if how == TANGLES else 0):
-            column = wide(pair.columns[form, place])
+            column = pair.columns[form, place]
             if column == NONE or pair.operands[form, column].writes:
                 break
             for word in range(pair.operands[form, column].words):
                 a = _widest(a, _source(pair, walk, origin, column, word))
         return _tangled(a), _plus(_tangled(a), rest)
     if how == MULTIPLIES:
-        rest = _plus(_tangled(_widest(_widest(a, b), _source(pair, walk, origin, wide(C), 1))), rest)
+        rest = _plus(_tangled(_widest(_widest(a, b), _source(pair, walk, origin, C, 1))), rest)
         factor = source[origin, B] if pair.operands[form, B].kind == pairs.NUMBER else 0
         a, b = a if factor == 1 else (-a[1], -a[0], 0) if factor == -1 else _tangled(_widest(a, b)), _DATA
     elif how == ADDS_HIGH_PART:
@@ -356,7 +358,7 @@ def _results(pair: Pair, walk: Walk, origin: int) -> tuple[Count, Count]:
     return _plus(_plus(a, b), c), rest
 
 
-@inner
+@apart
 def _combined(pair: Pair, origin: int, a: Count, b: Count, c: Count) -> Count:
     """Bit by bit, for every value that the other two sources may have there."""
     counts, subject = (a, b, c), 0 if a[_IS_LOADED] else 2
@@ -384,7 +386,7 @@ def _combined(pair: Pair, origin: int, a: Count, b: Count, c: Count) -> Count:
 @inner
 def _known_bit(pair: Pair, origin: int, column: int, bit: int) -> int:
     if pair.operands[pair.source[origin, FORM], column].kind == pairs.NUMBER:
-        return wide(pair.source[origin, column] >> bit & 1)
+        return int(pair.source[origin, column] >> bit & 1)
     return 0 if pairs.is_zero(pair.operands, pair.source, origin, column) else NONE
 
 
@@ -401,14 +403,17 @@ def _source(pair: Pair, walk: Walk, origin: int, column: int, word: int) -> Coun
 
 @inner
 def _get(cells: Cells, place: int) -> Count:
-    return wide(cells[place, _LEAST]), wide(cells[place, _MOST]), wide(cells[place, _IS_LOADED])
+    return (cells[place] & 0xFF) - _FAR, (cells[place] >> 8 & 0xFF) - _FAR, cells[place] >> 16 & 1
+
+
+@inner
+def _packed(count: Count) -> int:
+    return count[0] + _FAR | count[1] + _FAR << 8 | count[2] << 16
 
 
 @inner
 def _put(cells: Cells, place: int, count: Count, is_certain: bool) -> None:
-    count = count if is_certain else _widest(count, _get(cells, place))
-    cells[place, _LEAST], cells[place, _MOST], cells[place, _IS_LOADED] = count
-    cells[place, _IS_NEW] = 1
+    cells[place] = _packed(count if is_certain else _widest(count, _get(cells, place))) | 1 << _MARK
 
 
 @inner

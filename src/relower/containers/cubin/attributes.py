@@ -89,9 +89,13 @@ def pack_words(name: int, values: Sequence[int]) -> bytes:
 
 def words(payload: bytes, group: int = 1) -> tuple[int, ...]:
     """A payload of 32-bit words, which come `group` at a time."""
+    return tuple(word_view(payload, group))
+
+
+def word_view(payload: bytes, group: int = 1) -> memoryview:
     if len(payload) % (4 * group):
         raise BadInput(f"damaged cubin: an attribute of {len(payload)} bytes should hold records of {4 * group}")
-    return struct.unpack(f"<{len(payload) // 4}I", payload)
+    return memoryview(payload).cast("I")
 
 
 def fields(layout: struct.Struct, payload: bytes) -> tuple[int, ...]:

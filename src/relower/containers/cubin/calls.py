@@ -6,7 +6,7 @@ import numpy as np
 
 from relower.containers.cubin import attributes as at
 from relower.containers.cubin import layout as ly
-from relower.containers.cubin.model import Cubin, Patch
+from relower.containers.cubin.model import Cubin
 from relower.errors import BadInput
 
 _PAIR = np.dtype([("symbol", "<i4"), ("other", "<i4")])
@@ -19,9 +19,7 @@ def _address_taken(source: Cubin) -> set[int]:
     """The symbols of the functions that data or code holds a pointer to."""
     taken = {relocation.symbol_index for data in source.data.values() for relocation in data.relocations}
     for function in source.functions:
-        for relocation in function.relocations:
-            if relocation.patch is not Patch.CALL_TARGET and not relocation.addend:
-                taken.add(relocation.symbol_index)
+        taken |= function.relocations.pointees()
     return taken & {parts.symbol for parts in source.parts}
 
 
@@ -33,7 +31,7 @@ def call_graph(source: Cubin, section: ly.Section | None, numbers: Sequence[int]
         return None
     pairs = []
     for function, parts in zip(source.functions, source.parts, strict=True):
-        callees = {r.symbol_index for r in function.relocations if r.patch is Patch.CALL_TARGET}
+        callees = function.relocations.callees()
         if function.is_kernel and not callees:  # through bank 4
             callees.update(s for name, _, value in parts.attributes if name == at.EXTERNS for s in at.words(value))
         pairs += [(numbers[parts.symbol], numbers[callee]) for callee in sorted(callees)]

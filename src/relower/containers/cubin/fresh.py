@@ -11,6 +11,7 @@ from relower.containers.cubin import calls
 from relower.containers.cubin import layout as ly
 from relower.containers.cubin.layout import Layout, Parts, Relocation, Section, Symbol
 from relower.containers.cubin.model import Body, Cubin, Data, DataRelocation, Function, Use
+from relower.containers.cubin.relocations import NO_RELOCATIONS
 from relower.containers.cubin.writer import write_twin
 
 _NULL = Section("", elf.SHT_NULL, 0, 0, 0, 0, 0, 0, b"")
@@ -109,9 +110,8 @@ def write_kernels(sm: int, kernels: Sequence[NewKernel], data: NewData | None = 
     sections[graph] = sections[graph]._replace(type=ly.SHT_CALLGRAPH, size=len(content), content=content)
     strings, offsets = elf.string_table([symbol.name for symbol in symbols])
     table = np.array([(offset, *symbol[1:]) for offset, symbol in zip(offsets, symbols, strict=True)], elf.SYMBOL)
-    layout = Layout(
-        np.zeros(1, elf.HEADER)[0], sections, symbols, table, strings, {homes.get(_ADDRESSES, 0): addresses}
-    )
+    patches = np.array(addresses, elf.RELA)
+    layout = Layout(np.zeros(1, elf.HEADER)[0], sections, symbols, table, strings, {homes.get(_ADDRESSES, 0): patches})
     described = {
         index: _data(sections[index], addresses if name == _ADDRESSES else []) for name, index in homes.items()
     }
@@ -169,7 +169,7 @@ def _function(kernel: NewKernel) -> Function:
         callees=(),
         literals=b"",
         jump_targets={},
-        relocations=(),
+        relocations=NO_RELOCATIONS,
     )
 
 

@@ -1,14 +1,18 @@
 """A cubin as an ELF file: its header, sections, symbols and relocations, each checked against the others."""
 
-import struct
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from itertools import repeat
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from relower.containers import elf
 from relower.containers.cubin.attributes import Attribute
 from relower.errors import BadInput, Reason, Refused
+
+Named = TypeVar("Named", bound=tuple[object, ...])
 
 INSTRUCTION_SIZE = 16
 NAMES_INDEX, STRINGS_INDEX, SYMBOLS_INDEX = 1, 2, 3  # the sections that every compiler puts first
@@ -18,7 +22,7 @@ SPECIFIC_FLAG = 0x08  # in e_flags of ABI 8, before CUDA 13: the `a` of sm_100a
 SHT_INFO, SHT_CALLGRAPH, SHT_PROTOTYPE, SHT_REL_ACTION = 0x70000000, 0x70000001, 0x70000002, 0x7000000B
 SHT_COMPAT = 0x70000086
 # Before linking, uninitialised global, local and shared memory have types of their own.
-_WITHOUT_CONTENT = {elf.SHT_NULL, elf.SHT_NOBITS, 0x70000007, 0x70000009, 0x7000000A, 0x70000015}
+_WITHOUT_CONTENT = np.array([elf.SHT_NULL, elf.SHT_NOBITS, 0x70000007, 0x70000009, 0x7000000A, 0x70000015], np.uint32)
 SHF_MERCURY = 0x10000000
 BARRIERS_SHIFT = 20  # in the flags of a code section, in ABI 7
 STO_KERNEL = 0x10
@@ -79,7 +83,23 @@ class Layout:
     symbols: list[Symbol]
     symbol_table: elf.Records
     strings: bytes  # the symbols' names, and the prototypes of linked code
-    relocations: dict[int, list[Relocation]]  # by the section that they patch
+    relocations: dict[int, elf.Records]  # as RELA, by the section that they patch
+
+    @cached_property
+    def symbol_names(self) -> list[str]:
+        return [symbol.name for symbol in self.symbols]
+
+    @cached_property
+    def sm(self) -> int:
+        return real_sm(self.header)
+
+    def patching(self, section: int) -> list[Relocation]:
+        return list(map(Relocation._make, self.relocations[section].tolist())) if section in self.relocations else []
+
+
+def tuples(kind: type[Named], *columns: Iterable[object]) -> list[Named]:
+    """With no call into Python for each."""
+    return list(map(tuple.__new__, repeat(kind), zip(*columns, strict=True)))
 
 
 def open_cubin(blob: bytes) -> elf.Elf:
@@ -110,19 +130,20 @@ def _read_sections(file: elf.Elf, blob: bytes) -> list[Section]:
     table = file.sections()
     if len(table) >= elf.SHN_LORESERVE:
         raise Refused(Reason.UNSUPPORTED_CUBIN, f"{len(table):,} sections need extended numbering")
-    sections = []
-    allowance = 2 * len(blob)  # sections may overlap, which must not multiply the memory that we take
-    for name, row in zip(file.section_names(table), table.tolist(), strict=True):
-        _, kind, flags, _, offset, size, link, info, alignment, entry_size = row
-        content = b""
-        if kind not in _WITHOUT_CONTENT and not flags & SHF_MERCURY:
-            content = blob[offset : offset + size]
-            allowance -= size
-            if len(content) != size or allowance < 0:
-                raise BadInput(f"truncated or damaged cubin: section {name!r} does not fit in {len(blob):,} bytes")
-        if alignment & (alignment - 1) or size >> 47:
-            raise BadInput(f"damaged cubin: section {name!r} has size {size:,} and alignment {alignment:,}")
-        sections.append(Section(name, kind, flags, size, link, info, alignment, entry_size, content))
+    names = file.section_names(table)
+    kinds, flags, offsets, sizes, alignments = (
+        table[each] for each in ("type", "flags", "offset", "size", "alignment")
+    )
+    stored = sizes * ((kinds[:, None] != _WITHOUT_CONTENT).all(axis=1) & (flags & SHF_MERCURY == 0))
+    # Sections may overlap, which must not multiply the memory that we take.
+    is_beyond = (stored > 0) & ((np.maximum(offsets, stored) > len(blob)) | (offsets + stored > len(blob)))
+    is_beyond |= stored.cumsum() > 2 * len(blob)
+    for at in (is_beyond | (alignments & alignments - 1 != 0) | (sizes >> 47 != 0)).nonzero()[0][:1].tolist():
+        if is_beyond[at]:
+            raise BadInput(f"truncated or damaged cubin: section {names[at]!r} does not fit in {len(blob):,} bytes")
+        raise BadInput(f"damaged cubin: section {names[at]!r} has size {sizes[at]:,} and alignment {alignments[at]:,}")
+    contents = [blob[start:end] for start, end in zip(offsets.tolist(), (offsets + stored).tolist(), strict=True)]
+    sections = tuples(Section, names, *(table[column].tolist() for column in Section._fields[1:-1]), contents)
     if not sections or any(sections[0]):
         raise BadInput("damaged cubin: its table of sections is missing or does not start with an empty entry")
     return sections
@@ -145,11 +166,11 @@ def _read_symbols(sections: list[Section]) -> tuple[list[Symbol], elf.Records, b
         raise BadInput("damaged cubin: a symbol lies in a section that does not exist")
     names = elf.strings_at(strings, table["name"].tolist())
     columns = [table[column].tolist() for column in ("info", "other", "section", "value", "size")]
-    return list(map(Symbol, names, *columns)), table, strings
+    return tuples(Symbol, names, *columns), table, strings
 
 
-def _read_relocations(sections: list[Section], symbol_count: int) -> dict[int, list[Relocation]]:
-    relocations: dict[int, list[Relocation]] = {}
+def _read_relocations(sections: list[Section], symbol_count: int) -> dict[int, elf.Records]:
+    relocations: dict[int, elf.Records] = {}
     for section in sections:
         if section.type not in (elf.SHT_REL, elf.SHT_RELA) or not section.content:
             continue
@@ -158,24 +179,24 @@ def _read_relocations(sections: list[Section], symbol_count: int) -> dict[int, l
         patched = sections[section.info]
         if is_debug(patched):
             continue
-        if section.type == elf.SHT_RELA:
-            found = list(map(Relocation._make, records(section, elf.RELA).tolist()))
-        else:
-            found = [
-                Relocation(offset, kind, symbol, _implicit_addend(patched.content, offset, kind))
-                for offset, kind, symbol in records(section, elf.REL).tolist()
-            ]
-        if any(symbol >= symbol_count or offset >= patched.size for offset, _, symbol, _ in found):
+        found = records(section, elf.RELA) if section.type == elf.SHT_RELA else _with_addends(section, patched)
+        if found["symbol"].max() >= symbol_count or found["offset"].max() >= patched.size:
             raise BadInput(f"damaged cubin: {section.name!r} names a symbol or a place that does not exist")
-        relocations.setdefault(section.info, []).extend(found)
+        if section.info in relocations:
+            found = np.frombuffer(relocations[section.info].tobytes() + found.tobytes(), elf.RELA)
+        relocations[section.info] = found
     return relocations
 
 
-def _implicit_addend(content: bytes, offset: int, kind: int) -> int:
+def _with_addends(section: Section, patched: Section) -> elf.Records:
     """REL keeps the addend of an address in the place that it patches."""
-    if kind in (R_CUDA_64, R_CUDA_G64) and offset + 8 <= len(content):
-        return int(struct.unpack_from("<q", content, offset)[0])
-    return 0
+    words = np.zeros((len(records(section, elf.REL)), 3), "<u8")
+    words[:, :2] = np.frombuffer(section.content, "<u8").reshape(-1, 2)
+    found = words.reshape(-1).view(elf.RELA)
+    for at in ((found["type"] == R_CUDA_64) | (found["type"] == R_CUDA_G64)).nonzero()[0].tolist():
+        if (offset := words.item(at, 0)) + 8 <= len(patched.content):
+            words[at, 2] = int.from_bytes(patched.content[offset : offset + 8], "little")
+    return found
 
 
 def function_symbol(text: Section) -> int:

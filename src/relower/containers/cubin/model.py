@@ -1,8 +1,8 @@
 """What the rest of relower sees of a cubin, and what it hands back to have one written."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, Flag, auto
+from enum import Flag, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -10,26 +10,8 @@ from numpy.typing import NDArray
 
 from relower.containers.cubin.attributes import Attribute
 from relower.containers.cubin.layout import Layout, Parts, Symbol
+from relower.containers.cubin.relocations import CodeRelocations
 from relower.errors import Refused
-
-_BATCH_BYTES = 1 << 20  # of code
-
-
-class Patch(Enum):
-    """What the loader writes into an instruction."""
-
-    ADDRESS_LOW = auto()  # the low half of an address, into the 32-bit immediate
-    ADDRESS_HIGH = auto()
-    CALL_TARGET = auto()  # the address of a function, into an absolute call
-
-
-class CodeRelocation(NamedTuple):
-    offset: int  # of the instruction, in its function's code
-    patch: Patch
-    symbol: str
-    addend: int
-    into_own_code: bool  # the symbol is this function, so the addend is an offset in its code
-    symbol_index: int = 0  # in Cubin.symbols; the names of local symbols can repeat
 
 
 class Handle(NamedTuple):
@@ -60,7 +42,7 @@ class Function:
     callees: tuple[tuple[int, int], ...]  # offset and size of each function inside this code
     literals: bytes  # constant bank 2
     jump_targets: Mapping[int, tuple[int, ...]]  # by the offset of each indirect branch
-    relocations: tuple[CodeRelocation, ...]
+    relocations: CodeRelocations
     obstacle: Refused | None = None  # why an sm_8x function can only be written as a Trap
     externs: tuple[str, ...] = ()  # the driver's functions that it calls
     handles: tuple[Handle, ...] = ()
@@ -107,18 +89,10 @@ class Cubin:
     parts: Sequence[Parts] = field(repr=False)  # parallel to the functions
     attributes: Sequence[Attribute] = field(repr=False)  # of the whole module
 
-    def batches(self) -> Iterator[slice]:
-        """Runs of functions: long enough to spread NumPy's overhead, and short enough to bound memory.
-
-        A cubin with separately compiled functions is one run, since callers and callees are judged together.
-        """
-        first = size = 0
-        is_linked = not all(function.is_kernel for function in self.functions)
-        for end, function in enumerate(self.functions, start=1):
-            size += len(function.code)
-            if (size >= _BATCH_BYTES and not is_linked) or end == len(self.functions):
-                yield slice(first, end)
-                first, size = end, 0
+    @property
+    def is_linked(self) -> bool:
+        """Whether it has separately compiled functions."""
+        return not all(function.is_kernel for function in self.functions)
 
 
 class Use(Flag):

@@ -1,5 +1,10 @@
 """What the writer can carry to a target. Everything else is refused by name."""
 
+from collections.abc import Iterable
+from typing import cast
+
+import numpy as np
+
 from relower.arch import SOURCES
 from relower.containers import elf
 from relower.containers.cubin import attributes as at
@@ -65,6 +70,7 @@ _CODE_RELOCATIONS = {
     ly.R_CUDA_ABS32_HI_32: (1 << 32) - 1 << 32,
     ly.R_CUDA_ABS47_34: (1 << 47) - 1 << 34,
 }
+_FILLED = np.array([divmod(_CODE_RELOCATIONS.get(kind, 0), 1 << 64)[::-1] for kind in range(256)], np.uint64)
 _WRITABLE = elf.SHF_ALLOC | elf.SHF_WRITE
 # Type and flags of the sections that a cubin has at most one of.
 _SINGLE_SECTIONS = {
@@ -93,10 +99,10 @@ def is_dropped(section: Section) -> bool:
 
 def find_obstacle(layout: Layout, parts: Parts, parameters_end: int) -> Refused | None:
     """Why one function cannot be written for a target, whatever its instructions are."""
-    if ly.real_sm(layout.header) not in _SOURCES:
+    if layout.sm not in _SOURCES:
         return None
     bank = layout.sections[parts.parameters].content
-    handles = [offset for offset, *_ in layout.relocations.get(parts.parameters, ())]
+    handles = [offset for offset, *_ in layout.patching(parts.parameters)]
     if min(handles, default=parameters_end) < parameters_end or bank != bytes(max([parameters_end - 4, *handles]) + 4):
         return Refused(Reason.UNKNOWN_CONSTANT, "constant bank 0 holds more than the parameters")
     return _attribute_obstacle(parts) or _relocation_obstacle(layout, parts)
@@ -112,11 +118,13 @@ def _attribute_obstacle(parts: Parts) -> Refused | None:
 
 
 def _relocation_obstacle(layout: Layout, parts: Parts) -> Refused | None:
-    in_bank = layout.relocations.get(parts.parameters, ())
+    in_bank = layout.patching(parts.parameters)
     if parts.literals in layout.relocations or any(kind not in ly.HANDLE_RELOCATIONS or n for _, kind, _, n in in_bank):
         return Refused(Reason.UNKNOWN_RELOCATION, "the loader patches the function's own constants")
+    if parts.text not in layout.relocations:
+        return None
     code = layout.sections[parts.text].content
-    for offset, kind, symbol, addend in layout.relocations.get(parts.text, ()):
+    for offset, kind, symbol, addend in _doubtful(layout.relocations[parts.text], code, parts.symbol):
         if kind not in _CODE_RELOCATIONS:
             return Refused(Reason.UNKNOWN_RELOCATION, f"relocation {kind} at {offset:#x}")
         if int.from_bytes(code[offset : offset + ly.INSTRUCTION_SIZE], "little") & _CODE_RELOCATIONS[kind]:
@@ -124,6 +132,20 @@ def _relocation_obstacle(layout: Layout, parts: Parts) -> Refused | None:
         if symbol != parts.symbol and not _stays_valid(layout, symbol, addend):
             return Refused(Reason.UNKNOWN_RELOCATION, f"{offset:#x} points into {layout.symbols[symbol].name!r}")
     return None
+
+
+def _doubtful(relocations: elf.Records, code: bytes, own: int) -> Iterable[tuple[int, int, int, int]]:
+    """Those that have to be looked at: of the ones that fill clear bits, the first to each place outside the code."""
+    offsets, kinds, symbols = relocations["offset"], relocations["type"], relocations["symbol"]
+    words, filled = (
+        np.frombuffer(code, "<u8").reshape(-1, 2)[offsets // ly.INSTRUCTION_SIZE],
+        _FILLED.take(kinds, 0, mode="clip"),
+    )
+    is_odd = (words & filled).any(axis=1) | (filled[:, 0] == 0) | (offsets % ly.INSTRUCTION_SIZE != 0)
+    if is_odd.any():
+        return cast(list[tuple[int, int, int, int]], relocations.tolist())
+    outside = relocations[symbols != own].tolist()
+    return sorted({each[2:]: each for each in reversed(outside)}.values(), key=outside.index)
 
 
 def _stays_valid(layout: Layout, index: int, addend: int) -> bool:
@@ -199,7 +221,7 @@ def _require_relocations(cubin: Cubin) -> None:
     owned = {index for parts in cubin.parts for index in (parts.text, parts.parameters, parts.literals)}
     for index in sorted(layout.relocations.keys() - owned):
         name = layout.sections[index].name
-        for _, kind, symbol, addend in layout.relocations[index]:
+        for _, kind, symbol, addend in layout.patching(index):
             if index not in cubin.data or kind not in (ly.R_CUDA_64, ly.R_CUDA_G64):
                 raise Refused(Reason.UNKNOWN_RELOCATION, f"relocation {kind} in {name!r}")
             if not _stays_valid(layout, symbol, addend):

@@ -2,22 +2,26 @@
 
 import math
 import struct
+from functools import lru_cache
+
+import numpy as np
 
 from relower.containers import elf
 from relower.containers.cubin import attributes as at
 from relower.containers.cubin import layout as ly
 from relower.containers.cubin.layout import INSTRUCTION_SIZE, Layout, Parts, Section
-from relower.containers.cubin.model import CodeRelocation, Cubin, Data, DataRelocation, Function, Handle, Patch
+from relower.containers.cubin.model import Cubin, Data, DataRelocation, Function, Handle
 from relower.containers.cubin.portable import find_obstacle
+from relower.containers.cubin.relocations import NO_RELOCATIONS, CodeRelocations, Patch
 from relower.errors import BadInput
 
-_PATCHES = {
-    ly.R_CUDA_ABS32_LO_32: Patch.ADDRESS_LOW,
-    ly.R_CUDA_ABS32_HI_32: Patch.ADDRESS_HIGH,
-    ly.R_CUDA_ABS47_34: Patch.CALL_TARGET,
-    ly.R_CUDA_ABS55_16_34: Patch.CALL_TARGET,
-}
+_PATCHES = np.zeros(256, np.int64)  # by the type of relocation
+_PATCHES[[ly.R_CUDA_ABS32_LO_32, ly.R_CUDA_ABS32_HI_32]] = Patch.ADDRESS_LOW, Patch.ADDRESS_HIGH
+_PATCHES[[ly.R_CUDA_ABS47_34, ly.R_CUDA_ABS55_16_34]] = Patch.CALL_TARGET
 _OWNED = {".nv.info": "info", ".nv.constant0": "parameters", ".nv.constant2": "literals", ".nv.shared": "shared"}
+_LONGEST_ROLE = max(map(len, _OWNED)) + 1
+_DESCRIBING = {at.KPARAM_INFO, at.KPARAM_INFO_V2, at.PARAM_CBANK, at.EXTERNS, at.MAX_THREADS, at.REQNTID}
+_DESCRIBING |= {at.NUM_BARRIERS, at.INDIRECT_BRANCH_TARGETS}
 _MOST_BARRIERS = 16
 _PAIR = struct.Struct("<II")
 _PARAMETER = struct.Struct("<4xHHI")
@@ -43,7 +47,7 @@ def read_cubin(blob: bytes) -> Cubin:
     data = _data(layout)
     contents = tuple(each.content for each in data.values())
     return Cubin(
-        sm=ly.real_sm(layout.header),
+        sm=layout.sm,
         virtual_sm=_virtual_sm(layout),
         functions=tuple(_function(layout, one, figures, contents) for one in parts),
         data=data,
@@ -75,8 +79,7 @@ def _find_parts(layout: Layout) -> list[Parts]:
             by_text[index] = Parts(index, symbol)
 
     for index, section in enumerate(layout.sections):
-        role = _OWNED.get(section.name[: max(0, section.name.find(".", 4))])
-        if role and section.info:
+        if section.info and (role := _OWNED.get(section.name[: max(0, section.name.find(".", 4, _LONGEST_ROLE))])):
             if section.info not in by_text or getattr(by_text[section.info], role):
                 raise BadInput(f"damaged cubin: {section.name!r} belongs to no function")
             setattr(by_text[section.info], role, index)
@@ -107,7 +110,7 @@ def _figures(attributes: list[at.Attribute], symbol_count: int) -> dict[tuple[in
 
 def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int], data: tuple[bytes, ...]) -> Function:
     text, symbol = layout.sections[parts.text], layout.symbols[parts.symbol]
-    patched = sorted(each for each in layout.relocations.get(parts.parameters, ()) if each[1] in ly.HANDLE_RELOCATIONS)
+    patched = sorted(each for each in layout.patching(parts.parameters) if each[1] in ly.HANDLE_RELOCATIONS)
     if patched and patched[-1][0] + 4 > layout.sections[parts.parameters].size:
         raise BadInput(f"damaged cubin: a handle of {symbol.name!r} lies outside its bank")
     base, size = patched[0][0] if patched else layout.sections[parts.parameters].size, 0
@@ -116,13 +119,12 @@ def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int],
     max_threads = None
     parameters = []
     jump_targets = {}
-    for name, _, payload in parts.attributes:
-        if name == at.KPARAM_INFO:
-            ordinal, offset, packed = at.fields(_PARAMETER, payload)
-            parameters.append((ordinal, offset, packed >> 18))
-        elif name == at.KPARAM_INFO_V2:
-            ordinal, offset, packed = at.fields(_PARAMETER, payload)
-            parameters.append((ordinal, offset, packed & 0xFFFF))
+    for attribute in parts.attributes:
+        name, _, payload = attribute
+        if name not in _DESCRIBING:
+            continue
+        if name == at.KPARAM_INFO or name == at.KPARAM_INFO_V2:
+            parameters.append(attribute)
         elif name == at.PARAM_CBANK:
             bank, base, size = at.fields(at.BANK, payload)
             if bank >= len(layout.symbols) or layout.symbols[bank].section != parts.parameters:
@@ -143,7 +145,6 @@ def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int],
                 jump_targets[branch] = targets
     if barriers > _MOST_BARRIERS:
         raise BadInput(f"damaged cubin: {symbol.name!r} claims {barriers} barriers")
-    parameters.sort()
     return Function(
         name=symbol.name,
         is_kernel=bool(symbol.other & ly.STO_KERNEL),
@@ -151,7 +152,7 @@ def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int],
         registers=figures.get((at.REGCOUNT, parts.symbol), text.info >> 24),
         parameter_base=base,
         parameter_size=size,
-        parameters=tuple([parameter[1:] for parameter in parameters]),
+        parameters=_parameters(tuple(parameters)),
         max_threads=max_threads,
         shared_size=layout.sections[parts.shared].size,
         frame_size=figures.get((at.FRAME_SIZE, parts.symbol), 0),
@@ -168,21 +169,34 @@ def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int],
     )
 
 
+@lru_cache(maxsize=4096)
+def _parameters(attributes: tuple[at.Attribute, ...]) -> tuple[tuple[int, int], ...]:
+    """A template's kernels all have the same."""
+    listed = []
+    for name, _, payload in attributes:
+        ordinal, offset, packed = at.fields(_PARAMETER, payload)
+        listed.append((ordinal, offset, packed >> 18 if name == at.KPARAM_INFO else packed & 0xFFFF))
+    return tuple((offset, size) for _, offset, size in sorted(listed))
+
+
 def _require_instructions(text: Section, offsets: tuple[int, ...]) -> None:
-    if any(offset % INSTRUCTION_SIZE or offset >= text.size for offset in offsets):
+    if math.gcd(INSTRUCTION_SIZE, *offsets) != INSTRUCTION_SIZE or max(offsets) >= text.size:
         raise BadInput(f"damaged cubin: an attribute of {text.name!r} names an offset that holds no instruction")
 
 
-def _code_relocations(layout: Layout, parts: Parts) -> tuple[CodeRelocation, ...]:
-    text = layout.sections[parts.text]
-    found = []
-    for offset, kind, index, addend in sorted(layout.relocations.get(parts.text, ())):
-        if kind in _PATCHES:
-            own = index == parts.symbol
-            if offset % INSTRUCTION_SIZE or (own and (addend % INSTRUCTION_SIZE or not 0 <= addend <= text.size)):
-                raise BadInput(f"damaged cubin: a relocation of {text.name!r} names no instruction")
-            found.append(CodeRelocation(offset, _PATCHES[kind], layout.symbols[index].name, addend, own, index))
-    return tuple(found)
+def _code_relocations(layout: Layout, parts: Parts) -> CodeRelocations:
+    if parts.text not in layout.relocations:
+        return NO_RELOCATIONS
+    text, found = layout.sections[parts.text], layout.relocations[parts.text]
+    patches = _PATCHES.take(found["type"], mode="clip")
+    order = np.lexsort((found["addend"], found["symbol"], found["type"], found["offset"]))
+    order = order[patches[order] != 0]
+    offsets, indices, addends = (found[column][order].astype(np.int64) for column in ("offset", "symbol", "addend"))
+    is_own = indices == parts.symbol
+    inside = (addends * is_own).view(np.uint64)
+    if ((offsets | addends * is_own) % INSTRUCTION_SIZE).any() or inside.max(initial=0) > text.size:
+        raise BadInput(f"damaged cubin: a relocation of {text.name!r} names no instruction")
+    return CodeRelocations(offsets, patches[order], addends, is_own, indices, layout.symbol_names)
 
 
 def _data(layout: Layout) -> dict[int, Data]:
@@ -191,7 +205,7 @@ def _data(layout: Layout) -> dict[int, Data]:
         if section.name in ly.DATA_SECTIONS:
             relocations = tuple(
                 DataRelocation(offset, symbol, addend)
-                for offset, kind, symbol, addend in sorted(layout.relocations.get(index, ()))
+                for offset, kind, symbol, addend in sorted(layout.patching(index))
                 if kind in (ly.R_CUDA_64, ly.R_CUDA_G64)
             )
             if relocations and relocations[-1].offset + 8 > len(section.content):

@@ -1,37 +1,40 @@
 """Move what a cubin says about one function onto that function's new code."""
 
+import math
 import struct
 from collections.abc import Sequence
-from functools import reduce
-from operator import or_
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from relower.arch import Target
+from relower.arch import TARGET_OF, Target
+from relower.containers import elf
 from relower.containers.cubin import attributes as at
 from relower.containers.cubin import layout as ly
 from relower.containers.cubin.forms import mercury_version
 from relower.containers.cubin.layout import INSTRUCTION_SIZE, Parts
-from relower.containers.cubin.model import Body, Function, Patch, Trap, Use
+from relower.containers.cubin.model import Body, Function, Trap, Use
 from relower.containers.cubin.portable import COPIED, FORMATS, OFFSET_LISTS
+from relower.containers.cubin.relocations import Patch
 from relower.errors import BadInput
 
 RELA = struct.Struct("<QIIq")
-_TYPES = {
-    Patch.ADDRESS_LOW: ly.R_CUDA_ABS32_LO_32,
-    Patch.ADDRESS_HIGH: ly.R_CUDA_ABS32_HI_32,
-    Patch.CALL_TARGET: ly.R_CUDA_ABS55_16_34,
-}
-_NO_REGISTER = 0xFFFFFFFF
+_TYPES = np.zeros(max(Patch) + 1, np.uint32)
+_TYPES[[Patch.ADDRESS_LOW, Patch.ADDRESS_HIGH]] = ly.R_CUDA_ABS32_LO_32, ly.R_CUDA_ABS32_HI_32
+_TYPES[Patch.CALL_TARGET] = ly.R_CUDA_ABS55_16_34
+_NO_REGISTER = b"\xff" * 4
+_WORTH_ARRAYS = 128  # bytes of a list
+_NO_INSTRUCTION = "damaged cubin: an attribute names an offset that holds no instruction"
 
 
 def function_attributes(
     target: Target, function: Function, parts: Parts, body: Body | Trap, registers: int, numbers: Sequence[int]
 ) -> bytes:
     """The function's .nv.info section. `numbers` gives the new index of each source symbol."""
-    records = [at.pack_words(at.CUDA_API_VERSION, [target.cubin.toolkit.number])]
+    records, is_declared = [], False
     for name, kind, value in parts.attributes:
+        is_declared |= name == at.RESERVED_SMEM_USED
         if FORMATS.get(name) != kind:
             continue  # only a trap gets here with such an attribute
         if name in COPIED:
@@ -46,17 +49,23 @@ def function_attributes(
         elif isinstance(body, Body):
             records.append(_about_instructions(name, value, parts, body))
 
-    records.append(at.pack_number(at.SPARSE_MMA_MASK, at.HALF, _sparse_mask(body)))
+    first, last = _of_target(target.sm, _sparse_mask(body), function.barriers, function.is_kernel and not is_declared)
+    return b"".join([first, *records, last])
+
+
+@cache
+def _of_target(sm: int, sparse_mask: int, barriers: int, may_reserve: bool) -> tuple[bytes, bytes]:
+    """The records before the source's, and those after them."""
+    target, records = TARGET_OF[sm], [at.pack_number(at.SPARSE_MMA_MASK, at.HALF, sparse_mask)]
     if target.cubin.abi == 8:
-        if function.barriers:
-            records.append(at.pack_number(at.NUM_BARRIERS, at.BYTE, function.barriers))
+        if barriers:
+            records.append(at.pack_number(at.NUM_BARRIERS, at.BYTE, barriers))
         records.append(at.pack_number(at.VRC_CTA_INIT_COUNT, at.BYTE, 0))
     records.append(mercury_version(target))
-    is_declared = any(name == at.RESERVED_SMEM_USED for name, _, _ in parts.attributes)
-    if target.cubin.workaround_shared and function.is_kernel and not is_declared:
+    if target.cubin.workaround_shared and may_reserve:
         records.append(at.pack_number(at.RESERVED_SMEM_USED, at.FLAG, 0))
     records.append(at.pack_words(at.SW_WAR, [target.cubin.workarounds]))
-    return b"".join(records)
+    return at.pack_words(at.CUDA_API_VERSION, [target.cubin.toolkit.number]), b"".join(records)
 
 
 def _sparse_mask(body: Body | Trap) -> int:
@@ -67,13 +76,8 @@ def _sparse_mask(body: Body | Trap) -> int:
 
 def _about_instructions(name: int, payload: bytes, parts: Parts, body: Body) -> bytes:
     if name in OFFSET_LISTS:
-        width = OFFSET_LISTS[name]
-        values = list(at.words(payload, width))
-        values[::width] = _moved(body.counterparts, values[::width])
-        record = at.pack_words(name, values)
-        if name == at.COOP_GROUP_INSTR_OFFSETS:
-            return _mask_registers(parts, len(values)) + record
-        return record
+        record = _moved_list(name, payload, body.counterparts)
+        return _mask_registers(parts, len(payload) // 4) + record if name == at.COOP_GROUP_INSTR_OFFSETS else record
     if name == at.INDIRECT_BRANCH_TARGETS:
         values = []
         for branch, spare, targets in at.branches(payload):
@@ -87,25 +91,39 @@ def _mask_registers(parts: Parts, count: int) -> bytes:
     for name, kind, payload in parts.attributes:
         if name == at.COOP_GROUP_MASK_REGIDS:
             return at.pack(name, kind, payload)
-    return at.pack_words(at.COOP_GROUP_MASK_REGIDS, [_NO_REGISTER] * count)
+    return at.pack(at.COOP_GROUP_MASK_REGIDS, at.SIZED, _NO_REGISTER * count)
 
 
 def _moved(places: NDArray[np.int64], offsets: Sequence[int]) -> list[int]:
-    if max(offsets, default=0) >= len(places) * INSTRUCTION_SIZE or reduce(or_, offsets, 0) % INSTRUCTION_SIZE:
-        raise BadInput("damaged cubin: an attribute names an offset that holds no instruction")
-    moved: list[int] = places[np.array(offsets, np.int64) // INSTRUCTION_SIZE].tolist()
-    return moved
+    if (
+        max(offsets, default=0) >= len(places) * INSTRUCTION_SIZE
+        or math.gcd(INSTRUCTION_SIZE, *offsets) < INSTRUCTION_SIZE
+    ):
+        raise BadInput(_NO_INSTRUCTION)
+    return [places.item(offset // INSTRUCTION_SIZE) for offset in offsets]
 
 
-def code_relocations(function: Function, body: Body, numbers: Sequence[int]) -> bytes:
-    records = []
-    for relocation in function.relocations:
-        addend = relocation.addend
-        if relocation.into_own_code and addend:  # with none it is the function's address, ahead of any new prologue
-            addend = body.landings.item(addend // INSTRUCTION_SIZE)
-        offset = body.counterparts.item(relocation.offset // INSTRUCTION_SIZE)
-        records.append(RELA.pack(offset, _TYPES[relocation.patch], numbers[relocation.symbol_index], addend))
-    return b"".join(records)
+def _moved_list(name: int, payload: bytes, places: NDArray[np.int64]) -> bytes:
+    width = OFFSET_LISTS[name]
+    if len(payload) < _WORTH_ARRAYS or len(payload) % (4 * width):
+        listed = list(at.words(payload, width))
+        listed[::width] = _moved(places, listed[::width])
+        return at.pack_words(name, listed)
+    values = np.frombuffer(payload, "<u4").copy()
+    offsets = values[::width]
+    if offsets.max() >= len(places) * INSTRUCTION_SIZE or (offsets % INSTRUCTION_SIZE).any():
+        raise BadInput(_NO_INSTRUCTION)
+    values[::width] = places[offsets // INSTRUCTION_SIZE]
+    return at.pack(name, at.SIZED, values.tobytes())
+
+
+def code_relocations(function: Function, body: Body, numbers: NDArray[np.int64]) -> bytes:
+    old, records = function.relocations, np.empty(len(function.relocations), elf.RELA)
+    is_inside = old.into_own_code & (old.addends != 0)  # else it is the function's address, ahead of any new prologue
+    records["offset"], records["type"] = body.counterparts[old.offsets // INSTRUCTION_SIZE], _TYPES[old.patches]
+    records["addend"] = np.where(is_inside, body.landings[old.addends * is_inside // INSTRUCTION_SIZE], old.addends)
+    records["symbol"] = numbers[old.symbol_indices]
+    return records.tobytes()
 
 
 def extent(function: Function, body: Body, start: int, size: int) -> tuple[int, int]:

@@ -3,6 +3,8 @@
 import struct
 from collections.abc import Sequence
 
+import numpy as np
+
 from relower.arch import TARGET_OF, Target
 from relower.containers import elf
 from relower.containers.cubin import attributes as at
@@ -25,6 +27,7 @@ _OWNED = elf.SHF_INFO_LINK  # `info` names another section
 _TOOLKIT_NOTE_INDEX = 5
 _UNBOUNDED_STACK = 0xFFFFFFFF
 _FIGURE = struct.Struct("<BBHII")
+_new = tuple.__new__  # three times as fast as a named tuple's own
 
 
 def write_cubin(source: Cubin, sm: int, bodies: Sequence[Body | Trap], *, capsule_flag: bool = True) -> bytes:
@@ -49,6 +52,7 @@ class _Twin:
     def __init__(self, source: Cubin, target: Target, bodies: Sequence[Body | Trap]) -> None:
         self.source, self.target, self.bodies = source, target, bodies
         self.numbers = symbols.renumber(source, bodies)
+        self._numbers = np.array(self.numbers)
         self.figures: list[bytes] = []
         self.infos: Group = []
         self.relocations: Group = []
@@ -89,7 +93,7 @@ class _Twin:
             if data.relocations:
                 cleared = bytearray(content)
                 records = []
-                for offset, kind, symbol, addend in self.source.layout.relocations[index]:
+                for offset, kind, symbol, addend in self.source.layout.patching(index):
                     cleared[offset : offset + 8] = bytes(8)  # it may have held the addend
                     records.append(remap.RELA.pack(offset, kind, self.numbers[symbol], addend))
                 content = bytes(cleared)
@@ -111,7 +115,7 @@ class _Twin:
             (parts.text, _section(name, elf.SHT_PROGBITS, body.code, flags, ly.SYMBOLS_INDEX, symbol, 128))
         )
         if function.relocations and isinstance(body, Body):
-            self._add_relocations(name, parts.text, remap.code_relocations(function, body, self.numbers))
+            self._add_relocations(name, parts.text, remap.code_relocations(function, body, self._numbers))
 
     def _add_attributes(self, function: Function, parts: Parts, body: Body | Trap) -> None:
         registers = body.registers if isinstance(body, Body) else function.registers
@@ -236,11 +240,11 @@ def _section(
     alignment: int = 4,
     entry_size: int = 0,
 ) -> Section:
-    return Section(name, kind, flags, len(content), link, info, alignment, entry_size, content)
+    return _new(Section, (name, kind, flags, len(content), link, info, alignment, entry_size, content))
 
 
 def _linked(section: Section, places: dict[int, int]) -> Section:
     if not section.flags & _OWNED:
         return section
     name, kind, flags, size, link, info, alignment, entry_size, content = section
-    return Section(name, kind, flags, size, link, places[info], alignment, entry_size, content)
+    return _new(Section, (name, kind, flags, size, link, places[info], alignment, entry_size, content))

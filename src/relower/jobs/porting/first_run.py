@@ -14,7 +14,7 @@ from relower.check.equivalence import value_loops
 from relower.check.equivalence.differences import find_differences
 from relower.check.machines import MACHINES
 from relower.check.program import Program
-from relower.compiled import is_cached
+from relower.compiled.cache import is_cached
 from relower.containers.cubin import read_cubin
 from relower.containers.fatbin import Packed
 from relower.errors import RelowerError

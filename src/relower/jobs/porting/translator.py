@@ -27,8 +27,8 @@ _WORTH_A_POOL = 2 << 20  # bytes of cubins; fewer are done before the workers wo
 _MOST_DEFAULT_JOBS = 16  # each needs some hundred MiB
 _IN_FLIGHT = 64 << 20  # bytes of packed cubins that wait in an executor's queue
 _MOST_IN_FLIGHT = 256
-_FEWEST_TASKS = 256  # small cubins share a task only as far as that leaves enough to spread
-_LARGEST_SHARED_TASK = 1 << 20
+_TASKS_FOR_A_WORKER = 8  # small cubins share a task only as far as that leaves enough to spread
+_LARGEST_SHARED_TASK = 4 << 20
 
 
 class Order(NamedTuple):
@@ -87,11 +87,11 @@ class Translator(ExitStack):
             if self._jobs > 1 and len(wanted) > 1 and size >= _WORTH_A_POOL:
                 self._start_pool()
         if self._executor is None:
-            for task in _tasks(wanted):
+            for task in _tasks(wanted, self._jobs):
                 self._run(task)
         else:
             try:
-                self._spread(_tasks(wanted), self._executor)
+                self._spread(_tasks(wanted, self._jobs), self._executor)
             except BrokenExecutor:
                 self._executor = self._given  # the next input gets a new pool
                 raise
@@ -161,9 +161,9 @@ class Translator(ExitStack):
         return replace(translation, image=replace(translation.image, content=stored))
 
 
-def _tasks(wanted: _Task) -> list[_Task]:
+def _tasks(wanted: _Task, workers: int) -> list[_Task]:
     """In the order of `wanted`."""
-    most = min(sum(image.size for image in wanted) // _FEWEST_TASKS, _LARGEST_SHARED_TASK)
+    most = min(sum(image.size for image in wanted) // (_TASKS_FOR_A_WORKER * workers), _LARGEST_SHARED_TASK)
     tasks: list[_Task] = []
     room = 0
     for image, targets in wanted.items():

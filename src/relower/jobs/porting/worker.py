@@ -1,16 +1,14 @@
 """Port some cubins for their targets. This runs in a worker process, so all that goes in and out can be pickled."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from itertools import groupby
 
 from relower.arch import Target
 from relower.containers.cubin import architecture, compat_record, read_cubin, restamped
 from relower.containers.fatbin import NewImage, Packed
 from relower.errors import BadInput, Refused
-from relower.retarget.outcome import Outcome
-
-if TYPE_CHECKING:
-    from relower.retarget import Draft
+from relower.retarget.outcome import Outcome, Ported
 
 
 @dataclass(frozen=True)
@@ -37,27 +35,31 @@ class Translation:
 def run_task(loads: list[Load], safe: bool) -> list[list[Translation] | BadInput]:
     """For each cubin, a translation for each of its targets. A damaged one does not stop the others."""
     results: list[list[Translation] | BadInput] = []
-    for load in loads:
+    for _, run in groupby(loads, key=lambda load: (load.sm, load.targets)):
+        alike = list(run)
         try:
-            results.append(translate(load, safe))
+            results += translate(alike, safe)
         except BadInput as error:
-            results.append(error)
+            results += [error] if len(alike) == 1 else [each for load in alike for each in run_task([load], safe)]
     return results
 
 
-def translate(load: Load, safe: bool) -> list[Translation]:
-    blob = load.packed.unpack()
-    if (found := architecture(blob)) != load.sm:
-        raise BadInput(f"damaged: a fatbin entry for sm_{load.sm} holds code for sm_{found}")
-    if all(load.sm in target.restamps for target in load.targets):
-        return [_with_stamp(blob, target) for target in load.targets]
-    from relower.jobs.checked import drafts_of  # loads Numba, which a job with nothing to port never needs
+def translate(loads: list[Load], safe: bool) -> list[list[Translation]]:
+    """They have the same architecture and targets."""
+    blobs, sm, targets = [load.packed.unpack() for load in loads], loads[0].sm, loads[0].targets
+    for found in set(map(architecture, blobs)) - {sm}:
+        raise BadInput(f"damaged: a fatbin entry for sm_{sm} holds code for sm_{found}")
+    if all(sm in target.restamps for target in targets):
+        return [[_with_stamp(blob, target) for target in targets] for blob in blobs]
+    from relower.jobs.checked import checked_ports  # loads Numba, which a job with nothing to port never needs
 
     try:
-        made = drafts_of(blob, load.targets, safe=safe)
+        results = checked_ports(blobs, targets, safe=safe)
     except Refused as refusal:
-        return [_all_refused(blob, refusal)] * len(load.targets)
-    return [_finished(blob, draft, safe) for draft in made]
+        if len(loads) > 1:
+            return [each for load in loads for each in translate([load], safe)]
+        results = [[refusal] * len(targets)]
+    return [list(map(partial(_finished, blob), targets, ports)) for blob, ports in zip(blobs, results, strict=True)]
 
 
 def _with_stamp(blob: bytes, target: Target) -> Translation:
@@ -72,14 +74,10 @@ def _with_stamp(blob: bytes, target: Target) -> Translation:
     return Translation(NewImage.pack(cubin, target.sm, compat_record(cubin)), outcomes)
 
 
-def _finished(blob: bytes, draft: "Draft", safe: bool) -> Translation:
-    from relower.jobs.checked import checked
-
-    try:
-        ported = checked(draft, safe=safe)
-    except Refused as refusal:
-        return _all_refused(blob, refusal)
-    image = NewImage.pack(ported.cubin, draft.target.sm, compat_record(ported.cubin))
+def _finished(blob: bytes, target: Target, ported: Ported | Refused) -> Translation:
+    if isinstance(ported, Refused):
+        return _all_refused(blob, ported)
+    image = NewImage.pack(ported.cubin, target.sm, compat_record(ported.cubin))
     outcomes = tuple(replace(each, counterparts=None) for each in ported.outcomes)  # as large as half the code
     return Translation(image, outcomes, had_line_tables=b".nv_debug_line_sass\0" in blob)
 

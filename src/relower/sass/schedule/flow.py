@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relower.sass.columns import FORM, GUARD, GUARD_NEGATED, PP, PT, Indices, Ints, Mask, Rows
+from relower.sass.columns import GUARD, GUARD_NEGATED, PT, Indices, Ints, Mask, Rows
 from relower.sass.forms import flags
+from relower.sass.schedule import flow_loops as loops
 from relower.sass.selection_loops import select
 from relower.sass.syntax import Trait
 
 TRANSFERS = flags(lambda form: form.has(Trait.JUMPS | Trait.CALLS | Trait.RETURNS | Trait.ENDS))
-_EXITS = flags(lambda form: form.has(Trait.ENDS))
+EXITS = flags(lambda form: form.has(Trait.ENDS))
 # A call is given an edge to the next instruction as well: one path too many is safe for every analysis.
 _CONTINUES = flags(lambda form: form.has(Trait.MAY_FALL_THROUGH | Trait.CALLS) or form["!p"])
 
@@ -41,32 +42,23 @@ def is_unguarded(rows: Rows, at: Indices) -> Mask:
     return unguarded
 
 
-def build(rows: Rows, bounds: Indices, jumps: Edges) -> Flow:
+def build(rows: Rows, bounds: Indices, jumps: Edges, transfers: Indices | None = None) -> Flow:
     """`bounds` holds each function's first instruction, and then the end."""
-    transfers = select(rows, TRANSFERS())
-    is_start = np.zeros(len(rows) + 1, np.bool_)
-    is_start[bounds] = is_start[transfers + 1] = is_start[jumps.targets] = True
-    starts = np.flatnonzero(is_start)
-    block_of = np.empty(len(is_start), np.int64)  # filled in only where it is asked
-    block_of[starts], block_of[jumps.sources] = np.arange(len(starts)), starts.searchsorted(jumps.sources, "right") - 1
-
-    is_certain = is_unguarded(rows, transfers) & (rows[transfers, PP] == PT) & ~_CONTINUES()[rows[transfers, FORM]]
-    is_entry = np.zeros(len(starts), np.bool_)
-    is_entry[block_of[bounds]] = True
-    is_fallen_into = ~is_entry
-    is_fallen_into[block_of[transfers[is_certain] + 1]] = False
-    fallen_into = np.flatnonzero(is_fallen_into)
-
-    sources = np.concatenate([fallen_into - 1, block_of[jumps.sources]])
-    targets = np.concatenate([fallen_into, block_of[jumps.targets]])
-    blocks = len(starts) - 1
-    return Flow(starts, *_grouped(sources, targets, blocks), *_grouped(targets, sources, blocks), is_entry[:-1])
+    transfers = select(rows, TRANSFERS()) if transfers is None else transfers
+    marks = np.zeros(len(rows) + 1, np.uint8)
+    starts, is_entry = np.empty(len(marks), np.int64), np.empty(len(marks), np.bool_)
+    edges = np.empty((2, len(transfers) + len(jumps.sources) + 2 * len(jumps.targets) + len(bounds)), np.int64)
+    ends = (np.ascontiguousarray(jumps.sources), np.ascontiguousarray(jumps.targets))
+    loops.mark_starts(rows, _CONTINUES(), bounds, transfers, ends[1], marks)
+    blocks, count = loops.list_edges(marks, *ends, np.empty(len(marks), np.int32), starts, is_entry, *edges)
+    sources, targets = edges[:, :count]
+    neighbours = *_grouped(sources, targets, blocks), *_grouped(targets, sources, blocks)
+    return Flow(starts[: blocks + 1], *neighbours, is_entry[:blocks])
 
 
-def loop_depths(rows: Rows, jumps: Edges) -> Ints:
+def loop_depths(rows: Rows, jumps: Edges, exits: Indices) -> Ints:
     """How many backward jumps span each instruction: an estimate that is good enough to tell hot code from cold."""
     # Cold code lies past the exit, and its jump back is no loop.
-    exits = select(rows, _EXITS())
     exits = exits[is_unguarded(rows, exits)]
     is_backward = jumps.targets <= jumps.sources
     is_backward &= np.searchsorted(exits, jumps.targets) == np.searchsorted(exits, jumps.sources)
@@ -78,5 +70,6 @@ def loop_depths(rows: Rows, jumps: Edges) -> Ints:
 
 
 def _grouped(keys: Indices, values: Indices, count: int) -> tuple[Indices, Indices]:
-    order = np.argsort(keys, kind="stable")
-    return np.searchsorted(keys[order], np.arange(count + 1)), values[order]
+    starts, grouped = np.zeros(count + 2, np.int64), np.empty_like(values)
+    loops.group(keys, values, starts, grouped)
+    return starts[:-1], grouped
