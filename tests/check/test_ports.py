@@ -66,7 +66,7 @@ def test_planted_faults_are_caught(kind, target):
 
 
 def test_a_fault_is_found_in_a_later_batch(monkeypatch):
-    monkeypatch.setattr("relower.containers.cubin.model._BATCH_BYTES", 1)
+    monkeypatch.setattr("relower.containers.cubin.batches.BATCH_BYTES", 1)
     (planted,) = mutants.sample("wrong constant", [each for each in subjects() if each.number > 1], 1)
     verdicts = check_cubin(planted.cubin(), planted.subject.source, known_forms=True)
     assert [number for number, verdict in enumerate(verdicts) if verdict.findings] == [planted.subject.number]

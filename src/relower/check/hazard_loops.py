@@ -132,7 +132,7 @@ class Rules(NamedTuple):
     followers: Indices  # by queue: the later ones that it has an order with, as stops
 
 
-class Start(NamedTuple):
+class Start:
     """The accesses of an instruction that each walk begins with."""
 
     timed: int
@@ -144,7 +144,7 @@ class Start(NamedTuple):
     is_doubted: int  # running the code in line has not cleared its distances
 
 
-class Recent(NamedTuple):
+class Recent:
     """The last accesses of a register in line."""
 
     written: int  # the cycle

@@ -72,7 +72,7 @@ def _unknown_features(machine: Machine, form: Form) -> list[str]:
 
 def find_unknown_forms(program: Program, chosen: Mask) -> Records:
     """The first such instruction of each of the chosen functions."""
-    forbidden = np.empty(len(program.rows), np.int8)
+    forbidden = np.empty(len(program.rows), np.uint8)
     find_forbidden(program.rows, _forbidden_on(program.machine)(), forbidden)
     if not np.count_nonzero(forbidden):
         return np.empty((0, FIELDS), np.int32)

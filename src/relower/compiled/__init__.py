@@ -1,6 +1,6 @@
 """Compile per-instruction loops with Numba."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, Protocol, TypeVar, cast
 
@@ -30,7 +30,7 @@ class Table(Protocol[Record]):
     def __len__(self) -> int: ...
 
 
-def record_type(kind: type[tuple[int, ...]], field: type[np.integer] = np.int32) -> np.dtype[np.void]:
+def record_type(kind: type, field: type[np.integer] = np.int32) -> np.dtype[np.void]:
     return np.dtype([(name, field) for name in kind.__annotations__])
 
 
@@ -38,8 +38,9 @@ def table_of(kind: type[Fields], records: Sequence[Fields]) -> Table[Fields]:
     return cast(Table[Fields], np.array(records, record_type(kind, np.int64)))
 
 
-def blank_table(kind: type[Fields], count: int) -> Table[Fields]:
-    return cast(Table[Fields], np.zeros(count, record_type(kind, np.int64)))
+def blank_table(kind: type[Record], count: int) -> Table[Record]:
+    """Of records that a loop fills, whose class need only list their fields."""
+    return cast(Table[Record], np.zeros(count, record_type(kind, np.int64)))
 
 
 def inner(helper: Loop) -> Loop:
@@ -61,7 +62,7 @@ def compiled(loop: Loop) -> Loop:
     """
     dispatcher = numba.njit(pipeline_class=Pipeline, _nrt=False, **_OPTIONS)(loop)
     dispatcher._cache = cache_for(loop)
-    entries: dict[Hashable, Callable[..., object]] = {}
+    entries: dict[object, Callable[..., object]] = {}
 
     @wraps(loop)
     def run(*arguments: object) -> object:
@@ -69,7 +70,7 @@ def compiled(loop: Loop) -> Loop:
             entries[key] = dispatcher.compile(tuple(map(_type, arguments)))
         return entries[key](*arguments)
 
-    run.dispatcher = dispatcher
+    vars(run).update(dispatcher=dispatcher)
     return cast(Loop, run)
 
 
@@ -80,7 +81,7 @@ def compiled_for_any_shape(loop: Loop) -> Loop:
     return cast(Loop, dispatcher)
 
 
-def _key(values: tuple[Any, ...]) -> Hashable:
+def _key(values: tuple[Any, ...]) -> tuple[object, ...]:
     return tuple(
         [
             (each.dtype, each.shape[1:], each.flags.c_contiguous)

@@ -89,7 +89,7 @@ def register_helper(helper: Callable[..., object], *, is_inlined: bool) -> None:
 
     infer_global(helper, types.Function(Call))
 
-    @lower_builtin(helper, types.VarArg(types.Any))
+    @lower_builtin(helper, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         result = translated(tuple(signature.args))
         context.add_linking_libs([result.library])

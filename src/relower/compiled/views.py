@@ -65,7 +65,7 @@ def _view(builder: Any, address: Any, length: Any) -> Any:
     return cgutils.make_anonymous_struct(builder, [address, length])
 
 
-@unbox(View)
+@unbox(View)  # type: ignore[untyped-decorator]
 def _unbox(view: View, array: Any, call: Any) -> Any:
     adapted = call.context.make_array(types.Array(types.uint8, len(view.widths) + 1, "C"))(call.context, call.builder)
     failure = call.pyapi.numba_array_adaptor(array, call.builder.bitcast(adapted._getpointer(), _ADDRESS))
@@ -143,7 +143,7 @@ def _store(builder: Any, value: Any, address: Any, element: np.dtype[Any], famil
     _apart_from_others(builder, builder.store(value, builder.bitcast(address, stored.as_pointer()), align=1), family)
 
 
-@lower_builtin(operator.getitem, View, types.Any)
+@lower_builtin(operator.getitem, View, types.Any)  # type: ignore[untyped-decorator]
 def _get(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     view, result, address = signature.args[0], signature.return_type, _address(context, builder, signature, arguments)
     if isinstance(result, View):
@@ -151,19 +151,19 @@ def _get(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return address if isinstance(result, Record) else _load(builder, address, view.element, view.family)
 
 
-@lower_builtin(operator.setitem, View, types.Any, types.Any)
+@lower_builtin(operator.setitem, View, types.Any, types.Any)  # type: ignore[untyped-decorator]
 def _set(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     view = signature.args[0]
     _store(builder, arguments[2], _address(context, builder, signature, arguments), view.element, view.family)
     return context.get_dummy_value()
 
 
-@lower_builtin(len, View)
+@lower_builtin(len, View)  # type: ignore[untyped-decorator]
 def _length(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.extract_value(arguments[0], 1)
 
 
-@lower_getattr_generic(Record)
+@lower_getattr_generic(Record)  # type: ignore[untyped-decorator]
 def _get_field(context: Any, builder: Any, record: Record, address: Any, name: str) -> Any:
     element, offset = record.fields[name][:2]
     address = builder.gep(address, [_WORD(offset)], inbounds=True)
@@ -172,7 +172,7 @@ def _get_field(context: Any, builder: Any, record: Record, address: Any, name: s
     return _load(builder, address, element, record.family)
 
 
-@lower_setattr_generic(Record)
+@lower_setattr_generic(Record)  # type: ignore[untyped-decorator]
 def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
     record, kind = signature.args
     element, offset = record.fields[name][:2]
@@ -180,7 +180,7 @@ def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, name:
     _store(builder, value, builder.gep(arguments[0], [_WORD(offset)], inbounds=True), element, record.family)
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def local(_: object, length: Any) -> Any:
     """So many zeros, on the stack."""
 
@@ -193,7 +193,7 @@ def local(_: object, length: Any) -> Any:
     return (View(np.dtype(np.int64), ())(length), allocate) if isinstance(length, types.IntegerLiteral) else None
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def lowest_bit(_: object, bits: Any) -> Any:
     def count(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], cgutils.true_bit)

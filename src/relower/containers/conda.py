@@ -25,18 +25,17 @@ _PATHS, _INDEX = "info/paths.json", "info/index.json"
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zstandard.ZstdError, EOFError, NotImplementedError, RuntimeError)
 
 
-def is_conda_package(path: Path) -> bool:
-    names = [member.filename for member in list_members(path)]
+def is_conda_package(members: list[zipfile.ZipInfo]) -> bool:
+    names = [member.filename for member in members]
     return "metadata.json" in names and any(name.endswith(".tar.zst") for name in names)
 
 
 class CondaPackage:
     """A port keeps its name, version and build, since other packages pin all three."""
 
-    def __init__(self, path: Path, limits: Limits) -> None:
+    def __init__(self, path: Path, limits: Limits, members: list[zipfile.ZipInfo] | None = None) -> None:
         self.file, self._path, self._limits = Span.of(path), path, limits
-        limits.check("wheel", len(self.file))
-        self._members = list_members(path)
+        self._members = members or list_members(path, limits)
         self._files, self._info = self._part("pkg"), self._part("info")
         self._old_hashes: dict[str, str] = {}
         texts = dict(self._texts(self._info, (_PATHS, _INDEX)))

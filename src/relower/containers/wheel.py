@@ -21,11 +21,10 @@ _SIGNATURES = ("RECORD.jws", "RECORD.p7s")
 
 
 class Wheel:
-    def __init__(self, path: Path, limits: Limits) -> None:
+    def __init__(self, path: Path, limits: Limits, members: list[zipfile.ZipInfo] | None = None) -> None:
         self.file = Span.of(path)
-        limits.check("wheel", len(self.file))
         self._fingerprints: dict[str, Fingerprint] = {}
-        self._members = list_members(path)
+        self._members = members or list_members(path, limits)
         self._dist_info = self._find_dist_info()
         limits.check("members", len(self._members))
         limits.check("unpacked", sum(member.file_size for member in self._members))
@@ -97,9 +96,7 @@ class Wheel:
                 entry = like(member, self._moved(member.filename, name))
                 if member.filename in replaced:
                     fingerprint, size = Fingerprint(), length(replaced[member.filename])
-                    add_member(
-                        archive, entry, ahead(fingerprint.passing(chunks(replaced[member.filename])), size), size
-                    )
+                    add_member(archive, entry, fingerprint.passing(chunks(replaced[member.filename])), size)
                 else:
                     fingerprint = self._fingerprints[member.filename]
                     copy_member(archive, entry, self.file, member)

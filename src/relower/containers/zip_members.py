@@ -2,22 +2,28 @@
 
 import struct
 import zipfile
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from isal import igzip_lib, isal_zlib
 
+from relower.containers.limits import Limits
 from relower.containers.span import CHUNK, Span, chunks
 from relower.errors import BadInput
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # the magic, and the lengths of the name and the extra field
 _COMPRESSION_OPTIONS = 0x6
 _WORTH_A_THREAD = 8 * CHUNK
+_PACKERS = 3  # threads, which keep up with one that hashes
+_LAST_BLOCK = b"\x03\x00"  # an empty one
 
 
-def list_members(path: Path) -> list[zipfile.ZipInfo]:
+def list_members(path: Path, limits: Limits) -> list[zipfile.ZipInfo]:
+    limits.check("wheel", path.stat().st_size)
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.infolist()
@@ -84,14 +90,41 @@ def copy_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, file: Span, me
 def add_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, content: Iterable[bytes], size: int) -> None:
     entry.compress_type, entry.CRC, entry.file_size = zipfile.ZIP_DEFLATED, 0, size
 
-    def deflated() -> Iterator[bytes]:
-        compressor = isal_zlib.compressobj(1, wbits=-isal_zlib.MAX_WBITS)
-        for chunk in content:
-            entry.CRC = isal_zlib.crc32(chunk, entry.CRC)
-            yield compressor.compress(chunk)
-        yield compressor.flush()
+    def blocks() -> Iterator[bytes]:
+        for block in _in_blocks(content):
+            entry.CRC = isal_zlib.crc32(block, entry.CRC)
+            yield block
 
-    _store(archive, entry, deflated())
+    packed = map(_deflated, blocks()) if size < _WORTH_A_THREAD else _in_threads(_deflated, blocks())
+    _store(archive, entry, chain(packed, [_LAST_BLOCK]))
+
+
+def _in_blocks(content: Iterable[bytes]) -> Iterator[bytes]:
+    held: list[bytes] = []
+    size = 0
+    for chunk in content:
+        held.append(chunk)
+        if (size := size + len(chunk)) >= CHUNK:
+            yield b"".join(held)
+            held, size = [], 0
+    yield b"".join(held)
+
+
+def _deflated(block: bytes) -> bytes:
+    """It ends on a byte and refers to no other, so blocks can be packed apart and joined."""
+    compressor = isal_zlib.compressobj(1, wbits=-isal_zlib.MAX_WBITS)
+    return compressor.compress(block) + compressor.flush(isal_zlib.Z_SYNC_FLUSH)
+
+
+def _in_threads(work: Callable[[bytes], bytes], blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """`Executor.map` would read all the blocks first."""
+    coming: deque[Future[bytes]] = deque()
+    with ThreadPoolExecutor(_PACKERS) as threads:
+        for block in blocks:
+            coming.append(threads.submit(work, block))
+            if len(coming) > 2 * _PACKERS:
+                yield coming.popleft().result()
+        yield from (each.result() for each in coming)
 
 
 def _store(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, packed: Iterable[bytes]) -> None:

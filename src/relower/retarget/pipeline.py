@@ -111,7 +111,7 @@ def drafts(source: Cubin, targets: Sequence[Target], *, safe: bool, avoids: Avoi
 def drafts_together(
     sources: Sequence[Cubin], targets: Sequence[Target], *, safe: bool, avoids: Avoids
 ) -> list[list[Draft]]:
-    """By source, which must be portable. One analysis serves all targets, and those with equal words share a lowering."""
+    """By source, which must be portable. One analysis serves all targets; those with equal words share a lowering."""
     made = [[Draft(source, target, [], [], None) for target in targets] for source in sources]
     for batch in batches(sources):
         machine = ARCHITECTURES[sources[batch[0].cubin].sm]

@@ -313,7 +313,7 @@ def _term(code: Code, state: Ints, at: int, column: int, word: int) -> int:
 @inner
 def _held(state: Ints, register: int, guard: int) -> int:
     cell = state[register]
-    return (cell >> _UNDER_GUARD if guard and cell >> _GUARD == guard else cell | cell >> _INHERITED) & _MADE
+    return int((cell >> _UNDER_GUARD if guard and cell >> _GUARD == guard else cell | cell >> _INHERITED) & _MADE)
 
 
 @inner

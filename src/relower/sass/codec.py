@@ -32,11 +32,10 @@ def _halves(bits: int) -> list[int]:
 def _runs_of(column: int, field: Field, *, is_uniform: bool = False) -> Iterator[Run]:
     shift, (least, end) = field.shift, field.bounds
     ones, alias = (end - 1, RZ) if is_uniform else (0, 0)
-    if end > LARGEST + 1 and not field.signed:
-        raise OverflowError(f"a column cannot hold {field}")
     for first, length in field.runs:
         cut = min(max(first, _HALF), first + length)
         for low, width in ((first, cut - first), (cut, first + length - cut)):
+            is_last = shift + width == field.shift + field.width
             if width:
                 yield Run(
                     column=column,
@@ -44,9 +43,10 @@ def _runs_of(column: int, field: Field, *, is_uniform: bool = False) -> Iterator
                     low=low % _HALF,
                     above=_HALF - low % _HALF - width,
                     spare=_HALF - width,
-                    mask=-1 if field.signed and shift + width == field.shift + field.width else (1 << width) - 1,
+                    mask=-1 if field.signed and is_last else (1 << width) - 1,
                     shift=shift,
                     continues=-(shift > field.shift),
+                    ends=-is_last,
                     ones=ones,
                     alias=alias,
                     least=max(least, ~LARGEST),
@@ -56,20 +56,24 @@ def _runs_of(column: int, field: Field, *, is_uniform: bool = False) -> Iterator
                 shift += width
 
 
+def _is_plain(run: Run, *others: Run) -> bool:
+    return not others and not run.shift and _HALF - run.spare <= LARGEST.bit_length() + (run.mask < 0)
+
+
 @cache
 def _runs(layout: Layout) -> tuple[NDArray[np.void], list[Run]]:
     """The plain ones by column, and the others."""
     fields = [list(_runs_of(column, field)) for column, field in CONTROL.items()]
     for column, operand in anatomy(layout).operands.items():
         fields.append(list(_runs_of(column, operand.field, is_uniform=operand.kind is Kind.UNIFORM)))
-    plain = {runs[0].column: runs[0] for runs in fields if len(runs) == 1 and not runs[0].shift}
+    plain = {runs[0].column: runs[0] for runs in fields if _is_plain(*runs)}
     by_field = dict(zip(Run._fields, zip(*(plain.get(k, Run()) for k in range(COLUMNS)), strict=True), strict=True))
     others = [run for runs in fields for run in runs if run.column not in plain]
     return np.array(tuple(by_field[name] for name in Plain._fields), _PLAIN), others
 
 
 def _pattern(form: Form) -> Pattern:
-    return Pattern(*_halves(form.bits), *_halves(anatomy(form.layout).mask), len(_runs(form.layout)[1]))
+    return Pattern._make([*_halves(form.bits), *_halves(anatomy(form.layout).mask), len(_runs(form.layout)[1])])
 
 
 def _other_runs(form: Form) -> list[Run]:
@@ -77,7 +81,7 @@ def _other_runs(form: Form) -> list[Run]:
     return runs + [Run()] * (loops.MOST_RUNS - len(runs))
 
 
-_PATTERNS, _RUNS = records(Pattern, _pattern, np.int64), records(Run, _other_runs)
+_PATTERNS, _RUNS = records(Pattern, _pattern, np.int64), records(Run, _other_runs, np.int64)
 _PLAIN_RUNS = cast(Callable[[], Table[Plain]], PerForm(lambda form: _runs(form.layout)[0], _PLAIN))
 
 

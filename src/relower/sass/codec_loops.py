@@ -30,6 +30,7 @@ class Run(NamedTuple):
     mask: int = 0  # -1 if it holds the sign
     shift: int = 0  # in the value
     continues: int = 0  # -1 if the run before holds the value's lower bits
+    ends: int = 0  # -1 if no run holds higher ones
     ones: int = 0  # a field of ones, if that stands for another value
     alias: int = 0  # and that value
     least: int = ~LARGEST
@@ -101,7 +102,7 @@ def unpack(words: Words, start: int, first_form: int, index: Index, shapes: Shap
             run = shapes.runs[form, k]
             value = (value & run.continues) + ((words[at, run.half] << run.above >> run.spare & run.mask) << run.shift)
             row[run.column] = run.alias if value == run.ones else value
-            excess |= value + (1 << 31) >> 32 if run.mask < 0 else 0  # a branch of more than 2 GiB
+            excess |= value + (1 << 31) >> 32 & run.ends  # a branch of more than 2 GiB
         row[FORM], row[ORIGIN] = 0 if excess else form, at
     return len(words)
 

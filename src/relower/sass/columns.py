@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Rows: TypeAlias = NDArray[np.int32]  # one row per instruction
 Ints: TypeAlias = NDArray[np.int32]
+Bytes: TypeAlias = NDArray[np.uint8]
 Indices: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 Words: TypeAlias = NDArray[np.uint64]

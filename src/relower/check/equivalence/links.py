@@ -43,7 +43,9 @@ def are_linked(source: Program) -> Mask:
     names = {each.name for each in functions if not each.is_kernel}
     if not names:
         return np.zeros(len(functions), np.bool_)
-    linked = np.array([each.name in names or any(r.symbol in names for r in each.relocations) for each in functions])
+    linked: Mask = np.array(
+        [each.name in names or any(r.symbol in names for r in each.relocations) for each in functions]
+    )
     return linked | source.holds(CALLS_ANY)
 
 

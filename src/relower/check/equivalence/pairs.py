@@ -228,7 +228,7 @@ def is_idle(forms: Forms, rows: Rows, at: int) -> bool:
 @inner
 def constant_offset(operands: Operands, rows: Rows, at: int) -> int:
     offset, wrap = rows[at, OFFSET], operands[rows[at, FORM], OFFSET].wraps_at
-    return offset & wrap - 1 if wrap else offset
+    return int(offset & wrap - 1 if wrap else offset)
 
 
 @inner

@@ -58,7 +58,7 @@ _RESULT_REGISTERS: Final = (4, 16)
 _IS_LOADED: Final = 2
 _MARK: Final = 24  # bits up
 _COUNT: Final = (1 << _MARK) - 1
-# A state has a second cell for each register: its count where the guard of its last write holds, marked with that guard.
+# A register has a second cell: its count where the guard of its last write holds, marked with that guard.
 _GUARDED: Final = FIRST_PREDICATE
 CELLS: Final = 2 * FIRST_PREDICATE
 _RUN: Final = 16  # registers that are compared at once

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from relower.arch import Target
@@ -17,7 +18,7 @@ from relower.jobs.porting.options import Options
 from relower.jobs.porting.porter import Porter, porter_for
 from relower.jobs.porting.report import Report, save_report
 from relower.jobs.progress import Progress
-from relower.jobs.survey.gpu_files import GpuFile, in_archive
+from relower.jobs.survey.gpu_files import GpuFile, in_archive, kind_of
 from relower.jobs.survey.inputs import Input, expand
 from relower.jobs.survey.plan import FileStatus, Plan
 
@@ -49,9 +50,14 @@ class _Job:
 
     def port_all(self, given: Path, inputs: list[Input]) -> None:
         before = len(self._report.files), len(self._report.errors)
+        cubins: dict[Path, GpuFile] = {}
+        if len(inputs) > 1:
+            with self._porter.recording_errors(str(given)):
+                cubins = dict(self._new_cubins(inputs))
+                self._porter.anticipate(cubins.values())
         for each in inputs:
             with self._porter.recording_errors(each.name):
-                opened = each.open(self._options.limits)
+                opened = cubins.pop(each.path, None) or each.open(self._options.limits)
                 if isinstance(opened, Wheel):
                     self._porter.hash_inputs([each.path])
                     self._port_wheel(each, opened)
@@ -63,13 +69,25 @@ class _Job:
         if before == (len(self._report.files), len(self._report.errors)):
             self._porter.record_nothing(str(given))
 
-    def _port_file(self, source: Input, file: GpuFile) -> None:
-        def place(target: Target) -> Path:
-            if file.binary and file.binary.kind == Kind.CUBIN:
-                stem = source.place.name.removesuffix(".cubin")
-                return self._out / source.place.with_name(f"{stem}.{target.name}.cubin")
-            return self._out / source.place
+    def _new_cubins(self, inputs: list[Input]) -> Iterator[tuple[Path, GpuFile]]:
+        """The lone cubins and fatbins whose outputs are not in the way."""
+        for each in inputs:
+            with suppress(Exception):  # it is opened again in its turn
+                if kind_of(each.path) in (Kind.CUBIN, Kind.FATBIN) and self._options.includes(each.place.as_posix()):
+                    if not isinstance(file := each.open(self._options.limits), GpuFile):
+                        continue
+                    places = (self._place(each, file, target) for target in self._options.targets_for(()))
+                    if self._options.overwrite or not any(map(os.path.lexists, places)):
+                        yield each.path, file
 
+    def _place(self, source: Input, file: GpuFile, target: Target) -> Path:
+        if file.binary and file.binary.kind == Kind.CUBIN:
+            stem = source.place.name.removesuffix(".cubin")
+            return self._out / source.place.with_name(f"{stem}.{target.name}.cubin")
+        return self._out / source.place
+
+    def _port_file(self, source: Input, file: GpuFile) -> None:
+        place = partial(self._place, source, file)
         plans = self._porter.plan(source.name, [file])
         with self._claiming({place(target) for target in _due(plans)}, source.path.stat().st_size):
             for rewrite in self._porter.carry_out(source.name, plans):

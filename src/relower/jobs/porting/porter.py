@@ -1,7 +1,7 @@
 """Port the GPU files of one input, wherever they came from and wherever they will go."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -52,6 +52,7 @@ class Porter:
                     yield
             except Exception as error:
                 raise_if_interrupted()
+                self._translator.forget()
                 self.report.errors.append((input_name, error))
         except KeyboardInterrupt as interruption:
             finished = [file for file in self.report.files if file.input != input_name]
@@ -75,19 +76,37 @@ class Porter:
         self.report.output_hashes += (FileHash.of(each) for each in paths if self.options.hashes and each.is_file())
 
     def plan(self, input_name: str, files: Iterable[GpuFile]) -> list[Plan]:
-        plans, files = [], list(files)
+        """The workers start on a library while the next is still being read."""
+        found = []
         for file in files:
-            with _naming_member(input_name, file):
-                targets = self.options.targets_for(_processors([file]) or _processors(files))
-                own = [self._plan(file, target) for target in targets]
-                heirs = {TARGET_OF[sm]: None for each in own if each.work for sm in each.target.heirs}
-                plans += own + [self._plan(file, heir) for heir in heirs if heir not in targets]
+            plans = self._plans(input_name, file, _processors([file])) if _processors([file]) else None
+            self._translator.start(_first_orders(plans or []))
+            found.append((file, plans))
+        processors = _processors([file for file, _ in found])
+        plans = [each for file, own in found for each in own or self._plans(input_name, file, processors)]
         self._note_targets(each.target for each in plans)
         return plans
 
+    def anticipate(self, files: Iterable[GpuFile]) -> None:
+        """Port many small inputs as one. Whatever fails here is met again, and reported, when its turn comes."""
+        orders = []
+        for file in files:
+            with suppress(Exception):
+                orders += _first_orders(self._plans(file.name, file, _processors([file])))
+        with suppress(Exception):
+            self._translator.prepare(orders)
+        raise_if_interrupted()
+
+    def _plans(self, input_name: str, file: GpuFile, processors: set[str]) -> list[Plan]:
+        with _naming_member(input_name, file):
+            targets = self.options.targets_for(processors)
+            own = [self._plan(file, target) for target in targets]
+            heirs = {TARGET_OF[sm]: None for each in own if each.work for sm in each.target.heirs}
+            return own + [self._plan(file, heir) for heir in heirs if heir not in targets]
+
     def carry_out(self, input_name: str, plans: list[Plan]) -> list[Rewrite]:
         """Port what the plans ask for, and report on every file. Raises Refused if nothing may be written."""
-        self._translator.prepare(order for each in plans if each.choices for order in _orders(each, each.choices[0]))
+        self._translator.prepare(_first_orders(plans))
         results = []
         for _, of_file in groupby(plans, key=lambda each: each.file.name):
             same_file = list(of_file)
@@ -169,6 +188,10 @@ class Porter:
 
 def _processors(files: list[GpuFile]) -> set[str]:
     return {file.binary.host.processor for file in files if file.binary and file.binary.host}
+
+
+def _first_orders(plans: list[Plan]) -> list[Order]:
+    return [order for each in plans if each.choices for order in _orders(each, each.choices[0])]
 
 
 def _orders(plan: Plan, choice: Choice) -> list[Order]:

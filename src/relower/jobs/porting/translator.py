@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
@@ -63,38 +63,57 @@ class Translator(ExitStack):
         self._executor = self._given = options.executor
         self._digests: dict[Image, bytes] = {}
         self._results: dict[tuple[bytes, Target], Translation | BadInput] = {}
+        self._due: dict[tuple[bytes, Target], int] = {}  # with their sizes
+        self._waiting: list[_Task] = []  # the largest goes first, so that no worker is left alone with a long one
+        self._running: dict[Future[list[list[Translation] | BadInput]], _Task] = {}
+        self._is_warm = False
         self._cache = PortCache(safe=options.safe, wanted=options.cache)
         self.callback(self._cache.trim)
         self.enter_context(event.install_listener("numba:compile", _CompileNotice(progress)))
 
-    def prepare(self, orders: Iterable[Order]) -> None:
-        """Do those that are not done yet."""
-        new = {key: order for order in orders if (key := self._key(*order)) not in self._results}
+    def start(self, orders: Iterable[Order]) -> None:
+        """Hand the workers those that are not done yet, as far as they have room, and do not wait."""
+        new = {self._key(*order): order for order in orders}
         for key in list(new):
-            if found := self._cache.get(*key):
+            if key not in self._results and key not in self._due and (found := self._cache.get(*key)):
                 self._results[key] = self._spooled(found)
+            if key in self._results or key in self._due:
                 del new[key]
         if not new:
             return
-        size = sum(order.image.size for order in new.values())
-        self._progress.begin(f"Porting {counted(len(new), 'cubin')}", size)
         images = {digest: order.image for (digest, _), order in new.items()}
         wanted: _Task = {image: [] for image in sorted(images.values(), key=lambda image: image.size)}
         for digest, target in new:
             wanted[images[digest]].append(target)
-        if self._executor is None:
-            self._warm_up(wanted)
-            if self._jobs > 1 and len(wanted) > 1 and size >= _WORTH_A_POOL:
+        with self._forgetting_on_failure():
+            self._due |= {key: order.image.size for key, order in new.items()}
+            if self._executor is None and self._jobs > 1 and not self._is_warm:
+                self._warm_up(wanted)
+            self._waiting += _tasks(wanted, self._jobs)
+            self._waiting.sort(key=lambda task: max(image.size for image in task))
+            is_worth_it = len(self._waiting) > 1 and sum(self._due.values()) >= _WORTH_A_POOL
+            if self._executor is None and self._jobs > 1 and is_worth_it:
                 self._start_pool()
-        if self._executor is None:
-            for task in _tasks(wanted, self._jobs):
-                self._run(task)
-        else:
-            try:
-                self._spread(_tasks(wanted, self._jobs), self._executor)
-            except BrokenExecutor:
-                self._executor = self._given  # the next input gets a new pool
-                raise
+            self._submit()
+
+    def prepare(self, orders: Iterable[Order]) -> None:
+        """Do those, and all that were started."""
+        self.start(orders)
+        if self._due:
+            self._progress.begin(f"Porting {counted(len(self._due), 'cubin')}", sum(self._due.values()))
+        with self._forgetting_on_failure():
+            while self._waiting and self._executor is None:
+                self._run(self._waiting.pop())
+            while self._waiting or self._running:
+                self._submit()
+                for future in wait(self._running, return_when=FIRST_COMPLETED).done:
+                    self._keep(self._running.pop(future), future.result())
+
+    def forget(self) -> None:
+        """What was started and is not done."""
+        for future in self._running:
+            future.cancel()
+        self._due, self._waiting, self._running = {}, [], {}
 
     def result(self, order: Order) -> Translation:
         self.prepare([order])
@@ -115,13 +134,12 @@ class Translator(ExitStack):
         self._keep(task, run_task(_loads(task), self._safe))
 
     def _warm_up(self, wanted: _Task) -> None:
-        """Port one cubin of middling size here, so that the workers do not each compile the loops."""
+        """Port one small cubin here, so that the workers do not each compile or load the loops."""
         # This loads the port, which an executor's caller never needs.
         from relower.jobs.porting.first_run import compile_loops
 
-        image = list(wanted)[len(wanted) // 2]
-        if self._jobs > 1:
-            compile_loops(image.packed(), wanted[image][0])
+        image, self._is_warm = list(wanted)[len(wanted) // 4], True
+        compile_loops(image.packed(), wanted[image][0])
         self._run({image: wanted.pop(image)})
 
     def _start_pool(self) -> None:
@@ -130,19 +148,20 @@ class Translator(ExitStack):
         with _signals_held():
             self._executor.submit(int)  # starts the workers
 
-    def _spread(self, pending: list[_Task], executor: Executor) -> None:
-        """Largest first, so that no worker is left alone with a long one."""
-        running: dict[Future[list[list[Translation] | BadInput]], _Task] = {}
+    def _submit(self) -> None:
+        while self._executor and self._waiting and _has_room(list(self._running.values())):
+            task = self._waiting.pop()
+            self._running[self._executor.submit(run_task, _loads(task), self._safe)] = task
+
+    @contextmanager
+    def _forgetting_on_failure(self) -> Iterator[None]:
         try:
-            while pending or running:
-                while pending and _has_room(list(running.values())):
-                    task = pending.pop()
-                    running[executor.submit(run_task, _loads(task), self._safe)] = task
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    self._keep(running.pop(future), future.result())
-        finally:
-            for future in running:
-                future.cancel()
+            yield
+        except BaseException as error:
+            self.forget()
+            if isinstance(error, BrokenExecutor):
+                self._executor = self._given  # the next input gets a new pool
+            raise
 
     def _keep(self, task: _Task, results: list[list[Translation] | BadInput]) -> None:
         """An error is raised when the file that it is in asks for it."""
@@ -152,7 +171,7 @@ class Translator(ExitStack):
                     self._cache.put(*self._key(image, target), result[place])
                 kept = result if isinstance(result, BadInput) else self._spooled(result[place])
                 self._results[self._key(image, target)] = kept
-                self._progress.advance(image.size)
+                self._progress.advance(self._due.pop(self._key(image, target)))
 
     def _spooled(self, translation: Translation) -> Translation:
         if translation.image is None:

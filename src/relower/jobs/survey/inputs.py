@@ -12,6 +12,7 @@ from relower.containers.kinds import BINARIES, Kind
 from relower.containers.limits import Limits
 from relower.containers.span import Span
 from relower.containers.wheel import Wheel
+from relower.containers.zip_members import list_members
 from relower.errors import BadInput
 from relower.jobs.names import is_state_folder
 from relower.jobs.survey.gpu_files import GpuFile, found_file, kind_of
@@ -37,8 +38,8 @@ class Input:
         kind = kind_of(self.path)
         if kind == Kind.ZIP:
             try:
-                limits.check("wheel", self.path.stat().st_size)  # before its members are listed
-                return (CondaPackage if is_conda_package(self.path) else Wheel)(self.path, limits)
+                members = list_members(self.path, limits)
+                return (CondaPackage if is_conda_package(members) else Wheel)(self.path, limits, members)
             except BadInput:  # jar, npz and pt files are zip files too
                 if is_expected:
                     raise

@@ -3,7 +3,7 @@
 from typing import Final
 
 from relower.compiled import compiled
-from relower.sass.columns import FORM, GUARD, GUARD_NEGATED, PP, PT, Indices, Ints, Mask, Rows
+from relower.sass.columns import FORM, GUARD, GUARD_NEGATED, PP, PT, Bytes, Indices, Ints, Mask, Rows
 
 _STARTS: Final = 1
 _IS_CUT_OFF: Final = 2  # from the instruction before
@@ -12,7 +12,7 @@ _IS_ENTRY: Final = 4
 
 @compiled
 def mark_starts(
-    rows: Rows, continues: Mask, bounds: Indices, transfers: Indices, targets: Indices, marks: Ints
+    rows: Rows, continues: Mask, bounds: Indices, transfers: Indices, targets: Indices, marks: Bytes
 ) -> None:
     for k in range(len(bounds)):
         marks[bounds[k]] |= _STARTS | _IS_CUT_OFF | _IS_ENTRY
@@ -26,7 +26,7 @@ def mark_starts(
 
 @compiled
 def list_edges(
-    marks: Ints,
+    marks: Bytes,
     sources: Indices,
     targets: Indices,
     block_of: Ints,
