@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from relower.arch import TARGETS
-from relower.check import hazard_loops as rules
+from relower.check import hazard_tables as rules
 from relower.check.hazards import timing_of
 from relower.check.lanes import lane_of
 from relower.check.machines import MACHINES

@@ -5,22 +5,22 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from relower.check import hazard_loops as loops
+from relower.check import hazard_tables as tables
 from relower.check.machines import Machine
 
 FOLDER = Path(__file__).parent / "mined"
 DISTANCE_KINDS = {
-    "read after write": loops.READ_AFTER_WRITE,
-    "write after write": loops.WRITE_AFTER_WRITE,
-    "write after guarded write": loops.WRITE_AFTER_GUARDED_WRITE,
-    "write after read": loops.WRITE_AFTER_READ,
+    "read after write": tables.READ_AFTER_WRITE,
+    "write after write": tables.WRITE_AFTER_WRITE,
+    "write after guarded write": tables.WRITE_AFTER_GUARDED_WRITE,
+    "write after read": tables.WRITE_AFTER_READ,
 }
 ORDER_KINDS = {
-    "covers results": loops.COVERS_RESULTS,
-    "covers sources": loops.COVERS_SOURCES,
-    "writes after results": loops.WRITES_AFTER_RESULTS,
-    "writes after sources": loops.WRITES_AFTER_SOURCES,
-    "releases sources": loops.RELEASES_SOURCES,
+    "covers results": tables.COVERS_RESULTS,
+    "covers sources": tables.COVERS_SOURCES,
+    "writes after results": tables.WRITES_AFTER_RESULTS,
+    "writes after sources": tables.WRITES_AFTER_SOURCES,
+    "releases sources": tables.RELEASES_SOURCES,
 }
 
 

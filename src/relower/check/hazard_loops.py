@@ -4,23 +4,49 @@ A walk starts after its producer. It carries the producer's accesses that are st
 scoreboards whose release would settle them; and a count: of cycles, or of later signals on each scoreboard.
 """
 
-from typing import Final, NamedTuple
+from typing import Final
 
 from relower.check import graph
 from relower.check.faults import ALLOWED, NONE, USED, Fault, note
-from relower.compiled import Table, apart, compiled, inner
+from relower.check.hazard_tables import (
+    ACCESS_BITS,
+    ACCESSES,
+    CACHED,
+    COVERS_RESULTS,
+    COVERS_SOURCES,
+    DISTANCES,
+    DRAINS,
+    DRAINS_TO_COUNT,
+    IN_GRAPH,
+    READ_AFTER_WRITE,
+    READS,
+    RELEASES_SOURCES,
+    RESULTS,
+    SIGNAL_GAP,
+    SOURCES,
+    STOPS,
+    WRITE_AFTER_GUARDED_WRITE,
+    WRITE_AFTER_READ,
+    WRITE_AFTER_WRITE,
+    WRITES,
+    WRITES_AFTER_RESULTS,
+    WRITES_AFTER_SOURCES,
+    Code,
+    Function,
+    Rules,
+    Work,
+)
+from relower.check.line_loops import cycles_of, digest_of, survey
+from relower.compiled import Table, compiled, inner
 from relower.sass.columns import (
     FIRST_PREDICATE,
-    FIRST_UNIFORM,
     FORM,
     GUARD,
     GUARD_NEGATED,
     IMM,
-    KEEP_ISSUING,
     NO_SIGNAL,
     PT,
     READ_SIGNAL,
-    REUSE,
     SCOREBOARDS,
     STALL,
     WAITS,
@@ -29,40 +55,10 @@ from relower.sass.columns import (
     E,
     Indices,
     Ints,
-    Mask,
     Rows,
 )
 
-# What a walk looks for
-DISTANCES: Final = 0
-RESULTS: Final = 1  # that arrive with a scoreboard
-SOURCES: Final = 2  # that are read some time after issue
-CACHED: Final = 3  # sources with a reuse flag
-
-# How a DEPBAR drains
-DRAINS_LIST: Final = 1
-DRAINS_TO_COUNT: Final = 2
-
-# Kinds of distance
-READ_AFTER_WRITE: Final = 0
-WRITE_AFTER_WRITE: Final = 1
-WRITE_AFTER_GUARDED_WRITE: Final = 2
-WRITE_AFTER_READ: Final = 3
-
-# What a later instruction's queue is known to do for an earlier one's
-COVERS_RESULTS: Final = 1  # when its result has landed, so has the earlier one
-COVERS_SOURCES: Final = 2  # when it has read its sources, so has the earlier one
-WRITES_AFTER_RESULTS: Final = 4
-WRITES_AFTER_SOURCES: Final = 8
-RELEASES_SOURCES: Final = 16  # merely by being passed
-
-SIGNAL_GAP: Final = 2  # cycles from raising a scoreboard to the first wait that sees it
-DRAIN_CYCLES: Final = 32  # a stall of 0 takes longer than this
-MOST_STALL_WHILE_ISSUING: Final = 11
-RESERVED_REGISTERS: Final = 2
-
-_STALE: Final = 20  # among the open accesses, this many bits up: the register has changed since it was cached
-_ACCESSES: Final = (1 << _STALE) - 1
+_STALE: Final = ACCESS_BITS  # among the open accesses, this many bits up: the register has changed since it was cached
 _GUARD_LOST: Final = 1 << 2 * _STALE  # an opposite guard no longer means other threads
 _COUNT_BITS: Final = 8
 _MOST_COUNTED: Final = 64
@@ -75,95 +71,6 @@ _COUNT: Final = 3
 _RESUME: Final = 4  # where the subroutine that the walk has entered returns to
 STATE: Final = 5
 
-# The columns of the digests
-_READS: Final = 0
-_WRITES: Final = 1
-_STOPS: Final = 2  # the scoreboards that it waits for, and the following
-DIGEST: Final = 3
-_IN_GRAPH: Final = 1 << SCOREBOARDS  # paths meet, part or end here
-_DRAINS: Final = 2 * _IN_GRAPH
-FIRST_QUEUE: Final = SCOREBOARDS + 2  # a bit for each
-
-
-class Issue(NamedTuple):
-    """Of a form."""
-
-    queue: int
-    least_stall: int
-    reusable: int  # the flags that it may have
-    drain: int
-    can_drain: int  # whether its stall may be 0
-    gap: int  # cycles from a barrier to the next access to shared memory
-    is_shared: int
-
-
-class Passage(NamedTuple):
-    """Of one register of an operand."""
-
-    lane: int = 0
-    walk: int = DISTANCES
-    slot: int = 0  # its reuse flag
-    alignment: int = 1
-
-
-class Function(NamedTuple):
-    first: int
-    end: int
-    registers: int
-
-
-class Code(NamedTuple):
-    rows: Rows
-    starts: Ints
-    registers: Ints
-    writes: Mask
-    places: Ints
-    nodes: Ints
-    edges: Ints
-
-
-class Rules(NamedTuple):
-    forms: Table[Issue]
-    ports: Table[Passage]  # by form and place
-    distances: Ints  # by kind, earlier lane and later lane
-    reach: Ints  # the longest distance, by whether the earlier access writes, and its lane
-    longest: int
-    orders: Ints  # by earlier queue and later queue
-    followers: Indices  # by queue: the later ones that it has an order with, as stops
-
-
-class Start:
-    """The accesses of an instruction that each walk begins with."""
-
-    timed: int
-    results: int
-    sources: int
-    cached: int
-    horizon: int  # cycles after which no distance from it matters
-    issued: int  # the cycle, if the code runs in line
-    is_doubted: int  # running the code in line has not cleared its distances
-
-
-class Recent:
-    """The last accesses of a register in line."""
-
-    written: int  # the cycle
-    writer: int  # its lane
-    overwriting: int  # the kind of distance from there to another write
-    read: int
-    reader: int
-    older_writes: int  # the cycle until which some earlier one may matter
-    older_reads: int
-
-
-class Work(NamedTuple):
-    digests: Indices  # of the registers that each instruction reads, and writes
-    starts: Table[Start]  # by instruction
-    recent: Table[Recent]  # by register
-    joins: Indices
-    stack: Indices
-    found: Ints
-
 
 @compiled
 def find_hazards(
@@ -172,126 +79,12 @@ def find_hazards(
     """Each function gets up to `most` records."""
     now = rules.longest
     for number in range(len(functions)):
-        first, end, counted, quiet = functions[number].first, functions[number].end, 0, 0
+        first, end = functions[number].first, functions[number].end
         work.found[0, ALLOWED] = min(work.found[0, USED] + most, len(work.found))
-        for at in range(first, end):
-            _check_control(code.rows, rules.forms, work.found, at)
-            _check_barrier(code.rows, rules.forms, work.found, at, end)
-            is_close = _survey(code, rules, work, at, now, functions[number].registers, uniform_registers)
-            if rules.forms[code.rows[at, FORM]].drain == DRAINS_TO_COUNT and code.rows[at, IMM]:
-                counted |= 1 << code.rows[at, E]
-            quiet = max(quiet, now + work.starts[at].horizon)
-            now += _cycles(code.rows[at, STALL])
-            if is_close:
-                _doubt(work.starts, first, at, rules.longest)
-            if code.nodes[at, graph.KIND] & graph.BRANCHES and now < quiet:
-                _doubt(work.starts, first, at, rules.longest)
-            now += 0 if code.nodes[at, graph.KIND] & graph.FALLS else rules.longest
+        counted, now = survey(code, rules, work, functions[number], uniform_registers, now)
         for at in range(first, end):
             if work.found[0, USED] < work.found[0, ALLOWED]:
                 _start_walks(code, rules, work, at, counted)
-
-
-@inner
-def _check_control(rows: Rows, forms: Table[Issue], found: Ints, at: int) -> None:
-    form, stall = rows[at, FORM], rows[at, STALL]
-    is_illegal = rows[at, WRITE_SIGNAL] == SCOREBOARDS or rows[at, READ_SIGNAL] == SCOREBOARDS
-    if rows[at, KEEP_ISSUING]:
-        is_illegal |= stall == 0 or stall > MOST_STALL_WHILE_ISSUING or rows[at, REUSE] & ~forms[form].reusable != 0
-    elif stall == 0:
-        is_illegal |= rows[at, REUSE] != 0 or forms[form].can_drain == 0
-    if forms[form].drain == DRAINS_TO_COUNT:
-        is_illegal |= rows[at, E] >= SCOREBOARDS or rows[at, B] >> rows[at, E] & 1 != 0
-    if is_illegal:
-        note(found, Fault.ILLEGAL_CONTROL, at, NONE, NONE, 0, 0)
-    if 0 < stall < forms[form].least_stall:
-        note(found, Fault.SHORT_STALL, at, NONE, NONE, stall, forms[form].least_stall)
-
-
-@inner
-def _check_barrier(rows: Rows, forms: Table[Issue], found: Ints, barrier: int, end: int) -> None:
-    """A branch stalls for long enough, so only the instructions that follow in line matter."""
-    at, cycles, gap = barrier + 1, _cycles(rows[barrier, STALL]), forms[rows[barrier, FORM]].gap
-    while cycles < gap and at < end:
-        if forms[rows[at, FORM]].is_shared and (rows[at, GUARD] != PT or not rows[at, GUARD_NEGATED]):
-            note(found, Fault.ACCESS_TOO_SOON, at, barrier, NONE, cycles, gap)
-        at, cycles = at + 1, cycles + _cycles(rows[at, STALL])
-
-
-@inner
-def _survey(code: Code, rules: Rules, work: Work, at: int, now: int, count: int, uniform_count: int) -> bool:
-    """Check the registers, and describe the instruction for the walks. Returns whether it may be too close in line."""
-    row, kind, first = code.rows[at], code.nodes[at, graph.KIND], code.starts[at]
-    form, reuse = row[FORM], row[REUSE] if row[KEEP_ISSUING] else 0
-    reads, writes, by_walk, cached, horizon, earliest = 0, 0, 0, 0, 0, 0
-    for access in range(first, code.starts[at + 1]):
-        register, port, bit = code.registers[access], rules.ports[form, code.places[access]], 1 << access - first
-        is_beyond = (count - RESERVED_REGISTERS <= register) & (register < FIRST_UNIFORM)
-        is_beyond |= (FIRST_UNIFORM + uniform_count <= register) & (register < FIRST_PREDICATE)
-        if is_beyond | (register & port.alignment - 1 != 0):
-            _note_register(work.found, at, register, is_beyond, port.alignment, count, uniform_count)
-        by_walk, cached = by_walk | bit << _STALE * port.walk, cached | (bit if reuse & port.slot else 0)
-        recent, is_timed = work.recent[register], port.walk == DISTANCES
-        if code.writes[access]:
-            writes |= _digest(register)
-            after_write = recent.written + rules.distances[recent.overwriting, recent.writer, port.lane]
-            after_read = recent.read + rules.distances[WRITE_AFTER_READ, recent.reader, port.lane]
-            after_read = 0 if recent.read == now else after_read  # its own
-            earliest = max(max(earliest, max(after_write, after_read)), max(recent.older_writes, recent.older_reads))
-            if is_timed:
-                horizon = max(horizon, rules.reach[1, port.lane])
-                if row[GUARD] != PT or row[GUARD_NEGATED] or recent.written == now:
-                    recent.older_writes = max(recent.older_writes, recent.written + rules.reach[1, recent.writer])
-                recent.written, recent.writer = now, port.lane
-                recent.overwriting = WRITE_AFTER_WRITE if row[GUARD] == PT else WRITE_AFTER_GUARDED_WRITE
-        else:
-            reads |= _digest(register)
-            after_write = recent.written + rules.distances[READ_AFTER_WRITE, recent.writer, port.lane]
-            earliest = max(earliest, max(after_write, recent.older_writes))
-            if is_timed:
-                horizon = max(horizon, rules.reach[0, port.lane])
-                older = recent.read + rules.reach[0, recent.reader]
-                if recent.read != now or recent.reader != port.lane:
-                    recent.older_reads = max(recent.older_reads, older)
-                recent.read, recent.reader = now, port.lane
-    if kind & graph.WILD:
-        note(work.found, Fault.WILD_BRANCH, at, NONE, NONE, 0, 0)
-
-    runs, issue, start = row[GUARD] != PT or not row[GUARD_NEGATED], rules.forms[form], work.starts[at]
-    work.digests[at, _READS], work.digests[at, _WRITES] = reads if runs else 0, writes if runs else 0
-    is_in_graph = kind & (graph.JOIN | graph.BRANCHES | graph.FALLS) != graph.FALLS
-    stops = row[WAITS] | _IN_GRAPH * is_in_graph | _DRAINS * (issue.drain != 0)
-    work.digests[at, _STOPS] = stops | 1 << FIRST_QUEUE + issue.queue
-    start.timed, start.results = by_walk & _ACCESSES, by_walk >> _STALE * RESULTS & _ACCESSES
-    start.sources, start.cached = by_walk >> _STALE * SOURCES, cached
-    start.horizon, start.issued, start.is_doubted = horizon, now, False
-    return now < earliest
-
-
-@apart
-def _note_register(
-    found: Ints, at: int, register: int, is_beyond: bool, alignment: int, count: int, uniform_count: int
-) -> None:
-    if is_beyond and register < FIRST_UNIFORM:
-        note(found, Fault.REGISTER_COUNT, at, NONE, register, count, register + 1 + RESERVED_REGISTERS)
-    elif is_beyond:
-        note(found, Fault.REGISTER_COUNT, at, NONE, register, uniform_count, register + 1 - FIRST_UNIFORM)
-    if register & alignment - 1:
-        note(found, Fault.MISALIGNED, at, NONE, register, 0, alignment)
-
-
-@inner
-def _doubt(starts: Table[Start], first: int, last: int, longest: int) -> None:
-    """All whose distances may reach this far are judged by a walk."""
-    at = last
-    while at >= first and starts[at].issued + longest > starts[last].issued:
-        starts[at].is_doubted |= starts[at].issued + starts[at].horizon > starts[last].issued
-        at -= 1
-
-
-@inner
-def _digest(register: int) -> int:
-    return 1 << (register + 23 * (register >> 5) & 63)
 
 
 @inner
@@ -302,17 +95,12 @@ def _start_walks(code: Code, rules: Rules, work: Work, at: int, counted: int) ->
     raised = _board(rows[at, WRITE_SIGNAL]) | _board(rows[at, READ_SIGNAL])
     if raised and rows[at, STALL] == 1 and code.nodes[at, graph.KIND] & graph.FALLS and rows[at + 1, WAITS] & raised:
         note(work.found, Fault.WAIT_TOO_SOON, at + 1, at, NONE, 1, SIGNAL_GAP)
-    if timed | results | sources | cached and work.digests[at, _READS] | work.digests[at, _WRITES]:
+    if timed | results | sources | cached and work.digests[at, READS] | work.digests[at, WRITES]:
         for walk in range(CACHED + 1):
             accesses = (timed, results, sources, cached)[walk]
             if accesses:
                 cover = raised if walk == SOURCES else _board(rows[at, WRITE_SIGNAL])
                 _walk(code, rules, work, at, walk, accesses, 0 if walk == CACHED else cover, horizon, counted)
-
-
-@inner
-def _cycles(stall: int) -> int:
-    return stall if stall else DRAIN_CYCLES
 
 
 @inner
@@ -327,7 +115,7 @@ def _walk(
     rows, nodes, digests, stack = code.rows, code.nodes, work.digests, work.stack
     harmful_reads, harmful_writes = 0, 0
     for access in range(code.starts[origin], code.starts[origin + 1]):
-        digest = _digest(code.registers[access])
+        digest = digest_of(code.registers[access])
         if opened >> access - code.starts[origin] & 1:
             harmful_writes |= digest
             harmful_reads |= digest if code.writes[access] or walk == CACHED else 0
@@ -335,11 +123,11 @@ def _walk(
             harmful_writes |= digest
     at, depth, resume, is_past, mark = origin, 0, NONE, False, (CACHED + 1) * origin + walk + 1
     count = 0 if walk == DISTANCES else _counted(0, cover & counted)
-    followers = rules.followers[rules.forms[rows[origin, FORM]].queue] | _DRAINS if walk != CACHED else 0
+    followers = rules.followers[rules.forms[rows[origin, FORM]].queue] | DRAINS if walk != CACHED else 0
 
     while True:
         if is_past and walk != DISTANCES:
-            at = _next_stop(digests, at, harmful_reads, harmful_writes, cover | followers | _IN_GRAPH)
+            at = _next_stop(digests, at, harmful_reads, harmful_writes, cover | followers | IN_GRAPH)
         kind = nodes[at, graph.KIND]
         if is_past:
             if kind & graph.JOIN:
@@ -347,22 +135,22 @@ def _walk(
             if rows[at, WAITS] & cover:
                 opened = 0
         is_met = is_past or walk == CACHED or rows[origin, GUARD] != PT  # else it has nothing to say of itself
-        if is_met and opened and (digests[at, _READS] & harmful_reads or digests[at, _WRITES] & harmful_writes):
+        if is_met and opened and (digests[at, READS] & harmful_reads or digests[at, WRITES] & harmful_writes):
             opened = _meet(code, rules, work.found, origin, at, is_past, walk, opened, count)
         if walk == DISTANCES:
-            count += _cycles(rows[at, STALL])
+            count += cycles_of(rows[at, STALL])
             opened = opened if count < horizon else 0
-        elif walk != CACHED and is_past and opened & _ACCESSES and rules.forms[rows[at, FORM]].queue:
+        elif walk != CACHED and is_past and opened & ACCESSES and rules.forms[rows[at, FORM]].queue:
             opened, cover, count = _pass_queue(rows, rules, origin, at, walk, opened, cover, count, counted)
         is_past = True
 
-        if opened & _ACCESSES and kind & graph.BRANCHES:
+        if opened & ACCESSES and kind & graph.BRANCHES:
             if kind & graph.LEAVES and walk in (RESULTS, SOURCES):
                 note(work.found, Fault.PENDING_AT_CALL, at, origin, NONE, walk, 0)
                 opened = 0
             else:
                 depth = _branch(code, work, at, depth, mark, opened, cover, count, resume)
-        if opened & _ACCESSES and kind & graph.FALLS:
+        if opened & ACCESSES and kind & graph.FALLS:
             at += 1
         elif depth:
             depth -= 1
@@ -374,7 +162,7 @@ def _walk(
 
 @inner
 def _next_stop(digests: Indices, at: int, reads: int, writes: int, stops: int) -> int:
-    while not (digests[at, _READS] & reads | digests[at, _WRITES] & writes | digests[at, _STOPS] & stops):
+    while not (digests[at, READS] & reads | digests[at, WRITES] & writes | digests[at, STOPS] & stops):
         at += 1
     return at
 

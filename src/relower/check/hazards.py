@@ -5,11 +5,11 @@ from itertools import permutations, product
 
 import numpy as np
 
-from relower.check import hazard_loops as loops
-from relower.check import policy
+from relower.check import hazard_loops, policy
+from relower.check import hazard_tables as tables
 from relower.check.faults import Records, new_records, used
 from relower.check.habits import DISTANCE_KINDS, ORDER_KINDS, Habits, habits_of
-from relower.check.hazard_loops import Function, Issue, Passage, Recent, Start
+from relower.check.hazard_tables import Function, Issue, Passage, Recent, Start
 from relower.check.lanes import LANES, LOADS_AND_STORES, QUEUES, arrives_with_reads, lane_of, queue_of, stall_class
 from relower.check.machines import Machine
 from relower.check.program import Program
@@ -24,7 +24,7 @@ _NEVER_DRAIN = ("EXIT", "RET", "CALL", "BAR")
 
 
 class Timing:
-    """One architecture's rules, as tables for the loops."""
+    """One architecture's rules, as tables for the tables."""
 
     def __init__(self, machine: Machine, habits: Habits) -> None:
         self._machine, self._stalls = machine, policy.SAFE_STALLS | habits.stalls
@@ -32,17 +32,17 @@ class Timing:
         self._ports = records(Passage, partial(_describe_ports, machine))
         self.distances = _distances(machine, habits)
         longest = self.distances.max(axis=2)
-        self._reach = np.array([longest[loops.WRITE_AFTER_READ], longest[: loops.WRITE_AFTER_READ].max(axis=0)])
+        self._reach = np.array([longest[tables.WRITE_AFTER_READ], longest[: tables.WRITE_AFTER_READ].max(axis=0)])
         self._longest, self.orders = int(longest.max()), _orders(habits)
 
-    def rules(self) -> loops.Rules:
-        followers = ((self.orders != 0) << loops.FIRST_QUEUE + np.arange(len(QUEUES))).sum(axis=1)
-        return loops.Rules(
+    def rules(self) -> tables.Rules:
+        followers = ((self.orders != 0) << tables.FIRST_QUEUE + np.arange(len(QUEUES))).sum(axis=1)
+        return tables.Rules(
             self._forms(), self._ports(), self.distances, self._reach, self._longest, self.orders, followers
         )
 
     def _describe_form(self, form: Form) -> Issue:
-        drain = 0 if form.mnemonic != "DEPBAR" else loops.DRAINS_TO_COUNT if E in form.operands else loops.DRAINS_LIST
+        drain = 0 if form.mnemonic != "DEPBAR" else tables.DRAINS_TO_COUNT if E in form.operands else tables.DRAINS_LIST
         return Issue(
             queue=QUEUES.index(queue_of(self._machine, form)),
             least_stall=self._stalls.get(stall_class(form), 1),
@@ -66,12 +66,14 @@ def find_hazards(program: Program, chosen: Mask, most: int, timing: Timing | Non
     numbers = np.flatnonzero(chosen).tolist()
     functions = table_of(Function, [Function(starts[at], starts[at + 1], listed[at].registers) for at in numbers])
     flow = program.flow
-    states = np.zeros((6 * len(flow.edges) + 64, loops.STATE), np.int64)
+    states = np.zeros((6 * len(flow.edges) + 64, hazard_loops.STATE), np.int64)
     joins, stack = np.split(states, [2 * len(flow.edges) + 1])
-    digests, starts = np.empty((len(program.rows), loops.DIGEST), np.int64), blank_table(Start, len(program.rows))
-    work = loops.Work(digests, starts, blank_table(Recent, REGISTERS), joins, stack, new_records(most * len(functions)))
-    code = loops.Code(program.rows, *program.accesses, flow.nodes, flow.edges)
-    loops.find_hazards(code, rules, work, functions, program.machine.uniform_registers, most)
+    digests, starts = np.empty((len(program.rows), tables.DIGEST), np.int64), blank_table(Start, len(program.rows))
+    work = tables.Work(
+        digests, starts, blank_table(Recent, REGISTERS), joins, stack, new_records(most * len(functions))
+    )
+    code = tables.Code(program.rows, *program.accesses, flow.nodes, flow.edges)
+    hazard_loops.find_hazards(code, rules, work, functions, program.machine.uniform_registers, most)
     return used(work.found)
 
 
@@ -93,10 +95,10 @@ def _orders(habits: Habits) -> Ints:
             orders[QUEUES.index(first), [QUEUES.index(each) for each in seconds]] |= ORDER_KINDS[kind]
     # Where ptxas lets one kind of load or store stand for another, they all read their registers through one unit.
     memory = [QUEUES.index(each) for each in LOADS_AND_STORES]
-    if any(orders[first, second] & loops.COVERS_SOURCES for first, second in permutations(memory, 2)):
-        orders[np.ix_(memory, memory)] |= loops.COVERS_SOURCES
+    if any(orders[first, second] & tables.COVERS_SOURCES for first, second in permutations(memory, 2)):
+        orders[np.ix_(memory, memory)] |= tables.COVERS_SOURCES
     # What reads its sources later writes later still.
-    orders[orders & loops.COVERS_SOURCES != 0] |= loops.WRITES_AFTER_SOURCES
+    orders[orders & tables.COVERS_SOURCES != 0] |= tables.WRITES_AFTER_SOURCES
     return orders
 
 
@@ -108,13 +110,13 @@ def _reusable(machine: Machine, form: Form) -> int:
 
 def _describe_port(machine: Machine, form: Form, port: Port) -> Passage:
     """Predicates are read at issue, and so are uniform registers other than an index."""
-    operand, walk = port.operand, loops.DISTANCES
+    operand, walk = port.operand, tables.DISTANCES
     is_data = operand.kind in (Kind.REGISTER, Kind.UNIFORM)
     if queue_of(machine, form) and operand.column != GUARD:
         if operand.writes:
-            walk = loops.SOURCES if arrives_with_reads(form, port) else loops.RESULTS
+            walk = tables.SOURCES if arrives_with_reads(form, port) else tables.RESULTS
         elif operand.kind is Kind.REGISTER or (is_data and form.unit is Unit.UNIFORM_CONSTANT):
-            walk = loops.SOURCES
+            walk = tables.SOURCES
     alignment = min(form.count(operand), 4) if is_data and port.word == 0 else 1
     return Passage(lane=_LANE_NUMBERS[lane_of(machine, form, port)], walk=walk, slot=operand.reuse, alignment=alignment)
 

@@ -4,7 +4,7 @@ The safe ones are the latencies that NVIDIA gave to Mesa's NAK compiler, with th
 Mining may lower them to what ptxas keeps, but never below a floor.
 """
 
-from relower.check.hazard_loops import READ_AFTER_WRITE, WRITE_AFTER_GUARDED_WRITE, WRITE_AFTER_READ
+from relower.check.hazard_tables import READ_AFTER_WRITE, WRITE_AFTER_GUARDED_WRITE, WRITE_AFTER_READ
 from relower.check.lanes import MMA_RESULTS, Lane
 from relower.check.machines import Machine
 from relower.sass.syntax import Unit

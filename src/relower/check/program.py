@@ -13,7 +13,7 @@ from relower.check.machines import MACHINES, Machine
 from relower.containers.cubin import Cubin, Function
 from relower.errors import Reason, Refused
 from relower.sass.access import Accesses, accesses
-from relower.sass.codec import decode
+from relower.sass.codec import decode_with_forms
 from relower.sass.columns import (
     BANK,
     FORM,
@@ -48,6 +48,7 @@ class Program:
     cubin: Cubin
     machine: Machine
     rows: Rows
+    forms: Ints
     starts: Indices  # of each function, and the end of the last
 
     @staticmethod
@@ -58,15 +59,11 @@ class Program:
         if machine.has_prologue:
             codes = list(map(without_prologue, codes))
         starts = np.cumsum([0, *map(len, codes)], dtype=np.int64) // INSTRUCTION_BYTES
-        return Program(cubin, machine, decode(b"".join(codes), machine.isa), starts)
+        return Program(cubin, machine, *decode_with_forms(b"".join(codes), machine.isa), starts)
 
     @cached_property
     def _by_form(self) -> ByForm:
-        return by_form(self.rows, len(FORMS))
-
-    @property
-    def forms(self) -> Ints:
-        return self._by_form.forms
+        return by_form(self.forms, len(FORMS))
 
     def having(self, wanted: PerForm[np.bool_]) -> Indices:
         return gather(self._by_form, wanted())

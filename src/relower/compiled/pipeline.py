@@ -30,6 +30,14 @@ _PASSES = (
 )
 
 
+@cache
+def _machine() -> Any:
+    """What the optimiser tunes for. It would gather single words into vectors, which takes four times as long."""
+    features = codegen.get_host_cpu_features()
+    features += ",+prefer-no-gather,+prefer-no-scatter" * ("+avx2" in features)
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(llvm.get_host_cpu_name(), features)
+
+
 class _Helper(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -55,7 +63,7 @@ class _Loop(_Helper):
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         options.loop_vectorization = options.slp_vectorization = True
         options.loop_unrolling = options.loop_interleaving = False
-        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        builder = llvm.create_pass_builder(_machine(), options)
         builder.getModulePassManager().run(module, builder)
         self._finalize_final_module()
 

@@ -11,7 +11,7 @@ from relower.containers.cubin import Function
 from relower.retarget.bank0_loops import BANK_BYTES
 from relower.sass.access import Accesses, accesses
 from relower.sass.access_loops import mark_registers
-from relower.sass.codec import decode, padding
+from relower.sass.codec import decode_with_forms, padding
 from relower.sass.columns import INSTRUCTION_BYTES, REGISTERS, Indices, Mask
 from relower.sass.forms import FORMS, PerForm
 from relower.sass.prologue import without_prologue
@@ -23,15 +23,14 @@ class Program:
     def __init__(self, functions: Sequence[Function], source: Architecture) -> None:
         bodies = [_without_padding(function.code) for function in functions]
         if source.resets_barriers:
-            bodies = list(map(without_prologue, bodies))
+            bodies = [without_prologue(bytes(body)) for body in bodies]
         self.functions, self.source = functions, source
         self.bounds: Indices = np.cumsum([0, *(len(body) // INSTRUCTION_BYTES for body in bodies)])
         self.function_of: Indices = np.repeat(np.arange(len(functions)), np.diff(self.bounds))
         self.is_kernel = np.array([function.is_kernel for function in functions])
         self.parameter_bases = np.array([function.parameter_base or BANK_BYTES for function in functions], np.int32)
-        self.rows = decode(b"".join(bodies), source.isa)
-        self._by_form = by_form(self.rows, len(FORMS))
-        self.forms = self._by_form.forms
+        self.rows, self.forms = decode_with_forms(b"".join(bodies), source.isa)
+        self._by_form = by_form(self.forms, len(FORMS))
 
     def having(self, wanted: PerForm[np.bool_]) -> Indices:
         """The instructions whose source form is wanted."""
@@ -64,10 +63,10 @@ class Program:
         return named
 
 
-def _without_padding(code: bytes) -> bytes:
+def _without_padding(code: bytes) -> bytes | memoryview:
     end, nop = len(code), padding()
     while code.endswith(nop * 4, INSTRUCTION_BYTES, end):
         end -= 4 * INSTRUCTION_BYTES
     while code.endswith(nop, INSTRUCTION_BYTES, end):
         end -= INSTRUCTION_BYTES
-    return code[:end] or nop
+    return memoryview(code)[:end] or nop

@@ -13,7 +13,7 @@ from relower.arch.isa import ISA_8X, Isa
 from relower.compiled import Table
 from relower.sass import codec_loops as loops
 from relower.sass.codec_loops import LARGEST, Pattern, Plain, Run
-from relower.sass.columns import COLUMNS, INSTRUCTION_BYTES, RZ, Mask, Rows, Words
+from relower.sass.columns import COLUMNS, INSTRUCTION_BYTES, RZ, Ints, Mask, Rows, Words
 from relower.sass.fields import CONTROL, OPCODE, Field
 from relower.sass.forms import LOCK, Form, PerForm, anatomy, by_opcode, identify, records
 from relower.sass.syntax import Kind, Layout
@@ -99,14 +99,19 @@ def _index(isa: Isa) -> loops.Index:
 
 def decode(code: bytes, isa: Isa) -> Rows:
     """One row per word. A word with any bit that the table does not explain gets the form UNKNOWN."""
+    return decode_with_forms(code, isa)[0]
+
+
+def decode_with_forms(code: bytes, isa: Isa) -> tuple[Rows, Ints]:
+    """And that column apart, since each pass over the rows has to fetch them from memory."""
     words = np.frombuffer(code, "<u8").reshape(-1, 2)
-    rows = np.empty((len(words), COLUMNS), np.int32)
+    rows, forms = np.empty((len(words), COLUMNS), np.int32), np.empty(len(words), np.int32)
     with LOCK:
         at, form = 0, -1
-        while (at := loops.unpack(words, at, form, _index(isa), _shapes(), rows)) < len(words):
+        while (at := loops.unpack(words, at, form, _index(isa), _shapes(), rows, forms)) < len(words):
             word = int.from_bytes(code[at * INSTRUCTION_BYTES : (at + 1) * INSTRUCTION_BYTES], "little")
             form = identify(word, isa).number
-    return rows
+    return rows, forms
 
 
 def encode(rows: Rows) -> tuple[Words, Mask]:

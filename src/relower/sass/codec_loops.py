@@ -79,7 +79,7 @@ def _is_of(pattern: Pattern, low: int, high: int) -> bool:
 
 
 @compiled
-def unpack(words: Words, start: int, first_form: int, index: Index, shapes: Shapes, rows: Rows) -> int:
+def unpack(words: Words, start: int, first_form: int, index: Index, shapes: Shapes, rows: Rows, forms: Ints) -> int:
     """Stop at a word whose form the index lacks. It is then called again from there, with that form; else with -1."""
     for at in range(start, len(words)):
         low, high = words[at, 0], words[at, 1]
@@ -103,7 +103,8 @@ def unpack(words: Words, start: int, first_form: int, index: Index, shapes: Shap
             value = (value & run.continues) + ((words[at, run.half] << run.above >> run.spare & run.mask) << run.shift)
             row[run.column] = run.alias if value == run.ones else value
             excess |= value + (1 << 31) >> 32 & run.ends  # a branch of more than 2 GiB
-        row[FORM], row[ORIGIN] = 0 if excess else form, at
+        row[FORM] = forms[at] = 0 if excess else form
+        row[ORIGIN] = at
     return len(words)
 
 

@@ -11,10 +11,9 @@ from relower.sass.columns import FORM, Indices, Ints, Mask, Rows
 class ByForm(NamedTuple):
     """Instructions in lists, so that finding some costs what is found and not what there is."""
 
-    forms: Ints
     lasts: Ints  # by form: its last instruction, or -1
     earlier: Ints  # by instruction: the one before it that has its form, or -1
-    present: Ints  # forms
+    present: Indices  # forms
 
 
 @compiled
@@ -27,10 +26,9 @@ def _select(rows: Rows, is_wanted: Mask, found: Indices) -> int:
 
 
 @compiled
-def _link(rows: Rows, forms: Ints, lasts: Ints, earlier: Ints) -> None:
-    for at in range(len(rows)):
-        form = forms[at] = rows[at, FORM]
-        earlier[at], lasts[form] = lasts[form], at
+def _link(forms: Ints, lasts: Ints, earlier: Ints) -> None:
+    for at in range(len(forms)):
+        earlier[at], lasts[forms[at]] = lasts[forms[at]], at
 
 
 @compiled
@@ -53,10 +51,10 @@ def select(rows: Rows, is_wanted: Mask) -> Indices:
     return found[: _select(rows, is_wanted, found)]
 
 
-def by_form(rows: Rows, form_count: int) -> ByForm:
-    (forms, earlier), lasts = np.empty((2, len(rows)), np.int32), np.full(form_count, -1, np.int32)
-    _link(rows, forms, lasts, earlier)
-    return ByForm(forms, lasts, earlier, (lasts >= 0).nonzero()[0].astype(np.int32))
+def by_form(forms: Ints, form_count: int) -> ByForm:
+    lasts, earlier = np.full(form_count, -1, np.int32), np.empty_like(forms)
+    _link(forms, lasts, earlier)
+    return ByForm(lasts, earlier, (lasts >= 0).nonzero()[0])
 
 
 def gather(lists: ByForm, is_wanted: Mask) -> Indices:

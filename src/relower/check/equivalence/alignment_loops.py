@@ -6,7 +6,7 @@ The map is only a guess until `value_loops` has proved it.
 from typing import Final
 
 from relower.check.equivalence import pairs, values
-from relower.check.equivalence.pairs import COUNTERPART, IS_PLAIN, Function, Map, Pair
+from relower.check.equivalence.pairs import COUNTERPART, IS_PLAIN, KEEPS_ORDER, Function, Map, Pair
 from relower.check.faults import ALLOWED, NONE, USED, Fault, Records, note
 from relower.compiled import Table, compiled, inner
 from relower.sass.columns import (
@@ -15,6 +15,9 @@ from relower.sass.columns import (
     GUARD,
     GUARD_NEGATED,
     INSTRUCTION_BYTES,
+    READ_SIGNAL,
+    WAITS,
+    WRITE_SIGNAL,
     D,
     Indices,
     Ints,
@@ -47,6 +50,7 @@ def _align_function(pair: Pair, function: Function, cursor: Indices, plan: Map, 
     for origin in range(cursor[ORIGIN], function.source_end):
         if at < end and _is_plain(pair, function, origin, at):
             plan.origins[at], plan.mapped[origin, COUNTERPART], plan.mapped[origin, IS_PLAIN] = origin, at, True
+            plan.mapped[origin, KEEPS_ORDER] = _keeps_order(source[origin], pair.rows[at])
             at += 1
             continue
         if pairs.is_idle(forms, source, origin):
@@ -89,6 +93,11 @@ def _is_plain(pair: Pair, function: Function, origin: int, at: int) -> bool:
         size, number = (function.source_end - function.source_start) * INSTRUCTION_BYTES, source[origin, moved]
         differences |= 0 < number < size and number % INSTRUCTION_BYTES == 0  # it may be a code address
     return not differences and not pairs.masks_window(forms, operands, source, origin)
+
+
+@inner
+def _keeps_order(old: Ints, new: Ints) -> bool:
+    return not (old[WRITE_SIGNAL] ^ new[WRITE_SIGNAL] | old[READ_SIGNAL] ^ new[READ_SIGNAL] | old[WAITS] & ~new[WAITS])
 
 
 @inner

@@ -3,7 +3,7 @@
 from relower.check import graph
 from relower.check.equivalence import pairs, values
 from relower.check.equivalence.alignment_loops import lands_well
-from relower.check.equivalence.pairs import COUNTERPART, IS_LINKED, IS_PLAIN, Function, Map, Pair
+from relower.check.equivalence.pairs import COUNTERPART, IS_LINKED, IS_PLAIN, KEEPS_ORDER, Function, Map, Pair
 from relower.check.equivalence.values import UNKNOWN
 from relower.check.faults import NONE, Fault, Records, note
 from relower.compiled import inner
@@ -35,14 +35,14 @@ def survey(pair: Pair, function: Function, plan: Map, found: Records) -> bool:
     owed, given, seen = 0, 0, function.source_start
     for at in range(function.start, function.end):
         origin = plan.origins[at]
+        if origin == seen and not owed and plan.mapped[origin, KEEPS_ORDER]:
+            given, seen = 0, origin + 1
+            continue
         given = rows[at, WAITS] | (0 if plan.nodes[at, graph.KIND] & graph.JOIN else given)
         owed &= ~given
         is_counterpart = origin != NONE and plan.mapped[origin, COUNTERPART] == at
-        is_plain = is_counterpart and plan.mapped[origin, IS_PLAIN] != 0
-        is_move = is_counterpart and not is_plain and pairs.moves_constant(forms, pair.operands, source, origin)
-        is_kept = is_plain and source[origin, WRITE_SIGNAL] == rows[at, WRITE_SIGNAL]
-        is_kept = is_kept and source[origin, READ_SIGNAL] == rows[at, READ_SIGNAL]
-        for side in range(WRITE_SIGNAL, WRITE_SIGNAL if is_kept else READ_SIGNAL + 1):
+        is_move = is_counterpart and pairs.moves_constant(forms, pair.operands, source, origin)
+        for side in range(WRITE_SIGNAL, READ_SIGNAL + 1):
             old, new = source[origin, side] if is_counterpart else NO_SIGNAL, rows[at, side]
             is_lost = old != NO_SIGNAL and forms[rows[at, FORM]].may_signal and not is_move
             if origin != NONE and pair.is_replaced[origin]:

@@ -197,9 +197,9 @@ def _pass_unchanged(pair: Pair, plan: Map, work: Work, at: int) -> bool:
         first_write -= writes[access]
     if differences:
         return False
-    guard = pairs.guard_of(pair.operands, pair.rows, at)
     for access in range(first_write, starts[at + 1]):
-        values.renew(state, registers[access], guard)
+        if not values.renew(state, registers[access]):
+            values.assign(state, registers[access], registers[access], pairs.guard_of(pair.operands, pair.rows, at))
         work.uses[registers[access]] |= _IS_WRITTEN
     return True
 

@@ -116,17 +116,16 @@ def assign(state: Indices, register: int, value: int, guard: int) -> None:
 
 
 @inner
-def renew(state: Indices, register: int, guard: int) -> None:
-    """Both programs write the same to the register."""
+def renew(state: Indices, register: int) -> bool:
+    """`assign` of a register to itself, if nothing depends on it and its guard makes no difference."""
     word, bit = register >> 6, 1 << (register & 63)
-    if state[_WATCHED + word] & bit or (guard != UNGUARDED and state[register] != register):
-        assign(state, register, register, guard)
-        return
-    state[register] = register
+    if state[_WATCHED + word] & bit or state[register] != register:
+        return False
     state[_WRITTEN + word] |= bit
     state[_USED_UP + word] &= ~bit
     if FIRST_PREDICATE <= register < _END_OF_PREDICATES:
         state[_DOUBTED] |= 3 << guard_on(register, 0)
+    return True
 
 
 @inner
