@@ -10,20 +10,42 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from numba import types
-from numba.core import codegen, compiler, typed_passes, untyped_passes
-from numba.core.compiler_machinery import PassManager
+from numba.core import codegen, compiler, ir, typed_passes, untyped_passes
+from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 from numba.core.imputils import lower_builtin
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _CopyConstants(FunctionPass):  # type: ignore[misc]
+    """A variable that is given a constant would keep its type, which for a number is that very number."""
+
+    _name = "copy_constants"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for block in state.func_ir.blocks.values():
+            for place, each in reversed(list(enumerate(block.body))):
+                if (
+                    isinstance(each, ir.Assign)
+                    and isinstance(each.value, ir.Global | ir.Const)
+                    and not each.target.is_temp
+                ):
+                    copy = block.scope.make_temp(each.loc)
+                    block.body.insert(place, ir.Assign(each.value, copy, each.loc))
+                    each.value = copy
+        return True
+
 
 _PASSES = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
     untyped_passes.IRProcessing,
-    untyped_passes.ReconstructSSA,
+    _CopyConstants,
     typed_passes.NopythonTypeInference,
-    typed_passes.PreLowerStripPhis,
-    typed_passes.IRLegalization,
     typed_passes.AnnotateTypes,
     typed_passes.NativeLowering,
     typed_passes.NoPythonBackend,
@@ -68,11 +90,27 @@ class _Loop(_Helper):
         self._finalize_final_module()
 
 
+class _Remembering:
+    """Numba's typing context, which would try every template anew for each `a + b` and in each round of inference."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(cpu_target.typing_context, name)
+
+    def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
+        return _call_type(function, tuple(arguments), tuple(dict(keywords).items()))
+
+
+@cache
+def _call_type(function: Any, arguments: Any, keywords: Any) -> Any:
+    return cpu_target.typing_context.resolve_function_type(function, arguments, dict(keywords))
+
+
 class Pipeline(compiler.CompilerBase):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         kind = _Helper if self.state.flags.no_compile else _Loop
         self.state.library = kind(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         self.state.library.enable_object_caching()
+        self.state.typingctx = _Remembering()
         manager = PassManager("loops")
         for each in _PASSES:
             manager.add_pass(each)

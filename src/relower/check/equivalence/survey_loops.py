@@ -44,7 +44,7 @@ def survey(pair: Pair, function: Function, plan: Map, found: Records) -> bool:
         is_move = is_counterpart and pairs.moves_constant(forms, pair.operands, source, origin)
         for side in range(WRITE_SIGNAL, READ_SIGNAL + 1):
             old, new = source[origin, side] if is_counterpart else NO_SIGNAL, rows[at, side]
-            is_lost = old != NO_SIGNAL and forms[rows[at, FORM]].may_signal and not is_move
+            is_lost = old != NO_SIGNAL and forms[rows[at, FORM]].may_signal != 0 and not is_move
             if origin != NONE and pair.is_replaced[origin]:
                 old = source[origin, side] if plan.stand_ins[at] and new == source[origin, side] else NO_SIGNAL
                 is_lost = False
