@@ -18,9 +18,9 @@ from relower.emulate.sass import Emulator
 from relower.retarget import retarget
 from tests.emulate.sass.bench import Bench
 from tests.emulate.sass.cases import CASES
-from tests.emulate.sass.test_twins import kernels
 from tests.emulate.sass.twin_cases import TWINS
 from tools import agreement, corpus, toolchain
+from tools.native_code import linked_kernels
 
 NOP = 0x918
 MOST_WARPS = {90: 64, 120: 48}
@@ -44,9 +44,9 @@ def own_kernels(target: Target) -> Iterator[tuple[str, float]]:
 
 def shipped_kernels() -> Iterator[tuple[str, float]]:
     for name, (wheel, pattern, launch) in TWINS.items():
-        kernel = min(each for each in kernels(wheel, 86) if re.search(pattern, each))
-        ported = port(kernels(wheel, 86)[kernel], SM90).cubin
-        yield name, cycles(launch, ported, kernel) / cycles(launch, kernels(wheel, 90)[kernel], kernel)
+        kernel = min(each for each in linked_kernels(wheel, 86) if re.search(pattern, each))
+        ported = port(linked_kernels(wheel, 86)[kernel], SM90).cubin
+        yield name, cycles(launch, ported, kernel) / cycles(launch, linked_kernels(wheel, 90)[kernel], kernel)
 
 
 def working_instructions(function: Function) -> int:

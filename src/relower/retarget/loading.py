@@ -9,7 +9,9 @@ from relower.errors import Reason
 from relower.retarget.bank0 import Located, Source, locate, parameter_bases
 from relower.retarget.bank0_loops import BANK_BYTES, WORD
 from relower.retarget.sites import Sites
-from relower.sass.columns import D, Ints, Mask
+from relower.sass.columns import D, Indices, Ints, Mask
+
+BANKS = 32
 
 
 class Constants:
@@ -32,6 +34,11 @@ class Constants:
         is_pair = (high.sources == low.sources) & (high.offsets == low.offsets + WORD) & (low.offsets & WORD == 0)
         is_whole: Mask = (low.sources == Source.PLAIN.value) & ((self.widths == 1) | is_pair)
         return is_whole
+
+    @property
+    def pairs(self) -> Indices:
+        """A number for each function's aligned pair of words on the target."""
+        return ((self.sites.functions * BANKS + self.banks) * BANK_BYTES + self.low.offsets) // (2 * WORD)
 
     def all_words(self, *sources: Source) -> Mask:
         is_listed = np.zeros(len(Source), np.bool_)
@@ -62,21 +69,14 @@ def load(constants: Constants, into: Ints, *, uniform: bool = False, guarded: bo
     guard = "" if guarded else "@UPT " if uniform else "@PT "
     is_pair = is_whole & (constants.widths == 2)
     words = [(~is_pair, constants.low, 0), (~is_whole & (constants.widths == 2), constants.high, 1)]
-    _load_plain(
-        sites.where(is_pair),
-        ".64",
-        constants.banks[is_pair],
-        constants.low.offsets[is_pair],
-        into[is_pair],
-        uniform,
-        guard,
-    )
+    banks, offsets = constants.banks[is_pair], constants.low.offsets[is_pair]
+    load_plain(sites.where(is_pair), 2, banks, offsets, into[is_pair], uniform=uniform, guard=guard)
     for is_wanted, located, word in words:
         for source in sorted(set(located.sources[is_wanted].tolist())):
             chosen = is_wanted & (located.sources == source)
             each, offsets, registers = sites.where(chosen), located.offsets[chosen], into[chosen] + word
             if source == Source.PLAIN:
-                _load_plain(each, "", constants.banks[chosen], offsets, registers, uniform, guard)
+                load_plain(each, 1, constants.banks[chosen], offsets, registers, uniform=uniform, guard=guard)
             elif source == Source.WINDOW_LOW:
                 line = "UMOV U%into, #base" if uniform else "MOV %into, #base"
                 each.before(guard + line, into=registers, base=sites.target.limits.shared_base * ~each.is_unshifted)
@@ -88,7 +88,11 @@ def load(constants: Constants, into: Ints, *, uniform: bool = False, guarded: bo
                 _load_bank_address(each, offsets, registers, is_high=source == Source.BANK_HIGH)
 
 
-def _load_plain(sites: Sites, size: str, banks: Ints, offsets: Ints, into: Ints, uniform: bool, guard: str) -> None:
+def load_plain(
+    sites: Sites, width: int, banks: Ints, offsets: Ints, into: Ints, *, uniform: bool = False, guard: str = ""
+) -> None:
+    """Insert a load of `width` words from the target's offsets."""
+    size = f".{32 * width}" * (width > 1)
     if uniform and has_late_uniform_load(sites.target):
         line = f"LDCU{size} U%into, c[#bank][URZ+#offset]"
     else:
@@ -129,7 +133,7 @@ def _load_bank_address(sites: Sites, offsets: Ints, into: Ints, *, is_high: bool
 def load_uniform_bank_address(constants: Constants, carries: Ints) -> None:
     """The same into the sites' own uniform pairs. The carry depends on no thread, so it holds one value throughout."""
     sites, into = constants.sites, constants.sites[D]
-    _load_plain(sites, ".64", constants.banks, constants.low.offsets, into, uniform=True, guard="")
+    load_plain(sites, 2, constants.banks, constants.low.offsets, into, uniform=True)
     lines = """
         UIADD3 U%low, U?carry, UPT, U%low, #base, URZ
         UIADD3.X U%high, UPT, UPT, U%high, -0x1, URZ, U?carry, !UPT

@@ -1,14 +1,17 @@
 """Registers that a rule may overwrite."""
 
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from relower.containers.cubin import Function
 from relower.retarget.analysis import Analysis
+from relower.retarget.holding_loops import WINDOW
 from relower.sass.columns import FIRST_PREDICATE, PT, REGISTERS, RZ, STACK_POINTER, D, Indices, Ints, Mask
 from relower.sass.forms import Form, numbers
-from relower.sass.occupancy import MOST_REGISTERS, RESERVED_REGISTERS, largest_block
+from relower.sass.occupancy import MOST_REGISTERS, RESERVED_REGISTERS, largest_block, warps_that_fit
 from relower.sass.syntax import Kind
 
 NONE_FREE = -1
@@ -39,6 +42,13 @@ def most_registers(function: Function) -> int:
     return count
 
 
+@cache
+def _costless_counts(resident_warps: int) -> Indices:
+    """By count of registers: the highest that leaves as many warps resident, and so as large a block."""
+    warps = np.minimum(resident_warps, [warps_that_fit(count) for count in range(MOST_REGISTERS + 1)])
+    return np.searchsorted(-warps, -warps, "right") - 1
+
+
 class Scratch:
     """Hands out registers for the span of one instruction's replacement, and none twice for the same instruction.
 
@@ -46,11 +56,42 @@ class Scratch:
     register still has in flight is waited for by the scoreboard pass.
     """
 
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, analysis: Analysis, resident_warps: int) -> None:
         self._analysis, self._program = analysis, analysis.program
         self._taken: list[_Taken] = []
         self.counts = np.array([function.registers for function in self._program.functions])  # as they grow
         self._first_new = self.counts - RESERVED_REGISTERS
+        costless = _costless_counts(resident_warps).take(self.counts, mode="clip")
+        self._costless_ends = np.where(self._program.is_kernel, costless, self.counts) - RESERVED_REGISTERS
+        # Constants are held for longer, in a window on each function's highest registers that starts at a whole byte.
+        self.windows: Indices = np.clip(self._costless_ends - WINDOW + 7, 0, RZ) & -8
+        self.held = np.zeros(len(self._program.rows), np.int64)  # by instruction: a set in its window
+
+    @property
+    def served(self) -> Indices:
+        """The instructions that have been given anything."""
+        return np.concatenate([np.empty(0, np.int64), *(each.at for each in self._taken)])
+
+    def spare(self, at: Indices) -> tuple[Indices, Indices]:
+        """Sets in each window: what may be overwritten at no cost in occupancy, and which of that is new."""
+        functions = self._program.function_of[at]
+        allocated, new = (each[functions] for each in self._window_sets)
+        live = _in_windows(self._analysis.liveness.sets_before(at), self.windows[functions])
+        return allocated & ~live | new, new
+
+    def count_in(self, functions: Indices, ends: Ints) -> None:
+        """Raise the counts to cover the registers below `ends`."""
+        np.maximum.at(self.counts, functions, ends.astype(np.int64) + RESERVED_REGISTERS)
+
+    @cached_property
+    def _window_sets(self) -> tuple[Indices, Indices]:
+        def below(ends: Indices | int) -> Indices:
+            return (1 << np.clip(ends - self.windows, 0, WINDOW)) - 1
+
+        usable = below(self._costless_ends) & ~(below(STACK_POINTER + 1) ^ below(STACK_POINTER))
+        allocated = below(self._first_new) & usable
+        named = _in_windows(np.packbits(self._program.named, axis=1, bitorder="little"), self.windows)
+        return allocated, usable & ~allocated & ~named
 
     def registers(self, at: Indices, width: int, *, may_use_result: bool) -> Ints:
         """The instruction's own result, else a register that nothing names, else a dead one, else a new one."""
@@ -91,6 +132,8 @@ class Scratch:
         is_counted = ~listed.writes[accesses] | with_results
         in_use = np.zeros((len(at), REGISTERS), np.bool_)
         in_use[owners[is_counted], listed.registers[accesses[is_counted]]] = in_use[:, STACK_POINTER] = True
+        holding, bits = np.nonzero(np.unpackbits(self.held[at, None].view(np.uint8), axis=1, bitorder="little"))
+        in_use[holding, self.windows[self._program.function_of[at[holding]]] + bits] = True
         for taken in self._taken:
             _, here, there = np.intersect1d(at, taken.at, assume_unique=True, return_indices=True)
             in_use[here[:, None], taken.firsts[there, None] + np.arange(taken.width)] = True
@@ -119,18 +162,25 @@ class Scratch:
         return chosen
 
 
-def _aligned(is_free: Mask, width: int) -> Mask:
+def _in_windows(sets: NDArray[np.integer], windows: Indices) -> Indices:
+    """The word of each row that starts at this bit, a multiple of 8."""
+    words_at_each_byte = np.ndarray((len(sets), RZ // 8 + 1), "<i8", sets, strides=(sets.strides[0], 1))
+    return words_at_each_byte[np.arange(len(sets)), windows // 8]
+
+
+def aligned(is_free: Mask, width: int) -> Mask:
+    """By row and aligned group of `width` registers: whether all of them are free."""
     for _ in range(width.bit_length() - 1):
         is_free = is_free[:, ::2] & is_free[:, 1::2]
     return is_free
 
 
 def _first(is_free: Mask, width: int) -> Ints:
-    groups = _aligned(is_free, width)
+    groups = aligned(is_free, width)
     return np.where(groups.any(axis=1), groups.argmax(axis=1) * width, NONE_FREE).astype(np.int32)
 
 
 def _last(is_free: Mask, width: int) -> Ints:
-    groups = _aligned(is_free, width)
+    groups = aligned(is_free, width)
     highest = groups.shape[1] - 1 - groups[:, ::-1].argmax(axis=1)
     return np.where(groups.any(axis=1), highest * width, NONE_FREE).astype(np.int32)

@@ -54,7 +54,7 @@ class Lowering:
         self.rows = self.program.rows.copy()
         self.named = self.program.named.copy()  # with the uniform registers that rules have reserved
         self.refusals = Refusals(self.program, analysis.refusals)
-        self.scratch, self.frames = Scratch(analysis), Frames(self.program)
+        self.scratch, self.frames = Scratch(analysis, target.limits.resident_warps), Frames(self.program)
         self.insertions: list[Insertion] = []
         self.applied: list[tuple[str, Indices]] = []  # rules, and what they changed
         self.rule = ""
@@ -96,7 +96,7 @@ class Sites:
     def is_unshifted(self) -> Mask:
         return self.lowering.analysis.window.is_unshifted[self.functions]
 
-    def where(self, mask: Mask) -> "Sites":
+    def where(self, mask: Mask | Indices) -> "Sites":
         return Sites(self.lowering, self.at[mask])
 
     def are(self, wanted: PerForm[np.bool_]) -> Mask:

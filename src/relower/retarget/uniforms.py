@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from relower.retarget.bank0_loops import BANK_BYTES, WORD
 from relower.retarget.calls import CALLS_OUT
-from relower.retarget.loading import Constants, load
+from relower.retarget.loading import BANKS, Constants, has_late_uniform_load, load, load_plain
+from relower.retarget.scratch import aligned
 from relower.retarget.sites import Lowering, Sites
-from relower.sass.columns import FIRST_UNIFORM, FIRST_UNIFORM_PREDICATE, PT, Indices, Ints, Mask
+from relower.sass.columns import FIRST_PREDICATE, FIRST_UNIFORM, FIRST_UNIFORM_PREDICATE, PT, Indices, Ints, Mask
 
 NOT_KEPT = -1
 _USED_BY_PTXAS = range(4, 78)
@@ -20,7 +21,6 @@ _LOOP_WEIGHT = 8.0
 _DEEPEST_LOOP = 6
 _MOVE_WEIGHT = 0.5  # a move can load its constant itself, so it takes two to pay for a load
 _PAIR = 2 * WORD
-_BANKS = 32
 
 
 def keep_in_uniform_registers(constants: Constants, is_move: Mask) -> Ints:
@@ -32,25 +32,58 @@ def keep_in_uniform_registers(constants: Constants, is_move: Mask) -> Ints:
     # Both words of an aligned pair are kept together, since one instruction loads them.
     offsets = constants.offsets % BANK_BYTES
     is_high = offsets % _PAIR != 0
-    cells, cell_of = np.unique(
-        (sites.functions * _BANKS + constants.banks) * BANK_BYTES + offsets - offsets % _PAIR, return_inverse=True
-    )
+    keys = (sites.functions * BANKS + constants.banks) * BANK_BYTES + offsets - offsets % _PAIR
+    cells, first_uses, cell_of = np.unique(keys, return_index=True, return_inverse=True)
     has_low = np.bincount(cell_of, ~is_high) > 0
-    widths = 1 + (has_low & (np.bincount(cell_of, is_high | (constants.widths == 2)) > 0))
-    functions = cells // (_BANKS * BANK_BYTES)
-    registers = _allocate(sites.lowering, functions, np.bincount(cell_of, weights), widths)
+    widths = (1 + (has_low & (np.bincount(cell_of, is_high | (constants.widths == 2)) > 0))).astype(np.int32)
+    functions, is_free = cells // (BANKS * BANK_BYTES), _free_registers(sites.lowering)
+    chosen = _hottest(is_free, functions, np.bincount(cell_of, weights), widths, first_uses)
 
+    banks, starts = (cells // BANK_BYTES % BANKS).astype(np.int32), cells % BANK_BYTES + WORD * ~has_low
+    entries = Sites(sites.lowering, program.bounds[functions[chosen]])
+    registers = np.full(len(cells), NOT_KEPT, np.int32)
+    registers[chosen] = _load(Constants(entries, banks[chosen], starts[chosen].astype(np.int32), widths[chosen]), is_free)
     is_kept = registers != NOT_KEPT
-    entries = Sites(sites.lowering, program.bounds[functions])
-    starts = (cells % BANK_BYTES + WORD * ~has_low).astype(np.int32)
-    kept = Constants(entries, (cells // BANK_BYTES % _BANKS).astype(np.int32), starts, widths.astype(np.int32))
-    load(kept.where(is_kept), registers[is_kept], uniform=True, guarded=False)
     return np.where(is_kept[cell_of], registers[cell_of] + (is_high & has_low[cell_of]), NOT_KEPT).astype(np.int32)
 
 
+def _hottest(is_free: Mask, functions: Indices, weights: NDArray[np.number], widths: Ints, firsts: Indices) -> Indices:
+    """Those that fit. Of equals the earliest wins, since a way out of the code may come before the others."""
+    order = np.lexsort((firsts, -weights, functions))
+    order = order[weights[order] >= 1]
+    pairs = _running_sums(widths[order] == 2, functions[order])
+    order = order[(widths[order] == 1) | (pairs <= aligned(is_free, 2).sum(axis=1)[functions[order]])]
+    return np.sort(order[_running_sums(widths[order], functions[order]) <= is_free.sum(axis=1)[functions[order]]])
+
+
+def _running_sums(values: Ints | Mask, functions: Indices) -> Indices:
+    sums = np.cumsum(values)
+    within: Indices = sums - (sums - values)[np.searchsorted(functions, functions)]
+    return within
+
+
+def _load(kept: Constants, is_free: Mask) -> Ints:
+    """Give out the registers, the widest groups first, and fill them. The constants are in ascending order."""
+    sites, functions, offsets = kept.sites, kept.sites.functions, kept.low.offsets
+    registers = np.full(len(sites), NOT_KEPT, np.int32)
+    if has_late_uniform_load(sites.target):  # only that takes four words
+        is_pair, pairs = kept.is_one_load & (kept.widths == 2), kept.pairs
+        quads = np.flatnonzero(is_pair[:-1] & is_pair[1:] & (pairs[:-1] % 2 == 0) & (pairs[1:] == pairs[:-1] + 1))
+        firsts = _hand_out(is_free, functions[quads], 4)
+        quads, firsts = quads[firsts != NOT_KEPT], firsts[firsts != NOT_KEPT]
+        registers[quads], registers[quads + 1] = firsts, firsts + 2
+        load_plain(sites.where(quads), 4, kept.banks[quads], offsets[quads], firsts, uniform=True, guard="@UPT ")
+    is_left = registers == NOT_KEPT
+    for width in (2, 1):
+        is_next = is_left & (kept.widths == width)
+        registers[is_next] = _hand_out(is_free, functions[is_next], width)
+    load(kept.where(is_left), registers[is_left], uniform=True, guarded=False)
+    return registers
+
+
 def reserve_pairs(lowering: Lowering, functions: Indices) -> Ints:
-    """A pair for each item, or NOT_KEPT. From then on they count as named by their functions."""
-    registers = _allocate(lowering, functions, np.ones(len(functions)), np.full(len(functions), 2))
+    """A pair for each item, or NOT_KEPT. From then on they count as named by their functions, which must ascend."""
+    registers = _hand_out(_free_registers(lowering), functions, 2)
     is_kept = registers != NOT_KEPT
     for word in range(2):
         lowering.named[functions[is_kept], FIRST_UNIFORM + registers[is_kept] + word] = True
@@ -80,33 +113,24 @@ def unnamed_predicates(sites: Sites) -> Ints:
     return np.where(is_free.any(axis=1), is_free.argmax(axis=1), NOT_KEPT).astype(np.int32)
 
 
-def _allocate(lowering: Lowering, functions: Indices, weights: NDArray[np.number], widths: Indices) -> Ints:
-    free = _free_registers(lowering)
-    worthwhile = np.flatnonzero(weights >= 1)
-    order = worthwhile[np.argsort(-weights[worthwhile], kind="stable")]
-    evens = int("01" * lowering.target.limits.uniform_registers, 2)
-    chosen = []
-    for function, width in zip(functions[order].tolist(), widths[order].tolist(), strict=True):
-        pairs = free[function] & free[function] >> 1 & evens
-        # A single word takes the odd one out of a pair, if there is one.
-        candidates = pairs if width == 2 else free[function] & ~(pairs * 3) or free[function]
-        lowest = candidates & -candidates
-        free[function] &= ~(lowest * (2 * width - 1))
-        chosen.append(lowest.bit_length() - 1)
-    registers = np.full(len(functions), NOT_KEPT, np.int32)
-    registers[order] = chosen
+def _hand_out(is_free: Mask, functions: Indices, width: int) -> Ints:
+    """Take each function's lowest aligned groups out of `is_free`, one for each time that it is listed."""
+    owners, groups = np.nonzero(aligned(is_free, width))
+    places = np.searchsorted(owners, functions) + np.arange(len(functions)) - np.searchsorted(functions, functions)
+    is_served = places < np.searchsorted(owners, functions, "right")
+    registers, served = np.full(len(functions), NOT_KEPT, np.int32), groups[places[is_served]]
+    registers[is_served] = served * width
+    is_free.reshape(len(is_free), -1, width)[functions[is_served], served] = False
     return registers
 
 
-def _free_registers(lowering: Lowering) -> list[int]:
-    """A bit set for each function. A linked function cannot know which registers its callers use."""
-    program = lowering.program
-    numbers = np.arange(lowering.target.limits.uniform_registers)
-    is_free = (
-        ~lowering.named[:, FIRST_UNIFORM + numbers] & _within(numbers, _USED_BY_PTXAS) & program.is_kernel[:, None]
-    )
+def _free_registers(lowering: Lowering) -> Mask:
+    """By function and register. A linked function cannot know which registers its callers use."""
+    program, numbers = lowering.program, np.arange(FIRST_PREDICATE - FIRST_UNIFORM)
+    is_usable = _within(numbers, _USED_BY_PTXAS) & (numbers < lowering.target.limits.uniform_registers)
+    is_free: Mask = ~lowering.named[:, FIRST_UNIFORM:FIRST_PREDICATE] & is_usable & program.is_kernel[:, None]
     is_free[program.any_in_function(program.having(CALLS_OUT))] &= _within(numbers, _KEPT_BY_CALLEES)
-    return [int.from_bytes(row, "little") for row in np.packbits(is_free, axis=1, bitorder="little")]
+    return is_free
 
 
 def _within(numbers: Indices, span: range) -> Mask:

@@ -7,6 +7,7 @@ RULES = (
     control.branch_on_all_lanes,  # and so must its lanes
     memory.staged_copy,  # and its descriptor
     constants.constant_in_uniform_register,
+    constants.constant_in_spare_register,
     constants.constant_move,
     constants.constant_operand,
     constants.constant_load,

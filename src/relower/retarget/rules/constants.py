@@ -5,6 +5,8 @@ import numpy as np
 from relower.errors import Reason
 from relower.retarget.bank0 import Source, locate, parameter_bases, parameter_shifts
 from relower.retarget.bank0_loops import WORD
+from relower.retarget.holding import hold_in_registers
+from relower.retarget.holding_loops import NOT_HELD
 from relower.retarget.loading import Constants, as_encoded, has_late_uniform_load, load, load_uniform_bank_address
 from relower.retarget.sites import Sites, changing, rule
 from relower.retarget.uniforms import NOT_KEPT, keep_in_uniform_registers, unnamed_predicates
@@ -58,6 +60,19 @@ def constant_in_uniform_register(sites: Sites) -> None:
         kept = constants.sites.where(registers != NOT_KEPT)
         kept[kept.look_up(_COLUMN)] = registers[registers != NOT_KEPT]
         kept.become(_WITH_UNIFORM)
+
+
+@rule(_has_constant_operand, when=lambda lowering: not lowering.safe)
+def constant_in_spare_register(sites: Sites) -> None:
+    if not len(sites := sites.where(sites.are(_STILL_CONSTANT))):
+        return
+    constants = _constants(sites)
+    constants = constants.where(constants.is_one_load)
+    if len(constants.sites):
+        registers = hold_in_registers(constants, loads_constant(sites.program.rows, constants.sites.at))
+        held = constants.sites.where(registers != NOT_HELD)
+        held[held.look_up(_COLUMN)] = registers[registers != NOT_HELD]
+        held.become(_WITH_REGISTER)
 
 
 @rule(lambda form: _has_constant_operand(form) and form.mnemonic in ("MOV", "IMAD"))

@@ -24,7 +24,12 @@ class Liveness:
 
     def before(self, at: Indices) -> np.typing.NDArray[np.bool_]:
         """A row of flags by register for each of the instructions, which are in ascending order."""
+        sets = self.sets_before(at)
+        return np.unpackbits(sets.view(np.uint8), axis=1, count=REGISTERS, bitorder="little").view(np.bool_)
+
+    def sets_before(self, at: Indices) -> Indices:
+        """The same with a bit for each register."""
         sets = np.empty((len(at), SET_WORDS), "<i8")
         blocks = np.searchsorted(self._starts, at, side="right") - 1
         live_before(*self._code, self._starts, self._leaving, at, blocks, sets)
-        return np.unpackbits(sets.view(np.uint8), axis=1, count=REGISTERS, bitorder="little").view(np.bool_)
+        return sets
