@@ -29,12 +29,12 @@ class Access(NamedTuple):
     stall: int
 
 
-def kinds_of_access(target):
+def kinds_of_access(target, safe):
     """With an example of each."""
     forms = {identify(word, target.isa) for word in random_words(target.isa, 8)} - {UNKNOWN}
     machine = MACHINES[target.sm]
     checked = timing_of(machine).rules().ports
-    own, issues = (table() for table in tables(target.timing))
+    own, issues = (table() for table in tables(target.timing, safe=safe))
     return {
         Access(
             port.operand.writes,
@@ -53,12 +53,12 @@ def kinds_of_access(target):
 @pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
 def test_the_scheduler_keeps_every_distance_that_the_check_asks_for(target, safe):
     reads, writes = distances(target.timing, safe=safe)
-    asked, kinds, short = timing_of(MACHINES[target.sm]).distances, kinds_of_access(target), set()
+    asked, kinds, short = timing_of(MACHINES[target.sm]).distances, kinds_of_access(target, safe), set()
     for first, second in product(kinds, repeat=2):
         if not first.is_timed or not (first.writes or second.writes):
             continue
         if not second.writes:
-            kept = {rules.READ_AFTER_WRITE: reads[first.kind, second.kind]}
+            kept = {rules.READ_AFTER_WRITE: reads[:, first.kind, second.kind].min()}
         elif first.writes:
             plain, guarded = writes[:, first.kind, second.kind]
             kept = {rules.WRITE_AFTER_WRITE: plain, rules.WRITE_AFTER_GUARDED_WRITE: guarded}

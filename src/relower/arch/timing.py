@@ -76,6 +76,8 @@ _VARIABLE = {
     Unit.DOUBLE_MMA,
 }
 _SHARED_PIPES = (((Unit.WIDE,), 4), ((Unit.TO_UNIFORM,), 2), ((Unit.MEMORY,), 2))
+# ptxas pads these with NOPs. Whether for speed or for correctness is not known, so the padding stays.
+_SLOW_DOUBLES = (((Unit.DOUBLE, Unit.WIDE_CONVERSION), 64), ((Unit.DOUBLE_MMA,), 584))
 
 TIMING_90 = Timing(
     registers=_SM90,
@@ -101,16 +103,13 @@ TIMING_12X = Timing(
         *_SHARED_PIPES,
         ((Unit.ALU,), 2),
         ((Unit.CONSTANT,), 8),
-        # ptxas pads these with NOPs. Whether for speed or for correctness is not known, so the padding stays.
-        ((Unit.DOUBLE, Unit.WIDE_CONVERSION), 64),
+        *_SLOW_DOUBLES,
         ((Unit.FLOAT_MMA, Unit.INTEGER_MMA), 16),
-        ((Unit.DOUBLE_MMA,), 584),
     ),
     has_short_mma=False,
 )
 
 _PIPES_10X = (*_SHARED_PIPES, ((Unit.ALU, Unit.DUAL), 2), ((Unit.UNIFORM,), 2), ((Unit.CONSTANT,), 8))
-_SLOW_DOUBLES = (((Unit.DOUBLE, Unit.WIDE_CONVERSION), 64), ((Unit.DOUBLE_MMA,), 584))
 TIMING_100 = Timing(
     registers=_SM10X,
     variable=frozenset(_VARIABLE | {Unit.UNIFORM_CONSTANT}),

@@ -58,7 +58,7 @@ def _schedule(code: Code, lowering: Lowering) -> Code:
     graph = lowering.analysis.graph._replace(starts=code.landings[lowering.analysis.graph.starts])
     is_starved = assign_scoreboards(code.rows, used, code.landings[bounds], graph, target.timing, safe=safe)
     lowering.refusals.add(bounds[:-1][is_starved], Reason.NO_FREE_SCOREBOARD, "DEPBARs count on all six scoreboards")
-    return code.moved(*assign_stalls(code.rows, used, target, safe=safe))
+    return code.moved(*assign_stalls(code.rows, used, target, safe=safe, graph=graph))
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,12 @@ from relower.sass.syntax import Kind, Trait, Unit
 
 # Read after write, of predicates and of uniform registers: from a writer (column) to a reader (row).
 _PREDICATES = distance_table("""
-                p_alu  p_dual  p_half  p_wide  p_double  p_to_uniform
-    p_operand    5      5       5       7       6         15
-    p_carry      5      6       6       7       6         15
-    p_guard     13     13      13      13      14         15
+                p_alu  p_dual  p_set  p_half  p_wide  p_double  p_to_uniform
+    p_operand    5      5       5      5       7       6         15
+    p_carry      5      6       6      6       7       6         15
+    p_guard     13     13      13     13      13      14         15
+    p_early     13     13      13     13      13      14         15
+    p_packed    13     13      13     13      13      14         15
 """)
 _UNIFORM = distance_table("""
                 u_alu  u_move  u_vote  u_to_uniform
@@ -30,6 +32,10 @@ _UNIFORM = distance_table("""
     u_branch    11      3       5      13
     u_index     12      5       5      15
 """)
+# Shorter ones that ptxas keeps on every target. They need an unguarded writer, behind which no earlier value can show.
+_BOLDER_READS = {("p_alu", "p_packed"): 5, ("p_dual", "p_packed"): 5, ("p_to_uniform", "p_guard"): 13}
+# The same before a write of variable latency. Any reader waits for its signal, by when the first has landed too.
+_BOLDER_OVERWRITES = {**dict.fromkeys(("alu", "dual", "fma", "low", "high"), 6), "double": 10, "u_alu": 11}
 # Write after write, by first and second writer, where NAK keeps more than the order of the results asks for.
 _MMA_WRITERS = ("short_mma", "float_mma", "integer_mma")
 _OVERWRITES = {
@@ -70,6 +76,7 @@ _OWN_STALLS = {"BSSY": 1, "BAR": 6, "MEMBAR": 6, "CGAERRBAR": 6, "DEPBAR": 4, "B
 _INVALIDATE_STALL = 11
 _CONTROL_STALL = 5
 SIGNAL_TO_WAIT = 2
+NO_PIPE = 0
 
 
 class Tables(NamedTuple):
@@ -94,7 +101,8 @@ def _writer(timing: Timing, form: Form, port: Port) -> str:
             return "short_mma" if is_short else "float_mma" if unit is Unit.FLOAT_MMA else "integer_mma"
         return "clock" if unit is Unit.CLOCK else _vector(form, "double")
     if kind in (Kind.PREDICATE, Kind.PREDICATE_SET):
-        return "p_dual" if kind is Kind.PREDICATE_SET else _PREDICATE_WRITERS.get(unit, "p_alu")
+        is_set = kind is Kind.PREDICATE_SET or form.mnemonic == "VOTE"
+        return "p_set" if is_set else _PREDICATE_WRITERS.get(unit, "p_alu")
     if kind is Kind.UNIFORM_PREDICATE_SET:
         return "u_to_uniform"
     if form.mnemonic == "VOTEU":
@@ -107,8 +115,9 @@ def _reader(timing: Timing, form: Form, port: Port) -> str:
     if kind is Kind.REGISTER:
         return "mma" if unit in _MMA or unit is Unit.DOUBLE_MMA else _vector(form, "other")
     if kind in (Kind.PREDICATE, Kind.PREDICATE_SET):
-        is_early = is_guard or kind is Kind.PREDICATE_SET or form.mnemonic == "VOTE"
-        return "p_guard" if is_early else _PREDICATE_READERS.get(unit, "p_guard")
+        if is_guard or kind is Kind.PREDICATE_SET:
+            return "p_guard" if is_guard else "p_packed"
+        return "p_early" if form.mnemonic == "VOTE" else _PREDICATE_READERS.get(unit, "p_early")
     if is_guard or unit is Unit.CONTROL or kind is Kind.UNIFORM_PREDICATE_SET:
         return "u_branch"
     if unit in _VECTOR and unit not in timing.variable:
@@ -116,13 +125,14 @@ def _reader(timing: Timing, form: Form, port: Port) -> str:
     return {Unit.UNIFORM: "u_alu", Unit.UNIFORM_MOVE: "u_move", Unit.UNIFORM_CONSTANT: "u_index"}.get(unit, "u_other")
 
 
-def _hold(form: Form, port: Port) -> int:
+def _hold(form: Form, port: Port, safe: bool) -> int:
     """Write after read: how long after issue the register must keep its value. Scoreboards guard later reads."""
     if form.unit in _MMA:
         return 8
+    is_arithmetic = form.unit in (Unit.ALU, Unit.DUAL, Unit.FMA, Unit.HALF)
     if port.operand.kind in (Kind.UNIFORM, Kind.UNIFORM_PREDICATE, Kind.UNIFORM_PREDICATE_SET):
-        return 3
-    return 1 if form.unit in (Unit.ALU, Unit.DUAL, Unit.FMA, Unit.HALF) else 2
+        return 1 if is_arithmetic and port.operand.kind is Kind.UNIFORM and not safe else 3
+    return 1 if is_arithmetic else 2
 
 
 _PAIRS = {**SAFE_REGISTERS, **_PREDICATES, **_UNIFORM}
@@ -130,35 +140,39 @@ WRITERS = ["variable", *dict.fromkeys(writer for writer, _ in _PAIRS)]
 READERS = list(dict.fromkeys(reader for _, reader in _PAIRS))
 
 
-def _describe_ports(timing: Timing, form: Form) -> list[PortTiming]:
+def _describe_ports(timing: Timing, safe: bool, form: Form) -> list[PortTiming]:
     lag = 2 if form.unit in (*timing.variable, *_MMA, Unit.DOUBLE) else 1
     described = [
         PortTiming(kind=WRITERS.index(_writer(timing, form, port)), gap=lag)
         if port.operand.writes
-        else PortTiming(kind=READERS.index(_reader(timing, form, port)), gap=_hold(form, port))
+        else PortTiming(kind=READERS.index(_reader(timing, form, port)), gap=_hold(form, port, safe))
         for port in ports(form)
     ]
     return described + [PortTiming(kind=0, gap=0)] * (MOST_PORTS - len(described))
 
 
+def pipe_of(timing: Timing, unit: Unit) -> tuple[int, int]:
+    """Its number, and the least gap between two of its instructions."""
+    pipes = enumerate(timing.pipes, start=NO_PIPE + 1)
+    return next(((at, gap) for at, (units, gap) in pipes if unit in units), (NO_PIPE, 0))
+
+
 def _describe_issue(timing: Timing, form: Form) -> IssueTiming:
-    pipes = enumerate(timing.pipes, start=1)
-    pipe, gap = next(((at, gap) for at, (units, gap) in pipes if form.unit in units), (0, 0))
+    pipe, gap = pipe_of(timing, form.unit)
     usual = _CONTROL_STALL if form.unit is Unit.CONTROL else _INVALIDATE_STALL if form["operation"] == "IVALL" else 1
     transfers = form.has(Trait.JUMPS | Trait.CALLS | Trait.RETURNS)
     return IssueTiming(pipe=pipe, pipe_gap=gap, stall=_OWN_STALLS.get(form.mnemonic, usual), transfers=transfers)
 
 
 @cache
-def tables(timing: Timing) -> Tables:
-    return Tables(
-        records(PortTiming, partial(_describe_ports, timing)), records(IssueTiming, partial(_describe_issue, timing))
-    )
+def tables(timing: Timing, *, safe: bool) -> Tables:
+    ports = records(PortTiming, partial(_describe_ports, timing, safe))
+    return Tables(ports, records(IssueTiming, partial(_describe_issue, timing)))
 
 
 @cache
 def distances(timing: Timing, *, safe: bool) -> tuple[Ints, Ints]:
-    """Read after write by [writer, reader], and write after write by [first is guarded, first, second]."""
+    """Read after write and write after write, by whether the first is guarded, its class, and the second's."""
     registers = {pair: max(cycles, SAFE_REGISTERS[pair] * safe) for pair, cycles in timing.registers.items()}
     reads = np.zeros((len(WRITERS), len(READERS)), np.int32)
     for (writer, reader), cycles in {**registers, **_PREDICATES, **_UNIFORM}.items():
@@ -170,7 +184,14 @@ def distances(timing: Timing, *, safe: bool) -> tuple[Ints, Ints]:
         writes[WRITERS.index(writer)] = reads[WRITERS.index(writer), READERS.index("mma")]
     writes[WRITERS.index("variable")] = 0
     writes = _raised(writes, _OVERWRITES)
-    return reads, np.stack([writes, _raised(writes, _GUARDED_OVERWRITES)])
+    reads, writes = np.stack([reads, reads]), np.stack([writes, _raised(writes, _GUARDED_OVERWRITES)])
+    if not safe:
+        for (writer, reader), cycles in _BOLDER_READS.items():
+            reads[0, WRITERS.index(writer), READERS.index(reader)] = cycles
+        for writer, cycles in _BOLDER_OVERWRITES.items():
+            landed = reads[1, WRITERS.index(writer)].max() - SIGNAL_TO_WAIT
+            writes[0, WRITERS.index(writer), WRITERS.index("variable")] = max(cycles, landed)
+    return reads, writes
 
 
 def _raised(writes: Ints, floors: Mapping[tuple[str, str], int]) -> Ints:

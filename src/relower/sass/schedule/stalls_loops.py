@@ -19,6 +19,15 @@ from relower.sass.columns import (
     Rows,
 )
 
+# What a transfer of control aims at, if not an instruction
+UNSEEN: Final = -1
+LONGEST_STALL_WHILE_ISSUING: Final = 11
+
+# What an instruction is to the one before it
+FOLLOWS: Final = 0  # in one block
+FALLEN_INTO: Final = 1
+UNRELATED: Final = 2
+
 _LONG_AGO: Final = -1 << 20
 _MOST_PIPES: Final = 32
 
@@ -39,6 +48,8 @@ class IssueTiming(NamedTuple):
 def measure_gaps(
     rows: Rows,
     awaited: Ints,
+    aims: Ints,
+    arrivals: Ints,
     starts: Ints,
     registers: Ints,
     writes: Mask,
@@ -49,9 +60,13 @@ def measure_gaps(
     write_after_write: Ints,
     longest: Ints,
     signal_to_wait: int,
+    slow_pipe: int,
     gaps: Ints,
 ) -> None:
-    """Raise each instruction's gap, the cycles until the next may issue, from the least that it needs by itself."""
+    """Raise each instruction's gap, the cycles until the next may issue, from the least that it needs by itself.
+
+    The slow pipe is timed only within blocks; the caller sees to the rest.
+    """
     written, writer = np.full(REGISTERS, _LONG_AGO, np.int64), np.zeros(REGISTERS, np.int64)
     read, held = np.full(REGISTERS, _LONG_AGO, np.int64), np.full(REGISTERS, _LONG_AGO, np.int64)
     signalled, pipe_free = np.full(NO_SIGNAL + 1, _LONG_AGO, np.int64), np.zeros(_MOST_PIPES, np.int64)
@@ -60,22 +75,36 @@ def measure_gaps(
     now = quiet = 0  # nothing issued so far holds anything up from the cycle `quiet` on
     for at in range(len(rows)):
         form, issue = rows[at, FORM], issues[rows[at, FORM]]
-        earliest = max(now, pipe_free[issue.pipe])
-        for k in range(starts[at], starts[at + 1]):
-            register, kind = registers[k], ports[form, places[k]].kind
-            if writes[k]:
-                earliest = max(
-                    earliest, written[register] + write_after_write[guarded[register], writer[register], kind]
-                )
-                earliest = max(earliest, max(held[register], read[register] + ports[form, places[k]].gap))
-            else:
-                earliest = max(earliest, written[register] + read_after_write[writer[register], kind])
+        if arrivals[at] != FOLLOWS:
+            pipe_free[slow_pipe] = 0
+            now = max(now, quiet) + signal_to_wait if arrivals[at] == UNRELATED else now
+        earliest = now
         if awaited[at]:
             for board in range(SCOREBOARDS):
                 if awaited[at] >> board & 1:
                     earliest = max(earliest, signalled[board] + signal_to_wait)
-        if issue.transfers:
-            earliest = max(earliest, quiet - gaps[at])
+
+        # Time this instruction, and if it is a branch, those at its target: each issues `lead` or more cycles later.
+        later, lead = at, 0
+        while earliest + lead < quiet or lead == 0:
+            ahead = rows[later, FORM]
+            ready = pipe_free[issues[ahead].pipe] if lead == 0 or issues[ahead].pipe != slow_pipe else 0
+            for k in range(starts[later], starts[later + 1]):
+                register, kind = registers[k], ports[ahead, places[k]].kind
+                if writes[k]:
+                    ready = max(ready, written[register] + write_after_write[guarded[register], writer[register], kind])
+                    ready = max(ready, max(held[register], read[register] + ports[ahead, places[k]].gap))
+                else:
+                    ready = max(ready, written[register] + read_after_write[guarded[register], writer[register], kind])
+            earliest = max(earliest, ready - lead)
+            if not (lead or issue.transfers):
+                break
+            is_last = issues[ahead].transfers and (lead or aims[at] == UNSEEN) or later + 1 == len(rows)
+            # A longer gap may go into NOPs, which a jump passes by.
+            gap = min(gaps[later], LONGEST_STALL_WHILE_ISSUING) if lead else gaps[at]
+            later, lead = later + 1 if lead else aims[at], lead + gap
+            if is_last:
+                earliest = max(earliest, quiet - lead)
         if earliest > now:
             gaps[at - 1] += earliest - now
             now = earliest
@@ -91,5 +120,5 @@ def measure_gaps(
                 quiet = max(quiet, held[register])
         signalled[rows[at, WRITE_SIGNAL]] = signalled[rows[at, READ_SIGNAL]] = now
         pipe_free[issue.pipe] = now + issue.pipe_gap
-        quiet = max(quiet, now + issue.pipe_gap)
+        quiet = max(quiet, now + issue.pipe_gap * (issue.pipe != slow_pipe))
         now += gaps[at]
