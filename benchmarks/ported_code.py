@@ -1,4 +1,4 @@
-"""Ported code beside a native build: modelled cycles, instructions and occupancy.
+"""Ported code beside a native build: modelled cycles, instructions, stall counts and occupancy.
 
 usage: python -m benchmarks.ported_code [--torch] [--chart FILE.svg]
 """
@@ -12,10 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
-from relower.arch import SM90, SM120, Target
+from relower.arch import ARCHITECTURES, SM90, SM120, Target
 from relower.containers.cubin import Function, read_cubin
 from relower.emulate.sass import Emulator
 from relower.retarget import retarget
+from relower.sass.codec import decode
+from relower.sass.columns import FORM
+from relower.sass.forms import flags
+from relower.sass.syntax import Unit
 from tests.emulate.sass.bench import Bench
 from tests.emulate.sass.cases import CASES
 from tests.emulate.sass.twin_cases import TWINS
@@ -23,6 +27,8 @@ from tools import agreement, corpus, toolchain
 from tools.native_code import linked_kernels
 
 NOP = 0x918
+STALL_BIT = 105
+IS_DOUBLE = flags(lambda form: form.unit in (Unit.DOUBLE, Unit.WIDE_CONVERSION, Unit.DOUBLE_MMA))
 MOST_WARPS = {90: 64, 120: 48}
 port = cache(retarget)
 
@@ -53,20 +59,32 @@ def working_instructions(function: Function) -> int:
     return int(np.count_nonzero(np.frombuffer(function.code, "<u2")[::8] & 0xFFF != NOP))
 
 
+def stall_counts(function: Function) -> int:
+    """Their sum, with those of NOPs."""
+    return int(((np.frombuffer(function.code, "<u8")[1::2] >> np.uint64(STALL_BIT - 64)) & np.uint64(15)).sum())
+
+
+def has_doubles(function: Function, sm: int) -> bool:
+    """Whether it has instructions that the GeForce cards pad."""
+    forms = decode(function.code, ARCHITECTURES[sm].isa)[:, FORM]
+    return bool(IS_DOUBLE()[forms].any())
+
+
 def resident_warps(function: Function, target: Target) -> int:
     return min(MOST_WARPS[target.sm], 16384 // (-(-max(1, function.registers) // 8) * 256) * 4)
 
 
 def size_and_occupancy(wheel: str, target: Target) -> str:
-    before = after = kept = count = 0
-    for cubin in agreement.sources(wheel):
-        for old, new in zip(
-            read_cubin(cubin).functions, read_cubin(retarget(cubin, target).cubin).functions, strict=True
-        ):
-            before, after = before + working_instructions(old), after + working_instructions(new)
+    sums, kept, count = np.zeros((2, 3), np.int64), 0, 0
+    for cubin in map(read_cubin, agreement.sources(wheel)):
+        for old, new in zip(cubin.functions, read_cubin(retarget(cubin, target).cubin).functions, strict=True):
+            is_single = not has_doubles(old, cubin.sm)
+            sums += [
+                [working_instructions(each), stall_counts(each), stall_counts(each) * is_single] for each in (old, new)
+            ]
             count += old.is_kernel
             kept += old.is_kernel and resident_warps(old, target) == resident_warps(new, target)
-    return f"{after / before - 1:+.1%} | {kept:,} of {count:,}"
+    return " | ".join([*(f"{growth:+.1%}" for growth in sums[1] / sums[0] - 1), f"{kept:,} of {count:,}"])
 
 
 def chart(series: dict[str, dict[str, float]]) -> str:
@@ -100,13 +118,11 @@ def main() -> None:
         print(f"| {title} | {len(ratios)} | {statistics.geometric_mean(ratios.values()):.2f} | {worst} |", flush=True)
     if "--chart" in sys.argv:
         Path(sys.argv[sys.argv.index("--chart") + 1]).write_text(chart(series))
-    print(
-        "\n| Wheel | sm_120: instructions | keep occupancy | sm_90: instructions | keep occupancy |\n"
-        + "|---" * 5
-        + "|"
-    )
+    print("\n| Wheel | Target | Instructions | Stall counts | In kernels without fp64 | Keep occupancy |")
+    print("|---" * 6 + "|")
     for wheel in (each for each in corpus.WHEELS if each != "torch" or "--torch" in sys.argv):
-        print(f"| {wheel} | {size_and_occupancy(wheel, SM120)} | {size_and_occupancy(wheel, SM90)} |", flush=True)
+        for target in (SM120, SM90):
+            print(f"| {wheel} | {target.name} | {size_and_occupancy(wheel, target)} |", flush=True)
 
 
 if __name__ == "__main__":

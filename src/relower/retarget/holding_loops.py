@@ -119,10 +119,14 @@ def _in_runs(uses: Table[Use], busy: Indices, held: Indices, plan: Indices) -> N
 @inner
 def _leaving_room(use: Use, held: Indices, free: int) -> int:
     """What may be held across this use, so that it still finds a place for a load of its own."""
-    places = _fitting(use.dead & ~held[use.at], use.words)
-    if _fitting(use.dead & ~held[use.at] & ~free, use.words):
-        return free
-    return free & ~((places & -places) * (3 if use.words == BOTH_WORDS else 1))
+    places = use.dead & ~held[use.at]
+    return free if _fitting(places & ~free, use.words) else free & ~_lowest(places, use.words)
+
+
+@inner
+def _lowest(free: int, words: int) -> int:
+    places = _fitting(free, words)
+    return (places & -places) * (3 if words == BOTH_WORDS else 1)
 
 
 @inner

@@ -42,14 +42,16 @@ def keep_in_uniform_registers(constants: Constants, is_move: Mask) -> Ints:
     banks, starts = (cells // BANK_BYTES % BANKS).astype(np.int32), cells % BANK_BYTES + WORD * ~has_low
     entries = Sites(sites.lowering, program.bounds[functions[chosen]])
     registers = np.full(len(cells), NOT_KEPT, np.int32)
-    registers[chosen] = _load(Constants(entries, banks[chosen], starts[chosen].astype(np.int32), widths[chosen]), is_free)
+    registers[chosen] = _load(
+        Constants(entries, banks[chosen], starts[chosen].astype(np.int32), widths[chosen]), is_free
+    )
     is_kept = registers != NOT_KEPT
     return np.where(is_kept[cell_of], registers[cell_of] + (is_high & has_low[cell_of]), NOT_KEPT).astype(np.int32)
 
 
 def _hottest(is_free: Mask, functions: Indices, weights: NDArray[np.number], widths: Ints, firsts: Indices) -> Indices:
     """Those that fit. Of equals the earliest wins, since a way out of the code may come before the others."""
-    order = np.lexsort((firsts, -weights, functions))
+    order = np.lexsort((firsts, -weights / widths**2, functions))
     order = order[weights[order] >= 1]
     pairs = _running_sums(widths[order] == 2, functions[order])
     order = order[(widths[order] == 1) | (pairs <= aligned(is_free, 2).sum(axis=1)[functions[order]])]

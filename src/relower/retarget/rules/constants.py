@@ -5,12 +5,13 @@ import numpy as np
 from relower.errors import Reason
 from relower.retarget.bank0 import Source, locate, parameter_bases, parameter_shifts
 from relower.retarget.bank0_loops import WORD
+from relower.retarget.calls import CALLS_OUT
 from relower.retarget.holding import hold_in_registers
 from relower.retarget.holding_loops import NOT_HELD
 from relower.retarget.loading import Constants, as_encoded, has_late_uniform_load, load, load_uniform_bank_address
 from relower.retarget.sites import Sites, changing, rule
 from relower.retarget.uniforms import NOT_KEPT, keep_in_uniform_registers, unnamed_predicates
-from relower.sass.columns import BANK, GUARD, OFFSET, PT, RZ, A, C, D, Mask
+from relower.sass.columns import BANK, FIRST_UNIFORM, FORM, GUARD, OFFSET, PT, RZ, A, C, D, Ints, Mask
 from relower.sass.forms import Form, flags, numbers
 from relower.sass.schedule.flow import is_unguarded
 from relower.sass.schedule.origins import loads_constant
@@ -18,6 +19,9 @@ from relower.sass.syntax import Kind
 
 # These decode with a uniform third source, but ptxas does not emit that for every target.
 _NO_UNIFORM_THIRD = ("PRMT", "IMAD.HI", "VABSDIFF", "VABSDIFF4")
+_AT_ONCE = 2  # instructions after a load
+_AT_ENTRY = 8  # instructions
+_USUAL_PORTS = 6
 
 
 def _with_operand(form: Form, kind: Kind) -> Form | None:
@@ -36,6 +40,10 @@ def _has_constant_operand(form: Form) -> bool:
     return form.layout.constant is not None
 
 
+def _is_plain_uniform_load(form: Form) -> bool:
+    return form.mnemonic == "ULDC" and A not in form.operands and form["size"] in ("32", "64")
+
+
 _WITH_UNIFORM = changing(lambda form: _with_operand(form, Kind.UNIFORM))
 _WITH_REGISTER = changing(lambda form: _with_operand(form, Kind.REGISTER))
 _STILL_CONSTANT = flags(_has_constant_operand)
@@ -49,27 +57,57 @@ def _constants(sites: Sites) -> Constants:
     return Constants(sites, sites[BANK], sites[OFFSET], sites.look_up(_WORDS))
 
 
-@rule(_has_constant_operand, when=lambda lowering: not lowering.safe)
+@rule(lambda form: _has_constant_operand(form) or _is_plain_uniform_load(form), when=lambda lowering: not lowering.safe)
 def constant_in_uniform_register(sites: Sites) -> None:
-    constants = _constants(sites)
+    is_wanted = sites.are(_STILL_CONSTANT)
+    if has_late_uniform_load(sites.target):
+        is_wanted[~is_wanted] = _are_awaited_at_once(sites.where(~is_wanted))
+    constants = _constants(sites := sites.where(is_wanted))
     constants.refuse_unknown()
     is_simple = constants.all_words(Source.PLAIN, Source.WINDOW_LOW, Source.WINDOW_HIGH)
-    constants = constants.where(is_simple & (sites.look_up(_WITH_UNIFORM) != 0))
-    if len(constants.sites):
-        registers = keep_in_uniform_registers(constants, loads_constant(sites.program.rows, constants.sites.at))
-        kept = constants.sites.where(registers != NOT_KEPT)
-        kept[kept.look_up(_COLUMN)] = registers[registers != NOT_KEPT]
-        kept.become(_WITH_UNIFORM)
+    constants = constants.where(
+        np.where(sites.are(_STILL_CONSTANT), is_simple & (sites.look_up(_WITH_UNIFORM) != 0), constants.is_one_load)
+    )
+    if not len(sites := constants.sites):
+        return
+    registers = keep_in_uniform_registers(constants, loads_constant(sites.program.rows, sites.at))
+    is_kept, is_operand = registers != NOT_KEPT, sites.are(_STILL_CONSTANT)
+    operands = sites.where(is_kept & is_operand)
+    operands[operands.look_up(_COLUMN)] = registers[is_kept & is_operand]
+    operands.become(_WITH_UNIFORM)
+    if (is_copied := is_kept & ~is_operand).any():
+        _copy_instead(sites.where(is_copied), registers[is_copied])
+
+
+def _are_awaited_at_once(loads: Sites) -> Mask:
+    """The source counts on a uniform load's result two cycles later. One at the entry would come no sooner."""
+    program, listed = loads.program, loads.program.accesses
+    firsts, ends = (listed.starts.take(loads.at + step, mode="clip") for step in (1, 1 + _AT_ONCE))
+    near = firsts[:, None] + np.arange(_AT_ONCE * _USUAL_PORTS)
+    is_read = (listed.registers.take(near, mode="clip") == FIRST_UNIFORM + loads[D][:, None]) & (near < ends[:, None])
+    are_awaited: Mask = is_read.any(axis=1) & (loads.at >= program.bounds[loads.functions] + _AT_ENTRY)
+    are_awaited &= ~program.any_in_function(program.having(CALLS_OUT))[loads.functions]
+    return are_awaited
+
+
+def _copy_instead(loads: Sites, registers: Ints) -> None:
+    is_pair = loads.look_up(_WORDS) == 2
+    pairs = loads.where(is_pair)
+    pairs.before("UMOV U%into, U%kept", into=pairs[D], kept=registers[is_pair])
+    loads.replace("UMOV U%into, U%kept", into=loads[D] + is_pair, kept=registers + is_pair)
 
 
 @rule(_has_constant_operand, when=lambda lowering: not lowering.safe)
 def constant_in_spare_register(sites: Sites) -> None:
-    if not len(sites := sites.where(sites.are(_STILL_CONSTANT))):
+    sites = sites.where(sites.are(_STILL_CONSTANT))
+    is_move = loads_constant(sites.program.rows, sites.at)
+    is_wanted = ~is_move | (sites.lowering.analysis.loop_depths[sites.at] > 0)  # any other move becomes its own load
+    if not is_wanted.any():
         return
-    constants = _constants(sites)
-    constants = constants.where(constants.is_one_load)
+    constants = _constants(sites.where(is_wanted))
+    is_move, constants = is_move[is_wanted][constants.is_one_load], constants.where(constants.is_one_load)
     if len(constants.sites):
-        registers = hold_in_registers(constants, loads_constant(sites.program.rows, constants.sites.at))
+        registers = hold_in_registers(constants, is_move)
         held = constants.sites.where(registers != NOT_HELD)
         held[held.look_up(_COLUMN)] = registers[registers != NOT_HELD]
         held.become(_WITH_REGISTER)
@@ -112,6 +150,7 @@ def constant_load(sites: Sites) -> None:
 
 @rule("ULDC")
 def uniform_constant_load(sites: Sites) -> None:
+    sites = sites.where(sites[FORM] == sites.program.forms[sites.at])  # the others have become copies
     sites.where(~sites.are(_TAKES_INDEX))[A] = RZ
     rest = _move_offsets(sites, signed=not has_late_uniform_load(sites.target))
     if not len(rest.sites):

@@ -37,9 +37,10 @@ def solve(
     blocks: Indices,
     predecessor_starts: Indices,
     predecessors: Indices,
+    is_stale: Mask,
     leaving: Indices,
 ) -> None:
-    is_stale, live = np.ones(len(leaving), np.bool_), np.zeros(SET_WORDS, np.int64)
+    live = np.zeros(SET_WORDS, np.int64)
     again = True
     while again:
         again = False
