@@ -2,7 +2,7 @@
 
 from typing import Final, NamedTuple
 
-from relower.compiled import Table, compiled, inner
+from relower.compiled import Table, compiled, inner, lowest_bit
 from relower.sass.columns import Indices, Ints
 
 WINDOW: Final = 62  # registers, so that a set is never negative
@@ -139,10 +139,7 @@ def _assign(uses: Table[Use], first: int, start: int, end: int, words: int, free
     """Serve the uses from `first` up to instruction `end` by a load before `start`. Return the registers it takes."""
     choices = _fitting(free & uses[first].new, words) or _fitting(free, words)
     choices = choices & ~(_fitting(free, BOTH_WORDS) * 3) or choices  # a single word spares the pairs
-    register = 0
-    while not choices >> register & 1:
-        register += 1
-    use = first
+    register, use = lowest_bit(choices), first
     while uses[use].at < end:
         plan[use, REGISTER] = register + (words == BOTH_WORDS and uses[use].words == HIGH_WORD)
         plan[use, LOADED_WORDS], use = 0, uses[use].following  # an inner loop's load is not needed any more

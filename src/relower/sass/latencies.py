@@ -160,8 +160,18 @@ def pipe_of(timing: Timing, unit: Unit) -> tuple[int, int]:
 def _describe_issue(timing: Timing, form: Form) -> IssueTiming:
     pipe, gap = pipe_of(timing, form.unit)
     usual = _CONTROL_STALL if form.unit is Unit.CONTROL else _INVALIDATE_STALL if form["operation"] == "IVALL" else 1
-    transfers = form.has(Trait.JUMPS | Trait.CALLS | Trait.RETURNS)
-    return IssueTiming(pipe=pipe, pipe_gap=gap, stall=_OWN_STALLS.get(form.mnemonic, usual), transfers=transfers)
+    return IssueTiming(
+        pipe=pipe,
+        pipe_gap=gap,
+        stall=_OWN_STALLS.get(form.mnemonic, usual),
+        transfers=form.has(Trait.JUMPS | Trait.CALLS | Trait.RETURNS),
+        # BRA.U.ANY closes a loop that a rule has made, which the flow graph does not show.
+        branches=form.has(Trait.JUMPS) and not form.has(Trait.INDIRECT) and not form["any"],
+        # These may depend on state that is not a register.
+        keeps_stall=form.unit in (Unit.CONTROL, Unit.SYNC) or form.mnemonic == "BMOV",
+        # ptxas and NAK never let these end a group of instructions, so a long wait after one goes into NOPs.
+        always_issues=form.mnemonic in ("BAR", "BSYNC"),
+    )
 
 
 @cache
@@ -192,6 +202,13 @@ def distances(timing: Timing, *, safe: bool) -> tuple[Ints, Ints]:
             landed = reads[1, WRITERS.index(writer)].max() - SIGNAL_TO_WAIT
             writes[0, WRITERS.index(writer), WRITERS.index("variable")] = max(cycles, landed)
     return reads, writes
+
+
+@cache
+def longest_distances(timing: Timing, *, safe: bool) -> Ints:
+    """By whether a writer is guarded, and its class."""
+    longest: Ints = np.concatenate(distances(timing, safe=safe), axis=2).max(axis=2)
+    return longest
 
 
 def _raised(writes: Ints, floors: Mapping[tuple[str, str], int]) -> Ints:

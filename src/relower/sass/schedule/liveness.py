@@ -44,5 +44,5 @@ class Liveness:
         is_new[functions] = ~self._is_solved[functions]
         if is_new.any():
             flow, is_stale = self._flow, is_new[self._function_of]
-            solve(*self._code, flow.starts, flow.predecessor_starts, flow.predecessors, is_stale, self._leaving)
+            solve(*self._code, flow.starts, flow.predecessor_starts, flow.predecessors, self._leaving, is_stale)
             self._is_solved |= is_new

@@ -2,33 +2,36 @@
 
 from typing import Final, NamedTuple
 
-import numpy as np
-
-from relower.compiled import Table, compiled
+from relower.compiled import Table, compiled, local
 from relower.sass.columns import (
     FORM,
     GUARD,
+    KEEP_ISSUING,
     NO_SIGNAL,
     PT,
     READ_SIGNAL,
     REGISTERS,
     SCOREBOARDS,
+    STALL,
     WRITE_SIGNAL,
     Ints,
     Mask,
     Rows,
 )
 
-# What a transfer of control aims at, if not an instruction
-UNSEEN: Final = -1
+LONGEST_STALL: Final = 15
 LONGEST_STALL_WHILE_ISSUING: Final = 11
+DRAIN: Final = 0  # this stall waits for the whole pipeline, which takes longer than the longest count
+
+UNSEEN: Final = -1  # what a transfer of control aims at, if not an instruction
 
 # What an instruction is to the one before it
 FOLLOWS: Final = 0  # in one block
 FALLEN_INTO: Final = 1
 UNRELATED: Final = 2
 
-_LONG_AGO: Final = -1 << 20
+_FIRST_CYCLE: Final = 1 << 20  # so that 0 is long ago
+_SIGNALS: Final = NO_SIGNAL + 1
 _MOST_PIPES: Final = 32
 
 
@@ -42,6 +45,9 @@ class IssueTiming(NamedTuple):
     pipe_gap: int
     stall: int  # the least
     transfers: int
+    branches: int  # to one place, which the flow graph shows
+    keeps_stall: int  # that which the compiler gave it, at the least
+    always_issues: int
 
 
 @compiled
@@ -62,19 +68,19 @@ def measure_gaps(
     signal_to_wait: int,
     slow_pipe: int,
     gaps: Ints,
-) -> None:
-    """Raise each instruction's gap, the cycles until the next may issue, from the least that it needs by itself.
+) -> bool:
+    """Find each instruction's gap, the cycles until the next may issue. Those given are 1, which any gap is at least.
 
-    The slow pipe is timed only within blocks; the caller sees to the rest.
+    The slow pipe is timed only within blocks. Return whether it has any instruction, for the caller to see to the rest.
     """
-    written, writer = np.full(REGISTERS, _LONG_AGO, np.int64), np.zeros(REGISTERS, np.int64)
-    read, held = np.full(REGISTERS, _LONG_AGO, np.int64), np.full(REGISTERS, _LONG_AGO, np.int64)
-    signalled, pipe_free = np.full(NO_SIGNAL + 1, _LONG_AGO, np.int64), np.zeros(_MOST_PIPES, np.int64)
-    guarded = np.zeros(REGISTERS, np.int64)
+    written, writer, guarded = local(REGISTERS), local(REGISTERS), local(REGISTERS)
+    read, held, signalled, pipe_free = local(REGISTERS), local(REGISTERS), local(_SIGNALS), local(_MOST_PIPES)
 
-    now = quiet = 0  # nothing issued so far holds anything up from the cycle `quiet` on
+    now = quiet = _FIRST_CYCLE  # nothing issued so far holds anything up from the cycle `quiet` on
+    is_slow = False
     for at in range(len(rows)):
         form, issue = rows[at, FORM], issues[rows[at, FORM]]
+        gaps[at], is_slow = max(issue.stall, rows[at, STALL] * issue.keeps_stall), is_slow or issue.pipe == slow_pipe
         if arrivals[at] != FOLLOWS:
             pipe_free[slow_pipe] = 0
             now = max(now, quiet) + signal_to_wait if arrivals[at] == UNRELATED else now
@@ -101,7 +107,7 @@ def measure_gaps(
                 break
             is_last = issues[ahead].transfers and (lead or aims[at] == UNSEEN) or later + 1 == len(rows)
             # A longer gap may go into NOPs, which a jump passes by.
-            gap = min(gaps[later], LONGEST_STALL_WHILE_ISSUING) if lead else gaps[at]
+            gap = min(max(gaps[later], issues[ahead].stall), LONGEST_STALL_WHILE_ISSUING) if lead else gaps[at]
             later, lead = later + 1 if lead else aims[at], lead + gap
             if is_last:
                 earliest = max(earliest, quiet - lead)
@@ -122,3 +128,17 @@ def measure_gaps(
         pipe_free[issue.pipe] = now + issue.pipe_gap
         quiet = max(quiet, now + issue.pipe_gap * (issue.pipe != slow_pipe))
         now += gaps[at]
+    return is_slow
+
+
+@compiled
+def write_stalls(rows: Rows, issues: Table[IssueTiming], gaps: Ints, safe: bool) -> None:
+    """Leave in `gaps` what the instructions' own stalls cannot hold."""
+    for at in range(len(rows)):
+        always_issues = issues[rows[at, FORM]].always_issues
+        own = min(gaps[at], LONGEST_STALL_WHILE_ISSUING if always_issues else LONGEST_STALL)
+        if always_issues or rows[at, STALL] != DRAIN:
+            rows[at, STALL] = own
+        if always_issues or own > LONGEST_STALL_WHILE_ISSUING or safe:
+            rows[at, KEEP_ISSUING] = always_issues
+        gaps[at] -= own
