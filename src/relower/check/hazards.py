@@ -37,7 +37,9 @@ class Timing:
 
     def rules(self) -> loops.Rules:
         followers = ((self.orders != 0) << loops.FIRST_QUEUE + np.arange(len(QUEUES))).sum(axis=1)
-        return loops.Rules(self._forms(), self._ports(), self.distances, self._reach, self._longest, self.orders, followers)
+        return loops.Rules(
+            self._forms(), self._ports(), self.distances, self._reach, self._longest, self.orders, followers
+        )
 
     def _describe_form(self, form: Form) -> Issue:
         drain = 0 if form.mnemonic != "DEPBAR" else loops.DRAINS_TO_COUNT if E in form.operands else loops.DRAINS_LIST

@@ -64,7 +64,7 @@ class Scratch:
         costless = _costless_counts(resident_warps).take(self.counts, mode="clip")
         self._costless_ends = np.where(self._program.is_kernel, costless, self.counts) - RESERVED_REGISTERS
         # Constants are held for longer, in a window on each function's highest registers that starts at a whole byte.
-        self.windows: Indices = np.clip(self._costless_ends - WINDOW + 7, 0, RZ) & -8
+        self.windows: Indices = np.maximum(self._costless_ends - WINDOW + 7, 0) & -8
         self.held = np.zeros(len(self._program.rows), np.int64)  # by instruction: a set in its window
 
     @property
@@ -168,19 +168,18 @@ def _in_windows(sets: NDArray[np.integer], windows: Indices) -> Indices:
     return words_at_each_byte[np.arange(len(sets)), windows // 8]
 
 
-def aligned(is_free: Mask, width: int) -> Mask:
-    """By row and aligned group of `width` registers: whether all of them are free."""
+def _aligned(is_free: Mask, width: int) -> Mask:
     for _ in range(width.bit_length() - 1):
         is_free = is_free[:, ::2] & is_free[:, 1::2]
     return is_free
 
 
 def _first(is_free: Mask, width: int) -> Ints:
-    groups = aligned(is_free, width)
+    groups = _aligned(is_free, width)
     return np.where(groups.any(axis=1), groups.argmax(axis=1) * width, NONE_FREE).astype(np.int32)
 
 
 def _last(is_free: Mask, width: int) -> Ints:
-    groups = aligned(is_free, width)
+    groups = _aligned(is_free, width)
     highest = groups.shape[1] - 1 - groups[:, ::-1].argmax(axis=1)
     return np.where(groups.any(axis=1), highest * width, NONE_FREE).astype(np.int32)

@@ -5,16 +5,15 @@ are used, and each holds one value for the whole kernel.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from relower.retarget.bank0_loops import BANK_BYTES, WORD
 from relower.retarget.calls import CALLS_OUT
 from relower.retarget.loading import BANKS, Constants, has_late_uniform_load, load, load_plain
-from relower.retarget.scratch import aligned
 from relower.retarget.sites import Lowering, Sites
+from relower.retarget.uniforms_loops import NOT_KEPT as NOT_KEPT
+from relower.retarget.uniforms_loops import allocate
 from relower.sass.columns import FIRST_PREDICATE, FIRST_UNIFORM, FIRST_UNIFORM_PREDICATE, PT, Indices, Ints, Mask
 
-NOT_KEPT = -1
 _USED_BY_PTXAS = range(4, 78)
 _KEPT_BY_CALLEES = range(36, 40)  # ptxas was not seen to rely on any other
 _LOOP_WEIGHT = 8.0
@@ -36,56 +35,38 @@ def keep_in_uniform_registers(constants: Constants, is_move: Mask) -> Ints:
     cells, first_uses, cell_of = np.unique(keys, return_index=True, return_inverse=True)
     has_low = np.bincount(cell_of, ~is_high) > 0
     widths = (1 + (has_low & (np.bincount(cell_of, is_high | (constants.widths == 2)) > 0))).astype(np.int32)
-    functions, is_free = cells // (BANKS * BANK_BYTES), _free_registers(sites.lowering)
-    chosen = _hottest(is_free, functions, np.bincount(cell_of, weights), widths, first_uses)
+    functions, banks = cells // (BANKS * BANK_BYTES), (cells // BANK_BYTES % BANKS).astype(np.int32)
+    starts = (cells % BANK_BYTES + WORD * ~has_low).astype(np.int32)
+    entries = Constants(Sites(sites.lowering, program.bounds[functions]), banks, starts, widths)
 
-    banks, starts = (cells // BANK_BYTES % BANKS).astype(np.int32), cells % BANK_BYTES + WORD * ~has_low
-    entries = Sites(sites.lowering, program.bounds[functions[chosen]])
-    registers = np.full(len(cells), NOT_KEPT, np.int32)
-    registers[chosen] = _load(
-        Constants(entries, banks[chosen], starts[chosen].astype(np.int32), widths[chosen]), is_free
-    )
-    is_kept = registers != NOT_KEPT
-    return np.where(is_kept[cell_of], registers[cell_of] + (is_high & has_low[cell_of]), NOT_KEPT).astype(np.int32)
+    # A pair takes two registers to save half as many loads. Of equals the earliest wins: the code may end before the rest.
+    totals = np.bincount(cell_of, weights)
+    order = np.lexsort((first_uses, -totals / widths**2, functions))
+    firsts = _load_at_entry(entries, order[totals[order] >= 1])[cell_of]
+    return firsts + (is_high & has_low[cell_of] & (firsts != NOT_KEPT))
 
 
-def _hottest(is_free: Mask, functions: Indices, weights: NDArray[np.number], widths: Ints, firsts: Indices) -> Indices:
-    """Those that fit. Of equals the earliest wins, since a way out of the code may come before the others."""
-    order = np.lexsort((firsts, -weights / widths**2, functions))
-    order = order[weights[order] >= 1]
-    pairs = _running_sums(widths[order] == 2, functions[order])
-    order = order[(widths[order] == 1) | (pairs <= aligned(is_free, 2).sum(axis=1)[functions[order]])]
-    return np.sort(order[_running_sums(widths[order], functions[order]) <= is_free.sum(axis=1)[functions[order]]])
-
-
-def _running_sums(values: Ints | Mask, functions: Indices) -> Indices:
-    sums = np.cumsum(values)
-    within: Indices = sums - (sums - values)[np.searchsorted(functions, functions)]
-    return within
-
-
-def _load(kept: Constants, is_free: Mask) -> Ints:
-    """Give out the registers, the widest groups first, and fill them. The constants are in ascending order."""
-    sites, functions, offsets = kept.sites, kept.sites.functions, kept.low.offsets
-    registers = np.full(len(sites), NOT_KEPT, np.int32)
+def _load_at_entry(constants: Constants, order: Indices) -> Ints:
+    """As many as fit, in this order. The constants themselves ascend."""
+    sites, is_quad = constants.sites, np.zeros(len(constants.sites), np.bool_)
     if has_late_uniform_load(sites.target):  # only that takes four words
-        is_pair, pairs = kept.is_one_load & (kept.widths == 2), kept.pairs
-        quads = np.flatnonzero(is_pair[:-1] & is_pair[1:] & (pairs[:-1] % 2 == 0) & (pairs[1:] == pairs[:-1] + 1))
-        firsts = _hand_out(is_free, functions[quads], 4)
-        quads, firsts = quads[firsts != NOT_KEPT], firsts[firsts != NOT_KEPT]
-        registers[quads], registers[quads + 1] = firsts, firsts + 2
-        load_plain(sites.where(quads), 4, kept.banks[quads], offsets[quads], firsts, uniform=True, guard="@UPT ")
-    is_left = registers == NOT_KEPT
-    for width in (2, 1):
-        is_next = is_left & (kept.widths == width)
-        registers[is_next] = _hand_out(is_free, functions[is_next], width)
-    load(kept.where(is_left), registers[is_left], uniform=True, guarded=False)
+        is_pair, pairs = constants.is_one_load & (constants.widths == 2), constants.pairs
+        is_quad[:-1] = is_pair[:-1] & is_pair[1:] & (pairs[:-1] % 2 == 0) & (pairs[1:] == pairs[:-1] + 1)
+    registers, widths = np.full(len(sites), NOT_KEPT, np.int32), constants.widths.copy()
+    allocate(_free_registers(sites.lowering), sites.functions, order, widths, is_quad, registers)
+    if len(quads := np.flatnonzero(widths == 4)):
+        banks, offsets = constants.banks[quads], constants.low.offsets[quads]
+        load_plain(sites.where(quads), 4, banks, offsets, registers[quads], uniform=True, guard="@UPT ")
+    is_left = (registers != NOT_KEPT) & (widths == constants.widths)
+    load(constants.where(is_left), registers[is_left], uniform=True, guarded=False)
     return registers
 
 
 def reserve_pairs(lowering: Lowering, functions: Indices) -> Ints:
     """A pair for each item, or NOT_KEPT. From then on they count as named by their functions, which must ascend."""
-    registers = _hand_out(_free_registers(lowering), functions, 2)
+    registers, widths = (np.full(len(functions), each, np.int32) for each in (NOT_KEPT, 2))
+    order, is_quad = np.arange(len(functions)), np.zeros(len(functions), np.bool_)
+    allocate(_free_registers(lowering), np.ascontiguousarray(functions), order, widths, is_quad, registers)
     is_kept = registers != NOT_KEPT
     for word in range(2):
         lowering.named[functions[is_kept], FIRST_UNIFORM + registers[is_kept] + word] = True
@@ -113,17 +94,6 @@ def unnamed_predicates(sites: Sites) -> Ints:
     is_private = program.is_kernel & ~program.any_in_function(program.having(CALLS_OUT))
     is_free = ~program.named[functions, FIRST_UNIFORM_PREDICATE:][:, :PT] & is_private[functions, None]
     return np.where(is_free.any(axis=1), is_free.argmax(axis=1), NOT_KEPT).astype(np.int32)
-
-
-def _hand_out(is_free: Mask, functions: Indices, width: int) -> Ints:
-    """Take each function's lowest aligned groups out of `is_free`, one for each time that it is listed."""
-    owners, groups = np.nonzero(aligned(is_free, width))
-    places = np.searchsorted(owners, functions) + np.arange(len(functions)) - np.searchsorted(functions, functions)
-    is_served = places < np.searchsorted(owners, functions, "right")
-    registers, served = np.full(len(functions), NOT_KEPT, np.int32), groups[places[is_served]]
-    registers[is_served] = served * width
-    is_free.reshape(len(is_free), -1, width)[functions[is_served], served] = False
-    return registers
 
 
 def _free_registers(lowering: Lowering) -> Mask:

@@ -59,19 +59,19 @@ def _constants(sites: Sites) -> Constants:
 
 @rule(lambda form: _has_constant_operand(form) or _is_plain_uniform_load(form), when=lambda lowering: not lowering.safe)
 def constant_in_uniform_register(sites: Sites) -> None:
-    is_wanted = sites.are(_STILL_CONSTANT)
-    if has_late_uniform_load(sites.target):
-        is_wanted[~is_wanted] = _are_awaited_at_once(sites.where(~is_wanted))
-    constants = _constants(sites := sites.where(is_wanted))
+    constants, is_operand = _constants(sites), sites.are(_STILL_CONSTANT)
     constants.refuse_unknown()
     is_simple = constants.all_words(Source.PLAIN, Source.WINDOW_LOW, Source.WINDOW_HIGH)
-    constants = constants.where(
-        np.where(sites.are(_STILL_CONSTANT), is_simple & (sites.look_up(_WITH_UNIFORM) != 0), constants.is_one_load)
-    )
-    if not len(sites := constants.sites):
+    is_wanted = is_simple & (sites.look_up(_WITH_UNIFORM) != 0)
+    if has_late_uniform_load(sites.target):
+        loads = np.flatnonzero(~is_operand & constants.is_one_load)
+        is_wanted[loads] = _are_worth_copying(sites.where(loads))
+    if not is_wanted.any():
         return
+    constants, is_operand = constants.where(is_wanted), is_operand[is_wanted]
+    sites = constants.sites
     registers = keep_in_uniform_registers(constants, loads_constant(sites.program.rows, sites.at))
-    is_kept, is_operand = registers != NOT_KEPT, sites.are(_STILL_CONSTANT)
+    is_kept = registers != NOT_KEPT
     operands = sites.where(is_kept & is_operand)
     operands[operands.look_up(_COLUMN)] = registers[is_kept & is_operand]
     operands.become(_WITH_UNIFORM)
@@ -79,15 +79,17 @@ def constant_in_uniform_register(sites: Sites) -> None:
         _copy_instead(sites.where(is_copied), registers[is_copied])
 
 
-def _are_awaited_at_once(loads: Sites) -> Mask:
-    """The source counts on a uniform load's result two cycles later. One at the entry would come no sooner."""
+def _are_worth_copying(loads: Sites) -> Mask:
+    """The source may read a uniform load's result two cycles later, and LDCU takes far longer.
+
+    A load at the entry must have had time to land. A kernel that calls out has better uses for its few registers.
+    """
     program, listed = loads.program, loads.program.accesses
     firsts, ends = (listed.starts.take(loads.at + step, mode="clip") for step in (1, 1 + _AT_ONCE))
     near = firsts[:, None] + np.arange(_AT_ONCE * _USUAL_PORTS)
     is_read = (listed.registers.take(near, mode="clip") == FIRST_UNIFORM + loads[D][:, None]) & (near < ends[:, None])
     are_awaited: Mask = is_read.any(axis=1) & (loads.at >= program.bounds[loads.functions] + _AT_ENTRY)
-    are_awaited &= ~program.any_in_function(program.having(CALLS_OUT))[loads.functions]
-    return are_awaited
+    return are_awaited & ~program.any_in_function(program.having(CALLS_OUT))[loads.functions]
 
 
 def _copy_instead(loads: Sites, registers: Ints) -> None:
