@@ -77,7 +77,7 @@ def _other_runs(form: Form) -> list[Run]:
     return runs + [Run()] * (loops.MOST_RUNS - len(runs))
 
 
-_PATTERNS, _RUNS = records(Pattern, _pattern, np.int64), records(Run, _other_runs)
+_PATTERNS, _RUNS = records(Pattern, _pattern, np.int64), records(Run, _other_runs, np.int64)
 _PLAIN_RUNS = cast(Callable[[], Table[Plain]], PerForm(lambda form: _runs(form.layout)[0], _PLAIN))
 
 
