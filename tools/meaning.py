@@ -44,7 +44,9 @@ _SPELLINGS = [
     )
 ]
 _CONSTANT = re.compile(r"c\[(0x\w+)\]\[(?:(U?R\d+)\+?)?(-?0x\w+)?\]")
-_LOAD = re.compile(r"(?:@\S+ )?U?LDC(\.64)? (U?R)(\d+), c\[(0x\w+)\]\[(-?0x\w+)\]")
+_LOAD = re.compile(r"(?:@\S+ )?U?LDC(?:\.(64|128))? (U?R)(\d+), c\[(0x\w+)\]\[(-?0x\w+)\]")
+_RESULT = re.compile(r"(?:@\S+ )?\S+ (?:P\w, )?(R\d+),")
+_UNIFORM_LOAD = re.compile(r"(@\S+ )?ULDC(\.64)? UR(\d+), ")
 _SHARED = re.compile(r"\b((?:LDS|STS|LDSM|ATOMS|LDGSTS)\b[^[]*\[)([^]]*)\]")
 _MASK = re.compile(r"\bLOP3\S* (?:PT, )?(R\d+), R\d+, 0xfff+c?,")
 _TARGET = re.compile(r"\b((?:BRA|BSSY|CALL\.REL|RET\.REL)\b.*?)(-?0x\w+)$")
@@ -128,14 +130,15 @@ class _Pair:
             place = self.counterparts[at] // 16
             for inserted in self.after[position:place]:
                 if load := _LOAD.fullmatch(inserted):
-                    for word in range(2 if load[1] else 1):
+                    for word in range(int(load[1] or 32) // 32):
                         self.holds[f"{load[2]}{int(load[3]) + word}"] = (
                             int(load[4], 16),
                             int(load[5], 16) % 0x10000 + 4 * word,
                         )
             position = place + 1
             yield self._judge(text, self.after[place], at, place)
-            self.holds = {register: held for register, held in self.holds.items() if register.startswith("U")}
+            if result := _RESULT.match(self.after[place]):
+                self.holds.pop(result[1], None)
 
     def _judge(self, old: str, new: str, at: int, place: int) -> bool | None:
         if _SEQUENCES[self.sm].search(old):
@@ -151,7 +154,7 @@ class _Pair:
         if (base := _BASED.search(old)) and (moved := _BASED.search(new)):
             return base[1] == moved[1] and int(base[2], 16) + 16 * at == int(moved[2], 16) + 16 * place
         if constant := _CONSTANT.search(old):
-            return self._judge_constant(old, new, constant)
+            return self._judge_constant(old, place, constant)
         if old != new and (move := _MOVE.fullmatch(old)) and (moved := _MOVE.fullmatch(new)):
             return move.groups()[:3] == moved.groups()[:3] and self._lands(move[4], moved[4])
         return old == new
@@ -163,7 +166,8 @@ class _Pair:
             and (self.counterparts[at - 1] if at else -1) < int(new, 16) <= self.counterparts[at]
         )
 
-    def _judge_constant(self, old: str, new: str, constant: re.Match[str]) -> bool | None:
+    def _judge_constant(self, old: str, place: int, constant: re.Match[str]) -> bool | None:
+        new = self.after[place]
         bank, index, offset = int(constant[1], 16), constant[2], int(constant[3] or "0", 16)
         if bank == 0 and (index or offset % 0x10000 >= self.source.parameter_base):
             offset += PARAMETERS[self.sm] - self.source.parameter_base
@@ -178,8 +182,20 @@ class _Pair:
                 head = f"{move[1] or ''}LDC {move[2] or move[3]}, "
             is_same_place = (int(loaded[1], 16), int(loaded[3] or "0", 16) % 0x10000) == expected and loaded[2] == index
             return is_same_place and (new[: loaded.start()], new[loaded.end() :]) == (head, tail)
+        if load := _UNIFORM_LOAD.fullmatch(head):
+            return self._copies(load, place, expected)
         register = re.fullmatch(rf"{re.escape(head)}(U?R\d+){re.escape(tail)}", new)
         return bool(register) and self.holds.get(register[1]) == expected
+
+    def _copies(self, load: re.Match[str], place: int, constant: tuple[int, int]) -> bool:
+        """Whether the rows that end here copy each word of a uniform load from where it is kept."""
+        rows = self.after[place - bool(load[2]) : place + 1]
+        copies = (
+            re.fullmatch(rf"{load[1] or ''}UMOV UR{int(load[3]) + k}, (UR\d+)", row) for k, row in enumerate(rows)
+        )
+        return all(
+            each and self.holds.get(each[1]) == (constant[0], constant[1] + 4 * k) for k, each in enumerate(copies)
+        )
 
 
 def _shared(text: str, base: int) -> tuple[str, list[str], int, str]:

@@ -47,6 +47,7 @@ def _is_plain_uniform_load(form: Form) -> bool:
 _WITH_UNIFORM = changing(lambda form: _with_operand(form, Kind.UNIFORM))
 _WITH_REGISTER = changing(lambda form: _with_operand(form, Kind.REGISTER))
 _STILL_CONSTANT = flags(_has_constant_operand)
+_IS_PLAIN_UNIFORM_LOAD = flags(_is_plain_uniform_load)
 _COLUMN = numbers(lambda form: form.layout.constant.column if form.layout.constant else 0)
 _WORDS = numbers(_constant_words)
 _TAKES_INDEX = flags(lambda form: A in form.operands)
@@ -64,7 +65,7 @@ def constant_in_uniform_register(sites: Sites) -> None:
     is_simple = constants.all_words(Source.PLAIN, Source.WINDOW_LOW, Source.WINDOW_HIGH)
     is_wanted = is_simple & (sites.look_up(_WITH_UNIFORM) != 0)
     if has_late_uniform_load(sites.target):
-        loads = np.flatnonzero(~is_operand & constants.is_one_load)
+        loads = np.flatnonzero(sites.are(_IS_PLAIN_UNIFORM_LOAD) & constants.is_one_load)
         is_wanted[loads] = _are_worth_copying(sites.where(loads))
     if not is_wanted.any():
         return
