@@ -76,7 +76,7 @@ def _run_starts(graph: Flow) -> Indices:
 
 
 def _loops_around(lowering: Lowering, at: Indices) -> Table[Loop]:
-    """The loops that hold any of these instructions and are entered only from the block before them, inner ones first."""
+    """Those that hold any of these instructions and are entered only from the block before, inner ones first."""
     graph = lowering.analysis.graph
     blocks = np.repeat(np.arange(len(graph.is_entry)), np.diff(graph.predecessor_starts))
     is_backward = graph.predecessors >= blocks

@@ -38,7 +38,8 @@ class Constants:
     @property
     def pairs(self) -> Indices:
         """A number for each function's aligned pair of words on the target."""
-        return ((self.sites.functions * BANKS + self.banks) * BANK_BYTES + self.low.offsets) // (2 * WORD)
+        places = (self.sites.functions * BANKS + self.banks) * BANK_BYTES + self.low.offsets
+        return (places // (2 * WORD)).astype(np.int64, copy=False)
 
     def all_words(self, *sources: Source) -> Mask:
         is_listed = np.zeros(len(Source), np.bool_)

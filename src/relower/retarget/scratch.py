@@ -53,7 +53,7 @@ class Scratch:
     """Hands out registers for the span of one instruction's replacement, and none twice for the same instruction.
 
     Sites are in ascending order, and results are the first of `width` aligned registers, or NONE_FREE. Whatever a
-    register still has in flight is waited for by the scoreboard pass.
+    register still has in flight is waited for by the scoreboard pass. None that holds a constant is handed out.
     """
 
     def __init__(self, analysis: Analysis, resident_warps: int) -> None:

@@ -39,11 +39,12 @@ def keep_in_uniform_registers(constants: Constants, is_move: Mask) -> Ints:
     starts = (cells % BANK_BYTES + WORD * ~has_low).astype(np.int32)
     entries = Constants(Sites(sites.lowering, program.bounds[functions]), banks, starts, widths)
 
-    # A pair takes two registers to save half as many loads. Of equals the earliest wins: the code may end before the rest.
+    # A pair takes two registers to save half as many loads. Of equals the earliest wins: the rest may never run.
     totals = np.bincount(cell_of, weights)
     order = np.lexsort((first_uses, -totals / widths**2, functions))
     firsts = _load_at_entry(entries, order[totals[order] >= 1])[cell_of]
-    return firsts + (is_high & has_low[cell_of] & (firsts != NOT_KEPT))
+    registers: Ints = firsts + (is_high & has_low[cell_of] & (firsts != NOT_KEPT))
+    return registers
 
 
 def _load_at_entry(constants: Constants, order: Indices) -> Ints:

@@ -25,7 +25,7 @@ def pace_across_edges(
 ) -> None:
     """Keep `pace` cycles between this pipe's instructions in different blocks. The first's block pays for them.
 
-    `leads` is how soon after each block's start one may come, and starts at 0. The first sweep only learns it for loops.
+    `leads`, at first 0, is how soon after each block's start one may come. The first sweep only learns it for loops.
     """
     for sweep in range(2):
         for block in range(len(leads) - 1, -1, -1):

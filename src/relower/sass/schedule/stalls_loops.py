@@ -105,11 +105,11 @@ def measure_gaps(
             earliest = max(earliest, ready - lead)
             if not (lead or issue.transfers):
                 break
-            is_last = issues[ahead].transfers and (lead or aims[at] == UNSEEN) or later + 1 == len(rows)
+            is_last = (issues[ahead].transfers and (lead or aims[at] == UNSEEN)) or later + 1 == len(rows)
             # A longer gap may go into NOPs, which a jump passes by.
             gap = min(max(gaps[later], issues[ahead].stall), LONGEST_STALL_WHILE_ISSUING) if lead else gaps[at]
             later, lead = later + 1 if lead else aims[at], lead + gap
-            if is_last:
+            if is_last:  # nothing further is looked at, so everything has to land
                 earliest = max(earliest, quiet - lead)
         if earliest > now:
             gaps[at - 1] += earliest - now
