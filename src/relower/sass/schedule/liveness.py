@@ -23,7 +23,7 @@ class Liveness:
         self._code = (rows, _READS_ALL()[rows[:, FORM]], accesses.starts, accesses.registers, accesses.writes)
         self._flow, self._starts = flow, flow.starts
         self._leaving = np.zeros((len(flow.starts) - 1, SET_WORDS), np.int64)
-        self._function_of = np.cumsum(flow.is_entry)  # by block
+        self._function_of: Indices = np.cumsum(flow.is_entry, dtype=np.int64)  # by block
         self._is_solved = np.zeros(len(flow.starts), np.bool_)
 
     def before(self, at: Indices) -> np.typing.NDArray[np.bool_]:

@@ -33,7 +33,7 @@ def assign_stalls(
 
 
 def _gaps(rows: Rows, accesses: Accesses, timing: Timing, graph: Flow | None, safe: bool) -> Ints:
-    ports, issues = (table() for table in tables(timing, safe=safe))
+    ports, issues = tables(timing, safe=safe).ports(), tables(timing, safe=safe).issues()
     gaps, aims, arrivals = (np.full(len(rows), each, np.int32) for each in (1, UNSEEN, FOLLOWS))
     if graph:
         mark_edges(rows, issues, graph, aims, arrivals)
