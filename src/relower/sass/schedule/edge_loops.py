@@ -13,8 +13,8 @@ def mark_edges(rows: Rows, issues: Table[IssueTiming], graph: Flow, aims: Ints, 
         end, arrival = graph.starts[block + 1], UNRELATED
         for k in range(graph.successor_starts[block], graph.successor_starts[block + 1]):
             arrival = FALLEN_INTO if graph.successors[k] == block + 1 else arrival
-            if issues[rows[end - 1, FORM]].branches:
-                aims[end - 1] = graph.starts[graph.successors[k]]  # its target is listed last
+            if issues[rows[end - 1, FORM]].branches and aims[end - 1] in (UNSEEN, end):
+                aims[end - 1] = graph.starts[graph.successors[k]]
         if end < len(rows):
             arrivals[end] = arrival
 
