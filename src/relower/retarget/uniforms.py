@@ -5,22 +5,21 @@ are used, and each holds one value for the whole kernel.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from relower.retarget.bank0_loops import BANK_BYTES, WORD
 from relower.retarget.calls import CALLS_OUT
-from relower.retarget.loading import Constants, load
+from relower.retarget.loading import BANKS, Constants, has_late_uniform_load, load, load_plain
 from relower.retarget.sites import Lowering, Sites
-from relower.sass.columns import FIRST_UNIFORM, FIRST_UNIFORM_PREDICATE, PT, Indices, Ints, Mask
+from relower.retarget.uniforms_loops import NOT_KEPT as NOT_KEPT
+from relower.retarget.uniforms_loops import allocate
+from relower.sass.columns import FIRST_PREDICATE, FIRST_UNIFORM, FIRST_UNIFORM_PREDICATE, PT, Indices, Ints, Mask
 
-NOT_KEPT = -1
 _USED_BY_PTXAS = range(4, 78)
 _KEPT_BY_CALLEES = range(36, 40)  # ptxas was not seen to rely on any other
 _LOOP_WEIGHT = 8.0
 _DEEPEST_LOOP = 6
 _MOVE_WEIGHT = 0.5  # a move can load its constant itself, so it takes two to pay for a load
 _PAIR = 2 * WORD
-_BANKS = 32
 
 
 def keep_in_uniform_registers(constants: Constants, is_move: Mask) -> Ints:
@@ -32,25 +31,43 @@ def keep_in_uniform_registers(constants: Constants, is_move: Mask) -> Ints:
     # Both words of an aligned pair are kept together, since one instruction loads them.
     offsets = constants.offsets % BANK_BYTES
     is_high = offsets % _PAIR != 0
-    cells, cell_of = np.unique(
-        (sites.functions * _BANKS + constants.banks) * BANK_BYTES + offsets - offsets % _PAIR, return_inverse=True
-    )
+    keys = (sites.functions * BANKS + constants.banks) * BANK_BYTES + offsets - offsets % _PAIR
+    cells, first_uses, cell_of = np.unique(keys, return_index=True, return_inverse=True)
     has_low = np.bincount(cell_of, ~is_high) > 0
-    widths = 1 + (has_low & (np.bincount(cell_of, is_high | (constants.widths == 2)) > 0))
-    functions = cells // (_BANKS * BANK_BYTES)
-    registers = _allocate(sites.lowering, functions, np.bincount(cell_of, weights), widths)
-
-    is_kept = registers != NOT_KEPT
-    entries = Sites(sites.lowering, program.bounds[functions])
+    widths = (1 + (has_low & (np.bincount(cell_of, is_high | (constants.widths == 2)) > 0))).astype(np.int32)
+    functions, banks = cells // (BANKS * BANK_BYTES), (cells // BANK_BYTES % BANKS).astype(np.int32)
     starts = (cells % BANK_BYTES + WORD * ~has_low).astype(np.int32)
-    kept = Constants(entries, (cells // BANK_BYTES % _BANKS).astype(np.int32), starts, widths.astype(np.int32))
-    load(kept.where(is_kept), registers[is_kept], uniform=True, guarded=False)
-    return np.where(is_kept[cell_of], registers[cell_of] + (is_high & has_low[cell_of]), NOT_KEPT).astype(np.int32)
+    entries = Constants(Sites(sites.lowering, program.bounds[functions]), banks, starts, widths)
+
+    # A pair takes two registers to save half as many loads. Of equals the earliest wins: the rest may never run.
+    totals = np.bincount(cell_of, weights)
+    order = np.lexsort((first_uses, -totals / widths**2, functions))
+    firsts = _load_at_entry(entries, order[totals[order] >= 1])[cell_of]
+    registers: Ints = firsts + (is_high & has_low[cell_of] & (firsts != NOT_KEPT))
+    return registers
+
+
+def _load_at_entry(constants: Constants, order: Indices) -> Ints:
+    """As many as fit, in this order. The constants themselves ascend."""
+    sites, is_quad = constants.sites, np.zeros(len(constants.sites), np.bool_)
+    if has_late_uniform_load(sites.target):  # only that takes four words
+        is_pair, pairs = constants.is_one_load & (constants.widths == 2), constants.pairs
+        is_quad[:-1] = is_pair[:-1] & is_pair[1:] & (pairs[:-1] % 2 == 0) & (pairs[1:] == pairs[:-1] + 1)
+    registers, widths = np.full(len(sites), NOT_KEPT, np.int32), constants.widths.copy()
+    allocate(_free_registers(sites.lowering), sites.functions, order, widths, is_quad, registers)
+    if len(quads := np.flatnonzero(widths == 4)):
+        banks, offsets = constants.banks[quads], constants.low.offsets[quads]
+        load_plain(sites.where(quads), 4, banks, offsets, registers[quads], uniform=True, guard="@UPT ")
+    is_left = (registers != NOT_KEPT) & (widths == constants.widths)
+    load(constants.where(is_left), registers[is_left], uniform=True, guarded=False)
+    return registers
 
 
 def reserve_pairs(lowering: Lowering, functions: Indices) -> Ints:
-    """A pair for each item, or NOT_KEPT. From then on they count as named by their functions."""
-    registers = _allocate(lowering, functions, np.ones(len(functions)), np.full(len(functions), 2))
+    """A pair for each item, or NOT_KEPT. From then on they count as named by their functions, which must ascend."""
+    registers, widths = (np.full(len(functions), each, np.int32) for each in (NOT_KEPT, 2))
+    order, is_quad = np.arange(len(functions)), np.zeros(len(functions), np.bool_)
+    allocate(_free_registers(lowering), np.ascontiguousarray(functions), order, widths, is_quad, registers)
     is_kept = registers != NOT_KEPT
     for word in range(2):
         lowering.named[functions[is_kept], FIRST_UNIFORM + registers[is_kept] + word] = True
@@ -80,33 +97,13 @@ def unnamed_predicates(sites: Sites) -> Ints:
     return np.where(is_free.any(axis=1), is_free.argmax(axis=1), NOT_KEPT).astype(np.int32)
 
 
-def _allocate(lowering: Lowering, functions: Indices, weights: NDArray[np.number], widths: Indices) -> Ints:
-    free = _free_registers(lowering)
-    worthwhile = np.flatnonzero(weights >= 1)
-    order = worthwhile[np.argsort(-weights[worthwhile], kind="stable")]
-    evens = int("01" * lowering.target.limits.uniform_registers, 2)
-    chosen = []
-    for function, width in zip(functions[order].tolist(), widths[order].tolist(), strict=True):
-        pairs = free[function] & free[function] >> 1 & evens
-        # A single word takes the odd one out of a pair, if there is one.
-        candidates = pairs if width == 2 else free[function] & ~(pairs * 3) or free[function]
-        lowest = candidates & -candidates
-        free[function] &= ~(lowest * (2 * width - 1))
-        chosen.append(lowest.bit_length() - 1)
-    registers = np.full(len(functions), NOT_KEPT, np.int32)
-    registers[order] = chosen
-    return registers
-
-
-def _free_registers(lowering: Lowering) -> list[int]:
-    """A bit set for each function. A linked function cannot know which registers its callers use."""
-    program = lowering.program
-    numbers = np.arange(lowering.target.limits.uniform_registers)
-    is_free = (
-        ~lowering.named[:, FIRST_UNIFORM + numbers] & _within(numbers, _USED_BY_PTXAS) & program.is_kernel[:, None]
-    )
+def _free_registers(lowering: Lowering) -> Mask:
+    """By function and register. A linked function cannot know which registers its callers use."""
+    program, numbers = lowering.program, np.arange(FIRST_PREDICATE - FIRST_UNIFORM)
+    is_usable = _within(numbers, _USED_BY_PTXAS) & (numbers < lowering.target.limits.uniform_registers)
+    is_free: Mask = ~lowering.named[:, FIRST_UNIFORM:FIRST_PREDICATE] & is_usable & program.is_kernel[:, None]
     is_free[program.any_in_function(program.having(CALLS_OUT))] &= _within(numbers, _KEPT_BY_CALLEES)
-    return [int.from_bytes(row, "little") for row in np.packbits(is_free, axis=1, bitorder="little")]
+    return is_free
 
 
 def _within(numbers: Indices, span: range) -> Mask:
