@@ -4,16 +4,26 @@ usage: python -m benchmarks.cubins [--torch]
 """
 
 import cProfile
+import gc
 import os
 import pstats
+import statistics
 import sys
+import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
+from benchmarks import wheels
 from relower.arch import SM120
+from relower.cli import GARBAGE_THRESHOLD
 from relower.containers.cubin import read_cubin
-from relower.jobs.checked import checked_port
-from tools import agreement, native_code, toolchain
+from relower.jobs.checked import checked_ports
+from relower.jobs.porting.translator import LARGEST_SHARED_TASK
+from tools import agreement, corpus, native_code, toolchain
 
+ROUNDS = 3
 CUB = """
 #include <cub/cub.cuh>
 template <class Key> void sort(void* work, size_t& size, Key* keys, int* values, int n) {
@@ -40,30 +50,47 @@ def ptxas_rate(sources: list[bytes]) -> float:
     )
 
 
+def port_all(cubins: list[bytes]) -> None:
+    """In tasks of the size that a worker gets."""
+    task: list[bytes] = []
+    for cubin in cubins:
+        if sum(map(len, task)) + len(cubin) > LARGEST_SHARED_TASK:
+            checked_ports(task, [SM120], safe=False)
+            task = []
+        task.append(cubin)
+    checked_ports(task, [SM120], safe=False)
+
+
 def port_rate(cubins: list[bytes]) -> float:
     """Warm: the loops are loaded and the forms known, as they are after a worker's first few cubins."""
-    for cubin in cubins[::8]:
-        checked_port(cubin, SM120, safe=False)
+    port_all(cubins[::8])
     start = time.process_time()
-    for cubin in cubins:
-        checked_port(cubin, SM120, safe=False)
-    return instructions(cubins) / (time.process_time() - start)
+    port_all(cubins)
+    seconds = time.process_time() - start
+    return instructions(cubins) / seconds
 
 
 def shares(cubins: list[bytes]) -> str:
     """Where the time goes. The profiler slows Python and not the compiled loops, so their share is a least."""
     with cProfile.Profile() as profile:
-        port_rate(cubins)
+        port_all(cubins)
     stats = pstats.Stats(profile)
-    own = sum(row[2] for (file, _, _), row in stats.stats.items() if file.endswith("_loops.py"))
     within = {name: row[3] for (_, _, name), row in stats.stats.items()}
     parts = {
-        "lowering and scheduling": within["drafts"],
-        "checks": within["check_cubin"],
+        "lowering and scheduling": within["drafts_together"],
+        "checks": within["check_ports"],
         "cubins": within["read_cubin"] + within["write_cubin"],
-        "compiled loops, across all": own,
+        "compiled loops, across all": sum(row[2] for (*_, name), row in stats.stats.items() if "_loops." in name),
     }
     return ", ".join(f"{name} {seconds / stats.total_tt:.0%}" for name, seconds in parts.items())
+
+
+def folder_rate(cubins: list[bytes]) -> float:
+    """The whole command, from its start to the last file written."""
+    with tempfile.TemporaryDirectory() as folder:
+        for number, cubin in enumerate(cubins):
+            Path(folder, f"{number}.cubin").write_bytes(cubin)
+        return instructions(cubins) / wheels.port(Path(folder), "--jobs", 1).wall
 
 
 def long_kernel(repeats: int, kernels: int) -> bytes:
@@ -80,19 +107,22 @@ def growth(what: str, small: bytes, large: bytes) -> str:
 
 
 def main() -> None:
-    peers = {
-        "CUB": ptxas_rate([toolchain.ptx(CUB)]),
-        "spconv": ptxas_rate(native_code.images("spconv-cu118", None)[::12]),
-    }
-    for name, rate in peers.items():
-        print(f"{'ptxas, ' + name:28}{rate:10,.0f} instructions/s")
+    gc.set_threshold(GARBAGE_THRESHOLD)
+    peers = {"CUB": [toolchain.ptx(CUB)], "spconv": native_code.images("spconv-cu118", None)[::12]}
+
+    def beside_ptxas(title: str, peer: str, measure: Callable[[], float]) -> None:
+        """In turns, since a shared machine's speed drifts."""
+        rounds = [(ptxas_rate(peers[peer]), measure()) for _ in range(ROUNDS)]
+        theirs, ours = map(statistics.median, zip(*rounds, strict=True))
+        print(f"{title:24}{ours:10,.0f} instructions/s; ptxas on {peer} {theirs:,.0f}; {ours / theirs:.0f} times")
+
     for wheel, peer in [("faiss-gpu-cu11", "CUB"), ("spconv-cu118", "spconv"), ("torch", "spconv")]:
         if wheel != "torch" or "--torch" in sys.argv:
-            rate = port_rate(cubins := agreement.sources(wheel))
-            print(
-                f"{'relower, ' + wheel:28}{rate:10,.0f} instructions/s, {rate / peers[peer]:.0f} times ptxas on {peer}"
-            )
-            print(f"    {shares(cubins[::5])}")
+            beside_ptxas(wheel, peer, partial(port_rate, cubins := agreement.sources(wheel)))
+            print(f"    {shares(cubins[::5])}", flush=True)
+    if "--torch" in sys.argv:
+        cubins = native_code.images(corpus.download(corpus.LATER_TORCH), 86)
+        beside_ptxas("torch 2.4.1, a folder", "CUB", partial(folder_rate, [each for each in cubins if each[16] == 2]))
     print(growth("instructions in a kernel", long_kernel(200, 1), long_kernel(2000, 1)))
     print(growth("kernels in a cubin", long_kernel(10, 40), long_kernel(10, 400)))
 

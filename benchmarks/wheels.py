@@ -10,10 +10,13 @@ import sys
 import tempfile
 import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from relower.containers.record import Fingerprint
+from relower.containers.span import Span, chunks
 from tools import corpus
 
 FATBIN = bytes.fromhex("50ed55ba01001000")
@@ -25,6 +28,7 @@ class Cost(NamedTuple):
     largest: int  # MiB in one process
     together: int  # MiB in all, with shared pages counted once
     errors: str
+    digest: str = ""  # of what was written
 
     def __str__(self) -> str:
         memory = f"{self.largest:5} MiB in one process, {self.together:5} MiB in all"
@@ -65,7 +69,8 @@ def _memory_of_tree(pid: int) -> int:
 def port(wheel: Path, *options: object, cache: Path | None = None, remembers: bool = False) -> Cost:
     options += ("--no-cache",) * (not remembers)
     with tempfile.TemporaryDirectory() as out:
-        return relower("port", wheel, "--to", "sm_120", "--partial", "-o", out, *options, cache=cache)
+        cost = relower("port", wheel, "--to", "sm_120", "--partial", "-o", out, *options, cache=cache)
+        return cost._replace(digest=Fingerprint.of(chunks(map(Span.of, sorted(Path(out).iterdir())))).hash)
 
 
 def repack(wheel: Path) -> tuple[float, float]:
@@ -85,17 +90,23 @@ def _has_fatbin(archive: zipfile.ZipFile, name: str) -> bool:
         return any(FATBIN in chunk for chunk in iter(lambda: member.read(1 << 22), b""))
 
 
-def beside_zipfile(name: str) -> Cost:
-    cost, (wall, processor) = port(corpus.wheel(name), "--jobs", 2), repack(corpus.wheel(name))
-    print(f"{name + ', 2 workers':32}{cost}")
-    print(f"{'  zipfile alone':32}{wall:6.2f} s wall, {processor:6.2f} s CPU; the port is {cost.wall / wall:.1f} times")
-    port(corpus.wheel(name), "--jobs", 2, remembers=True)
-    for title, other in (
-        ("from the cache", port(corpus.wheel(name), "--jobs", 2, remembers=True)),
-        ("for three targets", port(corpus.wheel(name), "--jobs", 2, "--to", "sm_121", "--to", "sm_90")),
-    ):
-        print(f"{'  ' + title:32}{other}; {other.wall / wall:.1f} times")
-    return cost
+def beside_zipfile(wheel: Path) -> None:
+    two, (wall, processor) = port(wheel, "--jobs", 2), repack(wheel)
+    print(f"{wheel.name}\n{'  zipfile alone':32}{wall:6.2f} s wall, {processor:6.2f} s CPU")
+    one, first = port(wheel, "--jobs", 1), port(wheel, "--jobs", 2, remembers=True)
+    again = port(wheel, "--jobs", 2, remembers=True)
+    three = port(wheel, "--jobs", 2, "--to", "sm_121", "--to", "sm_90")
+    for title, cost in (("2 workers", two), ("1 worker", one), ("from the cache", again), ("three targets", three)):
+        print(f"{'  ' + title:32}{cost}; {cost.wall / wall:.2f} times")
+    is_same = len({each.digest for each in (two, one, first, again)}) == 1
+    print(f"  two workers are {one.wall / two.wall:.2f} times as fast as one; the same bytes: {is_same}", flush=True)
+
+
+def second_core(wheel: Path) -> float:
+    """How much more two whole ports do at once than one alone. No sharing of one port can gain more."""
+    alone = port(wheel, "--jobs", 1).wall
+    with ThreadPoolExecutor(2) as threads:
+        return 2 * alone / max(each.wall for each in threads.map(lambda _: port(wheel, "--jobs", 1), range(2)))
 
 
 def with_members(count: int, folder: Path) -> Path:
@@ -126,10 +137,11 @@ def main() -> None:
         port(cpm)
         for count in (5_000, 50_000):
             print(f"{f'with {count:,} more members':32}{port(with_members(count, Path(folder)))}")
-    two, one = beside_zipfile("faiss-gpu-cu11"), port(corpus.wheel("faiss-gpu-cu11"), "--jobs", 1)
-    print(f"{'faiss-gpu-cu11, 1 worker':32}{one}; two are {one.wall / two.wall:.2f} times as fast")
+    beside_zipfile(corpus.wheel("faiss-gpu-cu11"))
+    print(f"  two ports at once do {second_core(corpus.wheel('faiss-gpu-cu11')):.2f} times the work of one")
     if "--torch" in sys.argv:
-        beside_zipfile("torch")
+        beside_zipfile(corpus.wheel("torch"))
+        beside_zipfile(corpus.download(corpus.LATER_TORCH))
         print(f"{'doctor, with torch installed':32}{doctor_with_torch()}")
 
 

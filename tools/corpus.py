@@ -14,6 +14,14 @@ WHEELS = {
     for entry in json.loads((Path(__file__).parent.parent / "tests" / "corpus.json").read_text())
 }
 
+# Only benchmarks use it.
+LATER_TORCH = {
+    "requirement": "torch==2.4.1",
+    "pip_args": "--no-deps --only-binary :all: --python-version 3.8 --platform manylinux1_x86_64",
+    "file": "torch-2.4.1-cp38-cp38-manylinux1_x86_64.whl",
+    "sha256": "c99e1db4bf0c5347107845d715b4aa1097e601bdc36343d758963055e9599d93",
+}
+
 
 def wheel(name: str) -> Path:
     return download(WHEELS[name])

@@ -48,7 +48,7 @@ _LOAD = re.compile(r"(?:@\S+ )?U?LDC(?:\.(64|128))? (U?R)(\d+), c\[(0x\w+)\]\[(-
 _RESULT = re.compile(r"(?:@\S+ )?\S+ (?:P\w, )?(R\d+),")
 _UNIFORM_LOAD = re.compile(r"(@\S+ )?ULDC(\.64)? UR(\d+), ")
 _SHARED = re.compile(r"\b((?:LDS|STS|LDSM|ATOMS|LDGSTS)\b[^[]*\[)([^]]*)\]")
-_MASK = re.compile(r"\bLOP3\S* (?:PT, )?(R\d+), R\d+, 0xfff+c?,")
+_MASK = re.compile(r"\bLOP3\S* (?:PT, )?(R\d+), R\d+, 0xfffff[cf],")
 _TARGET = re.compile(r"\b((?:BRA|BSSY|CALL\.REL|RET\.REL)\b.*?)(-?0x\w+)$")
 _BASED = re.compile(r"\b(BRXU? .*?)(-?0x\w+)$")
 _MOVE = re.compile(r"(@\S+ )?(?:MOV (\w+)|IMAD(?:\.U32)? (\w+), RZ, RZ), (c\[.*|0x\w+)$")
@@ -122,7 +122,7 @@ class _Pair:
     def __init__(self, source: Function, before: list[str], after: list[str], counterparts: list[int], sm: int):
         self.source, self.before, self.after, self.counterparts, self.sm = source, before, after, counterparts, sm
         self.holds: dict[str, tuple[int, int]] = {}  # what the inserted loads put in each register
-        self.masked = {found[1] for text in before if (found := _MASK.search(text))}
+        self.masked: set[str] = set()  # registers whose last write, as the code lies, masked a generic pointer
 
     def verdicts(self) -> Iterator[bool | None]:
         position = 0
@@ -139,6 +139,8 @@ class _Pair:
             yield self._judge(text, self.after[place], at, place)
             if result := _RESULT.match(self.after[place]):
                 self.holds.pop(result[1], None)
+                self.masked.discard(result[1])
+            self.masked.update(_MASK.findall(text))
 
     def _judge(self, old: str, new: str, at: int, place: int) -> bool | None:
         if _SEQUENCES[self.sm].search(old):

@@ -30,6 +30,9 @@ COMMANDS: list[str] = [
     "run",
 ]
 
+# Loading Numba makes many objects that live to the end. A short run should not keep searching them for cycles.
+GARBAGE_THRESHOLD = 200_000
+
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for name in COMMANDS:
     app.command(name)(with_exit_codes(import_module(f"{__name__}.{name}").command))
@@ -54,7 +57,6 @@ def main() -> None:
 
 def start() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin, and then be forked
-    # Loading Numba makes many objects that live to the end. A short run should not keep searching them for cycles.
-    gc.set_threshold(200_000)
+    gc.set_threshold(GARBAGE_THRESHOLD)
     atexit.register(gc.freeze)
     app(prog_name="relower")

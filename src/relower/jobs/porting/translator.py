@@ -28,7 +28,7 @@ _MOST_DEFAULT_JOBS = 16  # each needs some hundred MiB
 _IN_FLIGHT = 64 << 20  # bytes of packed cubins that wait in an executor's queue
 _MOST_IN_FLIGHT = 256
 _TASKS_FOR_A_WORKER = 8  # small cubins share a task only as far as that leaves enough to spread
-_LARGEST_SHARED_TASK = 4 << 20
+LARGEST_SHARED_TASK = 4 << 20
 
 
 class Order(NamedTuple):
@@ -182,7 +182,7 @@ class Translator(ExitStack):
 
 def _tasks(wanted: _Task, workers: int) -> list[_Task]:
     """In the order of `wanted`."""
-    most = min(sum(image.size for image in wanted) // (_TASKS_FOR_A_WORKER * workers), _LARGEST_SHARED_TASK)
+    most = min(sum(image.size for image in wanted) // (_TASKS_FOR_A_WORKER * workers), LARGEST_SHARED_TASK)
     tasks: list[_Task] = []
     room = 0
     for image, targets in wanted.items():

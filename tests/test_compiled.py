@@ -1,0 +1,81 @@
+"""Compiled loops do what Python does with the same source."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from relower.compiled import apart, blank_table, compiled, inner, local, lowest_bit
+
+
+class Both(NamedTuple):
+    narrow: object
+    wide: object
+
+
+class Tally:
+    total: int
+    least: int
+
+
+@apart
+def mixed(row, at):
+    return row[0] * 3 - row[at % len(row)] // 2 + (row[1] < 0)
+
+
+@compiled
+def widen(arrays, flags):
+    for at in range(len(arrays.narrow)):
+        arrays.wide[at] = mixed(arrays.narrow[at], at)
+        flags[at] = arrays.narrow[at, 2] & 256
+        arrays.narrow[at, 2] = -at
+
+
+@inner
+def count(tally, number):
+    tally.total, tally.least = tally.total + number, min(tally.least, number)
+
+
+@compiled
+def by_lowest_bit(numbers, tallies):
+    seen = local(64)
+    for at in range(len(numbers)):
+        seen[lowest_bit(numbers[at])] += 1
+        count(tallies[lowest_bit(numbers[at])], numbers[at])
+    return seen[0]
+
+
+@compiled
+def fetch(rows, row, column):
+    return rows[row, column]
+
+
+@pytest.mark.parametrize(("kind", "width"), [(np.int16, 3), (np.uint16, 3), (np.int32, 5), (np.uint32, 5)])
+def test_numbers_are_loaded_whole_and_stored_cut(kind, width):
+    narrow = np.random.default_rng(1).integers(0, 1 << 32, (50, width)).astype(kind)
+    expected, flags = Both(narrow.astype(np.int64), np.zeros(50, np.int64)), np.zeros((2, 50), np.bool_)
+    widen.__wrapped__(expected, flags[0])
+    widen(actual := Both(narrow, np.zeros(50, np.int64)), flags[1])
+    assert actual.wide.tolist() == expected.wide.tolist()
+    assert flags[1].tobytes() == flags[0].tobytes()
+    assert narrow.tolist() == expected.narrow.astype(kind).tolist()
+
+
+def test_records_and_locals_start_as_zeros_in_each_call():
+    for _ in range(2):
+        tallies = blank_table(Tally, 64)
+        assert by_lowest_bit(np.array([3, -5, 12, -4, -1 << 63]), tallies) == 2
+        assert tallies[[0, 1, 2, 63]].tolist() == [(-2, -5), (0, 0), (8, -4), (-1 << 63, -1 << 63)]
+
+
+@pytest.mark.parametrize("place", [(2, 0), (0, 3), (-1, 0), (1, -1)])
+def test_the_tests_notice_an_index_outside_any_axis(place):
+    rows = np.arange(6).reshape(2, 3)
+    assert fetch(rows, 1, 2) == 5
+    with pytest.raises(IndexError):
+        fetch(rows, *place)
+
+
+def test_an_array_with_gaps_is_refused():
+    with pytest.raises(TypeError, match="gaps"):
+        fetch(np.arange(12).reshape(4, 3)[::2], 1, 2)
