@@ -64,44 +64,28 @@ class Translator(ExitStack):
         self._digests: dict[Image, bytes] = {}
         self._results: dict[tuple[bytes, Target], Translation | BadInput] = {}
         self._due: dict[tuple[bytes, Target], int] = {}  # with their sizes
+        self._wanted: dict[bytes, tuple[Image, list[Target]]] = {}  # those that are in no task yet
         self._waiting: list[_Task] = []  # the largest goes first, so that no worker is left alone with a long one
         self._running: dict[Future[list[list[Translation] | BadInput]], _Task] = {}
-        self._is_warm = False
         self._cache = PortCache(safe=options.safe, wanted=options.cache)
         self.callback(self._cache.trim)
         self.enter_context(event.install_listener("numba:compile", _CompileNotice(progress)))
 
     def start(self, orders: Iterable[Order]) -> None:
-        """Hand the workers those that are not done yet, as far as they have room, and do not wait."""
-        new = {self._key(*order): order for order in orders}
-        for key in list(new):
-            if key not in self._results and key not in self._due and (found := self._cache.get(*key)):
-                self._results[key] = self._spooled(found)
-            if key in self._results or key in self._due:
-                del new[key]
-        if not new:
-            return
-        images = {digest: order.image for (digest, _), order in new.items()}
-        wanted: _Task = {image: [] for image in sorted(images.values(), key=lambda image: image.size)}
-        for digest, target in new:
-            wanted[images[digest]].append(target)
-        with self._forgetting_on_failure():
-            self._due |= {key: order.image.size for key, order in new.items()}
-            if self._executor is None and self._jobs > 1 and not self._is_warm:
-                self._warm_up(wanted)
-            self._waiting += _tasks(wanted, self._jobs)
-            self._waiting.sort(key=lambda task: max(image.size for image in task))
-            is_worth_it = len(self._waiting) > 1 and sum(self._due.values()) >= _WORTH_A_POOL
-            if self._executor is None and self._jobs > 1 and is_worth_it:
-                self._start_pool()
-            self._submit()
+        """If there is enough for workers, hand them as much as they have room for, and do not wait."""
+        self._note(orders)
+        if self._executor or self._is_worth_a_pool:
+            with self._forgetting_on_failure():
+                self._launch()
 
     def prepare(self, orders: Iterable[Order]) -> None:
         """Do those, and all that were started."""
-        self.start(orders)
-        if self._due:
-            self._progress.begin(f"Porting {counted(len(self._due), 'cubin')}", sum(self._due.values()))
+        self._note(orders)
+        if not self._due:
+            return
+        self._progress.begin(f"Porting {counted(len(self._due), 'cubin')}", sum(self._due.values()))
         with self._forgetting_on_failure():
+            self._launch()
             while self._waiting and self._executor is None:
                 self._run(self._waiting.pop())
             while self._waiting or self._running:
@@ -113,7 +97,7 @@ class Translator(ExitStack):
         """What was started and is not done."""
         for future in self._running:
             future.cancel()
-        self._due, self._waiting, self._running = {}, [], {}
+        self._due, self._wanted, self._waiting, self._running = {}, {}, [], {}
 
     def result(self, order: Order) -> Translation:
         self.prepare([order])
@@ -121,6 +105,31 @@ class Translator(ExitStack):
         if isinstance(result, BadInput):
             raise result
         return result
+
+    def _note(self, orders: Iterable[Order]) -> None:
+        for image, target in orders:
+            if (key := self._key(image, target)) in self._results or key in self._due:
+                continue
+            if found := self._cache.get(*key):
+                self._results[key] = self._spooled(found)
+            else:
+                self._due[key] = image.size
+                self._wanted.setdefault(key[0], (image, []))[1].append(target)
+
+    @property
+    def _is_worth_a_pool(self) -> bool:
+        return self._jobs > 1 and len(self._wanted) > 2 and sum(self._due.values()) >= _WORTH_A_POOL
+
+    def _launch(self) -> None:
+        needs_pool = self._executor is None and self._is_worth_a_pool
+        wanted, self._wanted = dict(sorted(self._wanted.values(), key=lambda each: each[0].size)), {}
+        if wanted and self._executor is None and self._jobs > 1:
+            self._warm_up(wanted)
+        self._waiting += _tasks(wanted, self._jobs)
+        self._waiting.sort(key=lambda task: max(image.size for image in task))
+        if needs_pool:
+            self._start_pool()
+        self._submit()
 
     def _key(self, image: Image, target: Target) -> tuple[bytes, Target]:
         if image not in self._digests:
@@ -138,7 +147,7 @@ class Translator(ExitStack):
         # This loads the port, which an executor's caller never needs.
         from relower.jobs.porting.first_run import compile_loops
 
-        image, self._is_warm = list(wanted)[len(wanted) // 4], True
+        image = list(wanted)[len(wanted) // 4]
         compile_loops(image.packed(), wanted[image][0])
         self._run({image: wanted.pop(image)})
 
