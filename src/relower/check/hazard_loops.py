@@ -175,7 +175,10 @@ def _branch(
     kind, first = code.nodes[at, graph.KIND], code.nodes[at, graph.FIRST_EDGE]
     if kind & graph.CALLS:  # recursion must not go on for ever
         opened, count = _join(work.joins, len(code.edges) + first, mark, opened, cover, count, NONE)
-    for edge in range(first, code.nodes[at, graph.END_EDGE] if opened else first):
+    end = code.nodes[at, graph.END_EDGE] if opened else first
+    if kind & graph.RETURNS and resume != NONE:
+        first, end = _narrowed(code.edges, first, end, resume)
+    for edge in range(first, end):
         if kind & graph.RETURNS and resume != NONE and code.edges[edge] != resume:
             continue
         if depth == len(work.stack):
@@ -186,6 +189,18 @@ def _branch(
         state[_RESUME] = at + 1 if kind & graph.CALLS else NONE if kind & graph.RETURNS else resume
         depth += 1
     return depth
+
+
+@inner
+def _narrowed(edges: Ints, first: int, end: int, target: int) -> tuple[int, int]:
+    """Just the edge to the target, if halving finds it. A subroutine may have thousands of callers, mostly in order."""
+    low, high = first, end
+    while low < high:
+        middle = (low + high) >> 1
+        if edges[middle] == target:
+            return middle, middle + 1
+        low, high = (middle + 1, high) if edges[middle] < target else (low, middle)
+    return first, end
 
 
 @inner

@@ -65,14 +65,16 @@ def _describe(form: Form) -> list[PortPlace]:
     return described + [PortPlace()] * (MOST_PORTS - len(described))
 
 
+_USUAL_PORTS = 5  # more than the mean of all but tensor code
 _PORTS = records(PortPlace, _describe)
 _PORT_COUNTS = numbers(lambda form: sum(1 for _ in ports(form)))
 
 
 def accesses(rows: Rows) -> Accesses:
     """Zero registers are left out. A register that lies past the end of its file is listed as the file's last."""
-    room = MOST_PORTS * len(rows)  # pages that are not written cost nothing
-    starts, registers = np.empty(len(rows) + 1, np.int32), np.empty(room, np.int32)
-    writes, places = np.empty(room, np.bool_), np.empty(room, np.int32)
-    list_accesses(rows, _PORT_COUNTS(), _PORTS(), starts, registers, writes, places)
+    for each in (_USUAL_PORTS, MOST_PORTS):
+        starts, room = np.empty(len(rows) + 1, np.int32), each * len(rows) + MOST_PORTS
+        registers, writes, places = np.empty(room, np.int32), np.empty(room, np.bool_), np.empty(room, np.int32)
+        if list_accesses(rows, _PORT_COUNTS(), _PORTS(), starts, registers, writes, places):
+            break
     return Accesses(starts, registers[: starts[-1]], writes[: starts[-1]], places[: starts[-1]])

@@ -20,9 +20,12 @@ class PortPlace(NamedTuple):
 @compiled
 def list_accesses(
     rows: Rows, counts: Ints, ports: Table[PortPlace], starts: Ints, registers: Ints, writes: Mask, places: Ints
-) -> None:
+) -> bool:
+    """Returns whether there was room."""
     end = 0
     for at in range(len(rows)):
+        if end + MOST_PORTS > len(registers):
+            return False
         starts[at], form = end, rows[at, FORM]
         for place in range(counts[form]):  # each is written, and then kept or not, which takes no branch
             port = ports[form, place]
@@ -30,6 +33,7 @@ def list_accesses(
             registers[end], writes[end], places[end] = min(port.first + value, port.last), port.writes, place
             end += value != port.zero
     starts[len(rows)] = end
+    return True
 
 
 @compiled

@@ -22,7 +22,9 @@ from relower.sass.text import assemble
 _LINE_BYTES = 128
 _MOST_FORMS = 1 << 15  # remembered by the decoder; a wheel as large as torch has a fifth of that
 _HALF = 64
-_PLAIN = np.dtype([(name, np.int32, COLUMNS) for name in Plain._fields])
+_PLAIN = np.dtype(
+    [(name, np.int32 if name in ("mask", "least", "most") else np.uint8, COLUMNS) for name in Plain._fields]
+)
 
 
 def _halves(bits: int) -> list[int]:

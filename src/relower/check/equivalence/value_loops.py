@@ -89,13 +89,17 @@ def _follow(pair: Pair, function: Function, plan: Map, work: Work, has_pointers:
         while at < end:
             kind = plan.nodes[at, graph.KIND]
             if kind & graph.JOIN:
-                if is_running:
-                    _arrive(work, join)
-                if at > first and plan.nodes[at - 1, graph.KIND] & graph.CALLS:
-                    _come_back(work, join, function.joins)
+                is_current = is_running and _arrive(work, join)
+                if (
+                    at > first
+                    and plan.nodes[at - 1, graph.KIND] & graph.CALLS
+                    and _may_come_back(work, join, function.joins)
+                ):
+                    is_current = _come_back(work, join, function.joins)
                 is_running, is_converged = work.progress[join] == _CHANGED, False
                 if is_running:
                     work.progress[join] = _SETTLED
+                if is_running and not is_current:
                     _copy(work.states[work.homes[join]], state)
                 join += 1
             if not is_running:
@@ -138,14 +142,19 @@ def _join(function: Function, plan: Map, at: int) -> int:
 
 
 @inner
-def _come_back(work: Work, join: int, joins: int) -> None:
+def _may_come_back(work: Work, join: int, joins: int) -> bool:
+    """Whether both the call and a return have been seen, and one has news."""
+    return bool(min(work.progress[join + _BEFORE_CALL * joins], work.progress[join + _AT_RETURN * joins]) == _CHANGED)
+
+
+@inner
+def _come_back(work: Work, join: int, joins: int) -> bool:
     """All callers share a subroutine's state, and one's spent address may lie in another's live register."""
     before, returned = join + _BEFORE_CALL * joins, join + _AT_RETURN * joins
-    if min(work.progress[before], work.progress[returned]) == _CHANGED:  # both are seen, and one has news
-        work.progress[before] = work.progress[returned] = _SETTLED
-        _copy(work.states[work.homes[before]], work.state)
-        values.come_back(work.state, work.states[work.homes[returned]])
-        _arrive(work, join)
+    work.progress[before] = work.progress[returned] = _SETTLED
+    _copy(work.states[work.homes[before]], work.state)
+    values.come_back(work.state, work.states[work.homes[returned]])
+    return _arrive(work, join)
 
 
 @inner
@@ -163,24 +172,23 @@ def _are_equal(state: Indices, other: Indices) -> bool:
 
 
 @apart
-def _arrive(work: Work, join: int) -> None:
-    """Most code leaves the state as it was, so joins share one until they learn more."""
-    states, homes, latest = work.states, work.homes, len(work.progress)
-    home = homes[latest if work.progress[join] == _UNSEEN else join]
+def _arrive(work: Work, join: int) -> bool:
+    """Returns whether the join's state is now the current one. Most code leaves that as it was, so joins share it."""
+    states, homes, latest, is_first = work.states, work.homes, len(work.progress), work.progress[join] == _UNSEEN
+    home = homes[latest if is_first else join]
     is_same = _are_equal(work.state, states[home])
-    if work.progress[join] == _UNSEEN:
+    if is_first:
         homes[join] = homes[latest] = home if is_same else home + 1
+        work.progress[join] = _CHANGED
         if not is_same:
             _copy(work.state, states[home + 1])
-    elif is_same:
-        return
-    else:
+    elif not is_same:
         if home != join:
             homes[join] = join
             _copy(states[home], states[join])
-        if not values.merge(work.state, states[join]):
-            return
-    work.progress[join] = _CHANGED
+        if values.merge(work.state, states[join]):
+            work.progress[join] = _CHANGED
+    return bool(is_first or is_same)
 
 
 @inner

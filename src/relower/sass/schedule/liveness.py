@@ -3,7 +3,7 @@
 import numpy as np
 
 from relower.sass.access import Accesses
-from relower.sass.columns import FORM, REGISTERS, Indices, Rows
+from relower.sass.columns import REGISTERS, Indices, Rows
 from relower.sass.forms import flags
 from relower.sass.schedule.flow import Flow
 from relower.sass.schedule.liveness_loops import SET_WORDS, live_before, solve
@@ -20,7 +20,7 @@ class Liveness:
     """
 
     def __init__(self, rows: Rows, accesses: Accesses, flow: Flow) -> None:
-        self._code = (rows, _READS_ALL()[rows[:, FORM]], accesses.starts, accesses.registers, accesses.writes)
+        self._code = (rows, _READS_ALL(), accesses.starts, accesses.registers, accesses.writes)
         self._flow, self._starts = flow, flow.starts
         self._leaving = np.zeros((len(flow.starts) - 1, SET_WORDS), np.int64)
         self._function_of: Indices = np.cumsum(flow.is_entry, dtype=np.int64)  # by block

@@ -3,7 +3,7 @@
 from typing import Final
 
 from relower.compiled import compiled, inner, local
-from relower.sass.columns import GUARD, GUARD_NEGATED, PT, REGISTERS, Indices, Ints, Mask, Rows
+from relower.sass.columns import FORM, GUARD, GUARD_NEGATED, PT, REGISTERS, Indices, Ints, Mask, Rows
 
 SET_WORDS: Final = REGISTERS // 64
 
@@ -20,7 +20,7 @@ def _walk_back(
                 live[register >> 6] |= 1 << (register & 63)
             elif is_certain:
                 live[register >> 6] &= ~(1 << (register & 63))
-        if reads_all[at]:
+        if reads_all[rows[at, FORM]]:
             for word in range(SET_WORDS):
                 live[word] = -1
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relower.sass.access import Accesses
-from relower.sass.columns import FORM, RZ, A, B, C, D, Indices, Ints, Mask, Rows, U
+from relower.sass.columns import COLUMNS, FORM, RZ, A, B, C, D, Indices, Ints, Mask, Rows, U
 from relower.sass.forms import Form, flags, numbers, records
 from relower.sass.schedule.flow import Flow
 from relower.sass.schedule.origins_loops import COPY, RESTORE, SAVE, Role, trace
@@ -47,17 +47,17 @@ _ROLES = records(Role, _role)
 
 def moved_columns(rows: Rows, at: Indices) -> Ints:
     """The column of the source that each instruction copies to its destination, or 0. ptxas copies with IMAD too."""
-    columns = _MOVED()[rows[at, FORM]]
-    return np.where((columns == C) & (rows[at, A] != RZ), 0, columns)
+    columns = _MOVED().take(rows.take(at * COLUMNS + FORM))
+    return np.where((columns == C) & (rows.take(at * COLUMNS + A) != RZ), 0, columns)
 
 
 def loads_immediate(rows: Rows, at: Indices) -> Mask:
-    loads: Mask = _MOVES_IMMEDIATE()[rows[at, FORM]] & (moved_columns(rows, at) > 0)
+    loads: Mask = _MOVES_IMMEDIATE().take(rows.take(at * COLUMNS + FORM)) & (moved_columns(rows, at) > 0)
     return loads
 
 
 def loads_constant(rows: Rows, at: Indices) -> Mask:
-    loads: Mask = _MOVES_CONSTANT()[rows[at, FORM]] & (moved_columns(rows, at) > 0)
+    loads: Mask = _MOVES_CONSTANT().take(rows.take(at * COLUMNS + FORM)) & (moved_columns(rows, at) > 0)
     return loads
 
 
