@@ -1,11 +1,13 @@
 """Cubins that are ported together come out as each would alone."""
 
+import re
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from relower.arch import SM90, SM120, SM121
+from relower.arch import SM90, SM100, SM120, SM121
 from relower.check import check_cubin, check_ports
 from relower.containers.cubin import batches, read_cubin
 from relower.errors import Refused
@@ -64,3 +66,11 @@ def test_a_folder_shares_tasks_and_a_damaged_cubin_spoils_no_other(monkeypatch):
     assert len(tasks) < 12
     written = [Path(f"relowered/{number}.sm_120.cubin").read_bytes() for number in range(len(blobs))]
     assert written == [alone(blob, SM120) for blob in blobs]
+
+
+def test_each_loop_is_compiled_once_for_all_targets():
+    checked_ports(native_code.kernels(86), (SM120, SM100, SM90), safe=False)
+    modules = [module for name, module in list(sys.modules.items()) if re.fullmatch(r"relower\..*_loops", name)]
+    loops = [each.dispatcher for module in modules for each in vars(module).values() if hasattr(each, "dispatcher")]
+    assert sum(bool(each.signatures) for each in loops) > 20
+    assert [each.py_func.__name__ for each in loops if len(each.signatures) > 1] == []

@@ -4,6 +4,7 @@ Numba's own arrays carry seven words, count references, and wrap each index. Tha
 doubles the time to compile it. A view has every axis but the first in its type, and loads each number as 64 bits.
 """
 
+import hashlib
 import math
 import operator
 from typing import Any
@@ -20,7 +21,14 @@ _BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 _ADDRESS = _BYTE.as_pointer()
 
 
-class View(types.Type):  # type: ignore[misc]
+class _Named(types.Type):  # type: ignore[misc]
+    @property
+    def mangling_args(self) -> tuple[str, tuple[()]]:
+        """The same in every process, since one may load what several have compiled."""
+        return f"v{hashlib.sha256(self.name.encode()).hexdigest()[:16]}", ()
+
+
+class View(_Named):
     """`depth` axes of an array have been indexed already."""
 
     def __init__(self, element: np.dtype[Any], widths: tuple[int, ...], depth: int = 0) -> None:
@@ -33,19 +41,11 @@ class View(types.Type):  # type: ignore[misc]
             return View(self.element, self.widths, self.depth + count)
         return Record(self) if self.element.names else _loaded_as(self.element)
 
-    @property
-    def mangling_args(self) -> tuple[str, tuple[()]]:
-        return f"view{self._code}", ()
 
-
-class Record(types.Type):  # type: ignore[misc]
+class Record(_Named):
     def __init__(self, view: View) -> None:
         self.fields, self.family = dict(view.element.fields or {}), view.family
         super().__init__(f"record({self.family})")
-
-    @property
-    def mangling_args(self) -> tuple[str, tuple[()]]:
-        return f"record{self._code}", ()
 
 
 def _loaded_as(element: np.dtype[Any]) -> Any:

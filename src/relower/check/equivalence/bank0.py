@@ -29,10 +29,10 @@ _ITEMS = {
 @cache
 def meanings(machine: Machine) -> Indices:
     lowered = machine.target
-    table = np.full((2, lowered.parameters // 4), values.UNKNOWN, np.int64)
+    table = np.full((lowered.parameters // 4, 2), values.UNKNOWN, np.int64)
     for name, (words, old) in _ITEMS.items():
         first = lowered.bank0[name] // 4
         # The source holds the address of the bank itself, and adds its parameters' offset.
         kind = values.BIASED if old == pairs.BANK_ADDRESS else values.CONSTANT
-        table[int(name in lowered.stepped), first : first + words] = kind + old + 4 * np.arange(words)
+        table[first : first + words, int(name in lowered.stepped)] = kind + old + 4 * np.arange(words)
     return table

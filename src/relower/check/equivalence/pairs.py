@@ -241,9 +241,9 @@ def meaning(meanings: Indices, function: Function, bank: int, offset: int, is_st
         return values.UNKNOWN if is_stepped else values.CONSTANT + bank * values.BANK_SIZE + offset
     if function.source_base and offset >= function.base and not is_stepped:
         return int(values.CONSTANT + offset - function.base + function.source_base)
-    if offset >> 2 >= len(meanings[0]):
+    if offset >> 2 >= len(meanings):
         return values.UNKNOWN
-    value = meanings[is_stepped, offset >> 2]
+    value = meanings[offset >> 2, int(is_stepped)]
     return values.BIASED + STACK_TOP if value == values.CONSTANT + STACK_TOP and function.growth else value
 
 
