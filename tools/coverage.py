@@ -121,7 +121,7 @@ def _port_cubins(sources: Sources, target: Target, pool: Executor) -> Iterator[K
 
 
 def _port_cubin(target: Target, source: tuple[Packed, int]) -> list[Kernel]:
-    outcomes = translate(Load(*source, (target,)), safe=False)[0].outcomes
+    outcomes = translate([Load(*source, (target,))], safe=False)[0][0].outcomes
     return [
         Kernel(each.name, each.refusal and each.refusal.reason, each.registers) for each in outcomes if each.is_kernel
     ]
