@@ -3,6 +3,7 @@
 import struct
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
@@ -115,11 +116,11 @@ def _instructions_at(program: Program, refusals: Refusals, users: Indices, offse
 def _add_listed_targets(found: Addresses, switches: Indices, pointer_calls: Indices) -> None:
     """The cubin lists the targets of each switch. A call by pointer may reach any function in the table."""
     program = found.program
-    listed = [(at, offset) for at in switches.tolist() for offset in _listed_targets(program, at)]
-    for at in pointer_calls.tolist():
-        listed += [(at, offset) for offset in _call_table(program.functions[program.function_of[at]]).values()]
-    if listed:
-        sources, offsets = np.array(listed).T
+    listed = [_listed_targets(program, at) for at in switches.tolist()]
+    listed += [tuple(_call_table(program.functions[program.function_of[at]]).values()) for at in pointer_calls.tolist()]
+    if any(listed):
+        sources = np.concatenate([switches, pointer_calls]).repeat(list(map(len, listed)))
+        offsets = np.fromiter(chain.from_iterable(listed), np.int64, len(sources))
         found.jumps = found.jumps.plus(sources, _instructions_at(program, found.refusals, sources, offsets))
 
 
@@ -209,7 +210,7 @@ def _find_jump_tables(found: Addresses, calls: CallGraph, switches: Indices) -> 
         if program.is_kernel[number] or program.functions[number].literals:
             tables = _tables(program.functions[number].literals, offset, listed)
             for start, targets in tables.items():
-                found.entries.setdefault(number, {}).update({start + 4 * k: each for k, each in enumerate(targets)})
+                found.entries.setdefault(number, {}).update(zip(count(start, 4), targets))
             is_found = bool(tables)
         else:
             is_found = _find_merged_tables(found, number, calls.kernels_over(number), offset, listed)

@@ -1,7 +1,5 @@
 """Point every code address at where its target now is."""
 
-import struct
-
 import numpy as np
 
 from relower.retarget.addresses import Addresses
@@ -42,8 +40,8 @@ def relocated_literals(code: Code, addresses: Addresses, function: int) -> bytes
     literals, first = addresses.program.functions[function].literals, addresses.program.bounds[function]
     if function not in addresses.entries:
         return literals
-    changed = bytearray(literals)
-    for place, offset in addresses.entries[function].items():
-        landing = code.landings[first + offset // INSTRUCTION_BYTES] - code.landings[first]
-        struct.pack_into("<I", changed, place, landing * INSTRUCTION_BYTES)
-    return bytes(changed)
+    changed, entries = np.frombuffer(literals, np.uint8).copy(), addresses.entries[function]
+    places, offsets = (np.fromiter(each, np.int64, len(entries)) for each in (entries, entries.values()))
+    landings = (code.landings[first + offsets // INSTRUCTION_BYTES] - code.landings[first]) * INSTRUCTION_BYTES
+    changed[places[:, None] + np.arange(4)] = landings.astype("<u4").view(np.uint8).reshape(-1, 4)
+    return changed.tobytes()

@@ -1,7 +1,5 @@
 """What must agree outside the instructions: a launch's needs, the module's data, and every stored code offset."""
 
-import struct
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -23,10 +21,12 @@ _ACCESSES_SHARED = flags(lambda form: form.has(Trait.SHARED_ACCESS))
 _CALLS_BY_POINTER = flags(lambda form: form.layout.traits & ~Trait.NO_READ_SIGNAL == Trait.CALLS | Trait.INDIRECT)
 
 
-class _Switch(NamedTuple):
-    offset: int
-    targets: tuple[int, ...]
-    tables: list[int]  # their places in the literals
+class _Switches(NamedTuple):
+    """Those of a function that have the same targets. Unrolled code may have hundreds."""
+
+    targets: dict[int, tuple[int, ...]]  # by the offset of each
+    tables: list[int]  # the places in the literals that hold just those
+    length: int
 
 
 class Twin:
@@ -154,39 +154,42 @@ def _literals_agree(twin: Twin, callees: list[Twin], has_pointers: bool) -> bool
     old, new = twin.old, twin.new
     tables = {(place, 1): twin for place in _function_pointers(old)} if has_pointers else {}
     for owner in (twin, *(each for each in callees if not each.old.literals)):
-        for switch in _switches(owner, old):
+        for switches in _switches(owner, old):
             is_needed = owner is twin and (old.is_kernel or bool(old.literals))
-            if not _switch_agrees(owner, switch, new) or (is_needed and not switch.tables):
+            if not _switches_agree(owner, switches, new) or (is_needed and not switches.tables):
                 return False
-            tables |= {(start, len(switch.targets)): owner for start in switch.tables}
-    expected = bytearray(old.literals)
+            tables |= {(start, switches.length): owner for start in switches.tables}
+    expected, moves = bytearray(old.literals), set()
     for (start, count), owner in tables.items():
-        moved = table_at(new, start, count)
-        if not owner.all_land(table_at(old, start, count), moved):
-            return False
-        struct.pack_into(f"<{count}I", expected, start, *moved)
+        moves.add((owner, table_at(old, start, count), table_at(new, start, count)))
+        expected[start : start + 4 * count] = new.literals[start : start + 4 * count]
+    if not all(owner.all_land(before, after) for owner, before, after in moves):
+        return False
     return new.literals.startswith(expected)
 
 
-def _switches(twin: Twin, holder: Function) -> list[_Switch]:
-    """The source's, each with the tables in the holder's literals that hold just its targets."""
-    listed = {
-        offset: switch_targets(twin.source, twin.old_span[0] + offset // INSTRUCTION_BYTES)
-        for offset in twin.old.jump_targets
+def _switches(twin: Twin, holder: Function) -> list[_Switches]:
+    """The source's."""
+    alike: dict[tuple[int, ...], _Switches] = {}
+    for offset in twin.old.jump_targets:
+        targets = switch_targets(twin.source, twin.old_span[0] + offset // INSTRUCTION_BYTES)
+        alike.setdefault(tuple(sorted(targets)), _Switches({}, [], len(targets))).targets[offset] = targets
+    lengths = {len(targets) for targets in alike}
+    for start in set(literal_loads(twin.source, *twin.old_span)) if alike else ():
+        for length in lengths:
+            if (table := tuple(sorted(table_at(holder, start, length)))) and table in alike:
+                alike[table].tables.append(start)
+    return list(alike.values())
+
+
+def _switches_agree(twin: Twin, old: _Switches, holder: Function) -> bool:
+    """The flow graph that the values were followed on came from the listed targets, so they must be the tables'."""
+    held = set[int]().union(*(table_at(holder, start, old.length) for start in old.tables))
+    moves = {
+        (targets, switch_targets(twin.ported, twin.new_span[0] + twin.counterpart(offset) // INSTRUCTION_BYTES))
+        for offset, targets in old.targets.items()
     }
-    tables, counts = defaultdict(list), {len(targets) for targets in listed.values()}
-    for start in set(literal_loads(twin.source, *twin.old_span)) if listed else ():
-        for count in counts:
-            if table := table_at(holder, start, count):
-                tables[tuple(sorted(table))].append(start)
-    return [_Switch(offset, targets, tables[tuple(sorted(targets))]) for offset, targets in listed.items()]
-
-
-def _switch_agrees(twin: Twin, old: _Switch, holder: Function) -> bool:
-    """The flow graph that the values were followed on came from the listed targets, so they must be the table's."""
-    targets = switch_targets(twin.ported, twin.new_span[0] + twin.counterpart(old.offset) // INSTRUCTION_BYTES)
-    is_listed = all(set(table_at(holder, start, len(old.targets))) <= set(targets) for start in old.tables)
-    return is_listed and twin.all_land(old.targets, targets)
+    return all(held.issubset(after) and twin.all_land(before, after) for before, after in moves)
 
 
 def _function_pointers(old: Function) -> list[int]:

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,8 +80,9 @@ def _about_instructions(name: int, payload: bytes, parts: Parts, body: Body) -> 
         return _mask_registers(parts, len(payload) // 4) + record if name == at.COOP_GROUP_INSTR_OFFSETS else record
     if name == at.INDIRECT_BRANCH_TARGETS:
         values = []
+        landings = cache(partial(_moved, body.landings))  # unrolled code repeats its switches
         for branch, spare, targets in at.branches(payload):
-            values += [*_moved(body.counterparts, [branch]), spare, len(targets), *_moved(body.landings, targets)]
+            values += [*_moved(body.counterparts, [branch]), spare, len(targets), *landings(targets)]
         return at.pack_words(name, values)
     return b""
 

@@ -1,5 +1,7 @@
 """Compile the loops on two cores the first time: those of the equivalence check take as long as all the others."""
 
+import gc
+import os
 import subprocess
 import sys
 import tempfile
@@ -37,5 +39,7 @@ def compile_loops(sample: Packed, target: Target) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # Numba makes millions of objects, and this process is short-lived
     program = replace(Program.of(read_cubin(sys.stdin.buffer.read())), machine=MACHINES[TARGETS[0].sm])
     find_differences(program, program, np.empty(0, np.int64))  # of no function, which is enough for Numba
+    os._exit(0)  # the port is waiting, so they are not taken apart either

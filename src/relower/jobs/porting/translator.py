@@ -125,7 +125,7 @@ class Translator(ExitStack):
         wanted, self._wanted = dict(sorted(self._wanted.values(), key=lambda each: each[0].size)), {}
         if wanted and self._executor is None and self._jobs > 1:
             self._warm_up(wanted)
-        self._waiting += _tasks(wanted, self._jobs)
+        self._waiting += _tasks(wanted, self._jobs * _TASKS_FOR_A_WORKER if self._executor or needs_pool else 1)
         self._waiting.sort(key=lambda task: max(image.size for image in task))
         if needs_pool:
             self._start_pool()
@@ -189,9 +189,9 @@ class Translator(ExitStack):
         return replace(translation, image=replace(translation.image, content=stored))
 
 
-def _tasks(wanted: _Task, workers: int) -> list[_Task]:
+def _tasks(wanted: _Task, fewest: int) -> list[_Task]:
     """In the order of `wanted`."""
-    most = min(sum(image.size for image in wanted) // (_TASKS_FOR_A_WORKER * workers), LARGEST_SHARED_TASK)
+    most = min(sum(image.size for image in wanted) // fewest, LARGEST_SHARED_TASK)
     tasks: list[_Task] = []
     room = 0
     for image, targets in wanted.items():
