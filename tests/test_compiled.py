@@ -1,11 +1,15 @@
 """Compiled loops do what Python does with the same source."""
 
+import os
+import subprocess
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 from relower.compiled import apart, blank_table, compiled, inner, local, lowest_bit
+from tests.containers.samples import cubin
+from tests.jobs.commands import PROGRAM
 
 
 class Both(NamedTuple):
@@ -79,3 +83,12 @@ def test_the_tests_notice_an_index_outside_any_axis(place):
 def test_an_array_with_gaps_is_refused():
     with pytest.raises(TypeError, match="gaps"):
         fetch(np.arange(12).reshape(4, 3)[::2], 1, 2)
+
+
+def test_numba_switched_off_is_said_in_one_line(tmp_path):
+    (tmp_path / "k.cubin").write_bytes(cubin(86))
+    command, environment = [*PROGRAM, "port", "k.cubin", "--to", "120", "--no-cache"], {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 3
+    assert "unset NUMBA_DISABLE_JIT" in line

@@ -67,6 +67,8 @@ def compiled(loop: Loop) -> Loop:
     @wraps(loop)
     def run(*arguments: object) -> object:
         if (key := _key(arguments)) not in entries:
+            if dispatcher is loop:
+                raise OSError("relower's loops have to be compiled: unset NUMBA_DISABLE_JIT")
             entries[key] = dispatcher.compile(tuple(map(_type, arguments)))
         return entries[key](*arguments)
 
@@ -82,16 +84,11 @@ def compiled_for_any_shape(loop: Loop) -> Loop:
 
 
 def _key(values: tuple[Any, ...]) -> tuple[object, ...]:
-    return tuple(
-        [
-            (each.dtype, each.shape[1:], each.flags.c_contiguous)
-            if type(each) is np.ndarray
-            else _key(each)
-            if isinstance(each, tuple)
-            else type(each)
-            for each in values
-        ]
-    )
+    return tuple([_key(each) if isinstance(each, tuple) else _kind(each) for each in values])
+
+
+def _kind(value: Any) -> object:
+    return (value.dtype, value.shape[1:], value.flags.c_contiguous) if isinstance(value, np.ndarray) else type(value)
 
 
 def _type(value: Any) -> Any:
