@@ -24,7 +24,7 @@ _NEVER_DRAIN = ("EXIT", "RET", "CALL", "BAR")
 
 
 class Timing:
-    """One architecture's rules, as tables for the tables."""
+    """One architecture's rules, as tables for the loops."""
 
     def __init__(self, machine: Machine, habits: Habits) -> None:
         self._machine, self._stalls = machine, policy.SAFE_STALLS | habits.stalls

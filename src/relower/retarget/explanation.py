@@ -34,7 +34,7 @@ def explain(
 ) -> Explanation:
     source = read_cubin(blob)
     require_portable(source)
-    is_linked = not all(function.is_kernel for function in source.functions)
+    is_linked = source.is_linked
     functions = [function for function in source.functions if is_linked or function.name == kernel_name]
     number = next((number for number, function in enumerate(functions) if function.name == kernel_name), None)
     if number is None:

@@ -65,8 +65,6 @@ class Program:
 
 def _without_padding(code: bytes) -> bytes | memoryview:
     end, nop = len(code), padding()
-    while code.endswith(nop * 4, INSTRUCTION_BYTES, end):
-        end -= 4 * INSTRUCTION_BYTES
     while code.endswith(nop, INSTRUCTION_BYTES, end):
         end -= INSTRUCTION_BYTES
     return memoryview(code)[:end] or nop

@@ -1,6 +1,5 @@
 """Equivalence: the port does what its source did, instruction by instruction."""
 
-import threading
 from itertools import compress
 
 import numpy as np
@@ -22,8 +21,6 @@ from relower.sass.columns import FORM, REGISTERS, Indices, Mask
 from relower.sass.forms import FORMS
 
 _ENTRY = values.at_entry()
-_MOST_KEPT_BYTES = 256 << 20
-_kept = threading.local()
 
 
 def find_differences(source: Program, ported: Program, chosen: Indices) -> tuple[Records, list[tuple[int, Fault, str]]]:
@@ -59,7 +56,7 @@ def _compare(
 
     joins = max((each.joins for each in described), default=0)
     places = value_loops.STATES_OF_JOIN * joins
-    states, (homes, progress) = _room_for_states(2 * places + 1), np.empty((2, places + 1), np.int64)
+    states, (homes, progress) = np.empty((2 * places + 1, values.STATE), np.int64), np.empty((2, places + 1), np.int64)
     work = value_loops.Work(_ENTRY, _ENTRY.copy(), states, homes, progress[:-1], np.empty(REGISTERS, np.int64), found)
     value_loops.compare(pair, functions, is_aligned, plan, work)
     records = used(found)
@@ -67,15 +64,6 @@ def _compare(
         records[records[:, AT] == record[AT], AT] = np.argmax(plan.stand_ins == record[AT])
     counterparts, aligned = mapped[:, pairs.COUNTERPART], chosen[is_aligned].tolist()
     return records, {each: Twin(source, ported, each, counterparts, plan.origins) for each in aligned}
-
-
-def _room_for_states(count: int) -> Indices:
-    """It is kept for the next batch, since fresh pages of this size cost a tenth of a port's time."""
-    room: Indices | None = getattr(_kept, "states", None)
-    if room is None or len(room) < count:
-        room = np.empty((count, values.STATE), np.int64)
-        _kept.states = room if room.nbytes <= _MOST_KEPT_BYTES else None
-    return room[:count]
 
 
 def _pair(source: Program, ported: Program, is_replaced: Mask) -> pairs.Pair:

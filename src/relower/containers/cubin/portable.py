@@ -144,8 +144,10 @@ def _doubtful(relocations: elf.Records, code: bytes, own: int) -> Iterable[tuple
     is_odd = (words & filled).any(axis=1) | (filled[:, 0] == 0) | (offsets % ly.INSTRUCTION_SIZE != 0)
     if is_odd.any():
         return cast(list[tuple[int, int, int, int]], relocations.tolist())
-    outside = relocations[symbols != own].tolist()
-    return sorted({each[2:]: each for each in reversed(outside)}.values(), key=outside.index)
+    firsts: dict[tuple[int, int], tuple[int, int, int, int]] = {}
+    for each in relocations[symbols != own].tolist():
+        firsts.setdefault(each[2:], each)
+    return firsts.values()
 
 
 def _stays_valid(layout: Layout, index: int, addend: int) -> bool:

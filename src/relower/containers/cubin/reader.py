@@ -19,9 +19,6 @@ _PATCHES = np.zeros(256, np.int64)  # by the type of relocation
 _PATCHES[[ly.R_CUDA_ABS32_LO_32, ly.R_CUDA_ABS32_HI_32]] = Patch.ADDRESS_LOW, Patch.ADDRESS_HIGH
 _PATCHES[[ly.R_CUDA_ABS47_34, ly.R_CUDA_ABS55_16_34]] = Patch.CALL_TARGET
 _OWNED = {".nv.info": "info", ".nv.constant0": "parameters", ".nv.constant2": "literals", ".nv.shared": "shared"}
-_LONGEST_ROLE = max(map(len, _OWNED)) + 1
-_DESCRIBING = {at.KPARAM_INFO, at.KPARAM_INFO_V2, at.PARAM_CBANK, at.EXTERNS, at.MAX_THREADS, at.REQNTID}
-_DESCRIBING |= {at.NUM_BARRIERS, at.INDIRECT_BRANCH_TARGETS}
 _MOST_BARRIERS = 16
 _PAIR = struct.Struct("<II")
 _PARAMETER = struct.Struct("<4xHHI")
@@ -79,7 +76,7 @@ def _find_parts(layout: Layout) -> list[Parts]:
             by_text[index] = Parts(index, symbol)
 
     for index, section in enumerate(layout.sections):
-        if section.info and (role := _OWNED.get(section.name[: max(0, section.name.find(".", 4, _LONGEST_ROLE))])):
+        if section.info and (role := _OWNED.get(section.name[: max(0, section.name.find(".", 4))])):
             if section.info not in by_text or getattr(by_text[section.info], role):
                 raise BadInput(f"damaged cubin: {section.name!r} belongs to no function")
             setattr(by_text[section.info], role, index)
@@ -121,8 +118,6 @@ def _function(layout: Layout, parts: Parts, figures: dict[tuple[int, int], int],
     jump_targets = {}
     for attribute in parts.attributes:
         name, _, payload = attribute
-        if name not in _DESCRIBING:
-            continue
         if name == at.KPARAM_INFO or name == at.KPARAM_INFO_V2:
             parameters.append(attribute)
         elif name == at.PARAM_CBANK:
