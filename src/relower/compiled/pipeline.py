@@ -54,7 +54,7 @@ _PASSES = (
 
 @cache
 def _machine() -> Any:
-    """What the optimiser tunes for. It would gather single words into vectors, which takes four times as long."""
+    """What the optimiser tunes for. It would gather single words into vectors, which is slower than loading each."""
     features = codegen.get_host_cpu_features()
     features += ",+prefer-no-gather,+prefer-no-scatter" * ("+avx2" in features)
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(llvm.get_host_cpu_name(), features)

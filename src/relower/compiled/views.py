@@ -1,7 +1,7 @@
 """Arrays as the loops see them: an address and a length.
 
-Numba's own arrays carry seven words, count references, and wrap each index. That doubles a loop's time, and more than
-doubles the time to compile it. A view has every axis but the first in its type, and loads each number as 64 bits.
+Numba's own arrays carry seven words, count references, and wrap each index. That slows a loop, and above all
+its compiling. A view has every axis but the first in its type, and loads each number as 64 bits.
 """
 
 import hashlib
