@@ -2,7 +2,9 @@
 
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
 from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import IO
@@ -68,9 +70,9 @@ class Wheel:
             raise BadInput(f"not a valid wheel: its {name} has {member.file_size:,} bytes")
         return b"".join(unpacked(self.file, member))
 
-    def binaries(self, spool: Spool) -> Iterator[tuple[str, Span]]:
+    def binaries(self, spool: Spool, *, largest_first: bool = False) -> Iterator[tuple[str, Span]]:
         """Check and hash every member, and unpack into `spool` those that may hold GPU code."""
-        for member in self._members:
+        for member in sorted(self._members, key=lambda each: -each.compress_size) if largest_first else self._members:
             fingerprint = self._fingerprints[member.filename] = Fingerprint()
             content = fingerprint.passing(ahead(unpacked(self.file, member), member.file_size))
             head = next(content, b"")
@@ -78,6 +80,11 @@ class Wheel:
                 yield member.filename, spool.add(chain([head], content))
             for _ in content:
                 pass
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Of the members, in the wheel's own order."""
+        return {member.filename: place for place, member in enumerate(self._members)}
 
     def sources(self) -> Iterator[tuple[str, bytes]]:
         """The Python files."""
@@ -87,24 +94,41 @@ class Wheel:
 
     def write(self, output: IO[bytes], name: WheelName, replaced: Mapping[str, list[Piece]]) -> None:
         """Write the wheel under a new name, with some members replaced. `binaries` must have run to its end."""
-        replaced = {**replaced, **self._renamed_metadata(name)}
-        record = self._in_dist_info("RECORD")
+        with self.writing(output, name, replaced.keys()) as contents:
+            contents.update(replaced)
+
+    @contextmanager
+    def writing(self, output: IO[bytes], name: WheelName, awaited: Iterable[str]) -> Iterator[dict[str, list[Piece]]]:
+        """The same in two steps. The block gives new content to some of `awaited`; the others are written before it."""
+        record, replaced = self._in_dist_info("RECORD"), self._renamed_metadata(name)
         dropped = {record.filename, *(f"{self._dist_info}/{signature}" for signature in _SIGNATURES)}
-        rows = []
+        members = [member for member in self._members if member.filename not in dropped]
+        late = {*awaited, *(each.filename for each in members if each.filename.startswith(f"{self._dist_info}/"))}
         with zipfile.ZipFile(output, "w") as archive:
-            for member in (member for member in self._members if member.filename not in dropped):
-                entry = like(member, self._moved(member.filename, name))
-                if member.filename in replaced:
-                    fingerprint, size = Fingerprint(), length(replaced[member.filename])
-                    add_member(archive, entry, fingerprint.passing(chunks(replaced[member.filename])), size)
-                else:
-                    fingerprint = self._fingerprints[member.filename]
-                    copy_member(archive, entry, self.file, member)
-                if not member.is_dir():
-                    rows.append(fingerprint.row(entry.filename))
+            rows = [self._store(archive, each, name, None) for each in members if each.filename not in late]
+            yield replaced
+            assert late.issuperset(replaced)
+            rows += [
+                self._store(archive, each, name, replaced.get(each.filename))
+                for each in members
+                if each.filename in late
+            ]
             entry = like(record, self._moved(record.filename, name))
-            content = write_record([*rows, [entry.filename, "", ""]])
+            content = write_record([*filter(None, rows), [entry.filename, "", ""]])
             add_member(archive, entry, [content], len(content))
+
+    def _store(
+        self, archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: WheelName, content: list[Piece] | None
+    ) -> list[str]:
+        """Returns its row of RECORD. A folder has none."""
+        entry = like(member, self._moved(member.filename, name))
+        if content is None:
+            fingerprint = self._fingerprints[member.filename]
+            copy_member(archive, entry, self.file, member)
+        else:
+            fingerprint = Fingerprint()
+            add_member(archive, entry, fingerprint.passing(chunks(content)), length(content))
+        return [] if member.is_dir() else fingerprint.row(entry.filename)
 
     def _renamed_metadata(self, name: WheelName) -> dict[str, list[Piece]]:
         if name.version != self.name.version:

@@ -1,9 +1,9 @@
 """Port files and folders into an output folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from relower.arch import Target
@@ -17,10 +17,15 @@ from relower.jobs.outputs import Outputs, blaming, nearest_folder, require_room,
 from relower.jobs.porting.options import Options
 from relower.jobs.porting.porter import Porter, porter_for
 from relower.jobs.porting.report import Report, save_report
+from relower.jobs.porting.rewriting import Rewrite
 from relower.jobs.progress import Progress
-from relower.jobs.survey.gpu_files import GpuFile, in_archive, kind_of
+from relower.jobs.survey.gpu_files import GpuFile, among, in_archive, kind_of
 from relower.jobs.survey.inputs import Input, expand
 from relower.jobs.survey.plan import FileStatus, Plan
+
+
+class _FewerTargets(Exception):
+    """The wheel that was begun has the wrong name."""
 
 
 def port_paths(paths: list[Path], out: Path, options: Options, progress: Progress, report: Path | None) -> Report:
@@ -106,22 +111,38 @@ class _Job:
             sms = {target.sm for target in targets}
             return wheel.name.ported(sms, alone=self._options.only_target, keep_version=self._options.keep_version)
 
-        def place(name: WheelName) -> Path:
-            return self._out / source.place.with_name(name.file_name)
-
         self._progress.begin(f"Reading {source.path.name}")
         with closing(Spool(nearest_folder(self._out))) as spool:
-            files = in_archive(wheel, spool, self._options.limits)
+            # The workers port the largest library while the others are read, and the untouched members written.
+            files = among(wheel.binaries(spool, largest_first=True), spool, self._options.limits)
             plans = self._porter.plan(source.name, (file for file in files if self._options.includes(file.name)))
-            with self._claiming({place(name_for(_due(plans)))} if _due(plans) else set(), len(wheel.file)):
-                rewrites = self._porter.carry_out(source.name, plans)
-            if rewrites:
-                name = name_for({target for rewrite in rewrites for target in rewrite.targets})  # some may have failed
-                with self._claiming({path := place(name)}, len(wheel.file)):
-                    self._progress.begin(f"Writing {path.name}")
-                    with whole_file(path) as output:
-                        wheel.write(output, name, {rewrite.name: rewrite.content for rewrite in rewrites})
-                    self._porter.record_outputs([path])
+            plans.sort(key=lambda plan: wheel.places[plan.file.name])
+            carry_out, targets = cache(partial(self._porter.carry_out, source.name, plans)), _due(plans)
+            awaited = [plan.file.name for plan in plans if plan.work]
+            while targets and not self._write_wheel(source, wheel, name_for(targets), awaited, targets, carry_out):
+                targets = _served(carry_out())
+            carry_out()
+
+    def _write_wheel(
+        self,
+        source: Input,
+        wheel: Wheel,
+        name: WheelName,
+        awaited: list[str],
+        targets: set[Target],
+        carry_out: Callable[[], list[Rewrite]],
+    ) -> bool:
+        """Returns false, and leaves nothing, if the port fails for one of the targets that the name promises."""
+        path = self._out / source.place.with_name(name.file_name)
+        with suppress(_FewerTargets), self._claiming({path}, len(wheel.file)):
+            with whole_file(path) as output, wheel.writing(output, name, awaited) as contents:
+                if _served(rewrites := carry_out()) != targets:
+                    raise _FewerTargets
+                self._progress.begin(f"Writing {path.name}")
+                contents.update({rewrite.name: rewrite.content for rewrite in rewrites})
+            self._porter.record_outputs([path])
+            return True
+        return False
 
     def _port_conda_package(self, source: Input, package: CondaPackage) -> None:
         self._progress.begin(f"Reading {source.path.name}")
@@ -159,3 +180,7 @@ class _Job:
 
 def _due(plans: list[Plan]) -> set[Target]:
     return {plan.target for plan in plans if plan.status == FileStatus.PORTED}
+
+
+def _served(rewrites: list[Rewrite]) -> set[Target]:
+    return {target for rewrite in rewrites for target in rewrite.targets}

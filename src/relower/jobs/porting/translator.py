@@ -25,7 +25,7 @@ from relower.jobs.progress import Progress
 
 _WORTH_A_POOL = 2 << 20  # bytes of cubins; fewer are done before the workers would have started
 _MOST_DEFAULT_JOBS = 16  # each needs some hundred MiB
-_IN_FLIGHT = 64 << 20  # bytes of packed cubins that wait in an executor's queue
+_IN_FLIGHT = 96 << 20  # bytes of packed cubins that wait in an executor's queue
 _MOST_IN_FLIGHT = 256
 _TASKS_FOR_A_WORKER = 8  # small cubins share a task only as far as that leaves enough to spread
 LARGEST_SHARED_TASK = 4 << 20

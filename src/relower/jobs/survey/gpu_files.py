@@ -88,7 +88,12 @@ def packaged_file(name: str, span: Span, limits: Limits) -> GpuFile | None:
 
 
 def in_archive(package: Wheel | CondaPackage, spool: Spool, limits: Limits) -> Iterator[GpuFile]:
-    for name, span in package.binaries(spool):
+    return among(package.binaries(spool), spool, limits)
+
+
+def among(binaries: Iterator[tuple[str, Span]], spool: Spool, limits: Limits) -> Iterator[GpuFile]:
+    """The others are dropped from the spool."""
+    for name, span in binaries:
         if file := packaged_file(name, span, limits):
             yield file
         else:
