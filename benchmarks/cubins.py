@@ -79,7 +79,7 @@ def shares(cubins: list[bytes]) -> str:
     parts = {
         "lowering and scheduling": within["drafts_together"],
         "checks": within["check_ports"],
-        "cubins": within["read_cubin"] + within["write_cubin"],
+        "cubins": within["read_cubin"] + within["write_portable"],
         "compiled loops, across all": sum(row[2] for (*_, name), row in stats.stats.items() if "_loops." in name),
     }
     return ", ".join(f"{name} {seconds / stats.total_tt:.0%}" for name, seconds in parts.items())

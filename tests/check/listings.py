@@ -7,6 +7,7 @@ from functools import cache
 from relower.arch import ARCHITECTURES
 from relower.check import check_cubin
 from relower.containers.cubin import read_cubin
+from relower.containers.cubin.attributes import NO_ATTRIBUTES
 from relower.sass.codec import encode
 from relower.sass.text import assemble
 from tools import toolchain
@@ -35,7 +36,7 @@ def cubin_of(text, sm, literals=(), **fields):
 
 
 def holding(function, sm):
-    return replace(_empty(), sm=sm, functions=(function,), parts=[replace(_empty().parts[0], attributes=[])])
+    return replace(_empty(), sm=sm, functions=(function,), parts=[replace(_empty().parts[0], attributes=NO_ATTRIBUTES)])
 
 
 def codes(cubin, source=None, *, check):

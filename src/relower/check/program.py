@@ -1,9 +1,10 @@
 """A cubin's functions as one run of rows, with the flow graph over them."""
 
 import struct
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -101,6 +102,22 @@ class Program:
         starts: list[int] = self.starts.tolist()
         return starts
 
+    @cached_property
+    def jump_targets(self) -> dict[int, tuple[int, ...]]:
+        """As the cubin lists them, by instruction."""
+        return {
+            first + offset // INSTRUCTION_BYTES: targets
+            for first, function in zip(self.firsts, self.cubin.functions, strict=False)
+            for offset, targets in function.jump_targets.items()
+        }
+
+    @cached_property
+    def literal_loads(self) -> tuple[list[int], list[int]]:
+        """Their places, and the offsets that they name."""
+        places = self.having(_LOADS_CONSTANT)
+        places = places[self.rows[places, BANK] == LITERALS]
+        return places.tolist(), self.rows[places, OFFSET].tolist()
+
     def owners(self, places: Indices) -> Indices:
         return self.starts.searchsorted(places, "right") - 1
 
@@ -130,23 +147,28 @@ def callees_by_pointer(program: Program, number: int) -> list[int]:
     return pointed_at(function) or sorted({offset for offset, _ in function.callees}.intersection(moved))
 
 
-def switch_targets(program: Program, at: int) -> tuple[int, ...]:
-    """Some toolkits list only how many there are. The table is then where the last load of a literal points."""
+def switch_targets(program: Program, places: list[int]) -> list[tuple[int, ...]]:
+    """Of each. Some toolkits list only how many there are."""
+    listed = program.jump_targets
+    return [each if any(each := listed.get(at, ())) else _loaded_targets(program, at, len(each)) for at in places]
+
+
+def _loaded_targets(program: Program, at: int, count: int) -> tuple[int, ...]:
+    """The table is where the last load of a literal points."""
+    if not count:
+        return ()
     function, offset = program.locate(at)
-    listed = function.jump_targets.get(offset, ())
-    if not listed or any(listed):
-        return listed
     loads = literal_loads(program, at - offset // INSTRUCTION_BYTES, at)
-    targets = table_at(function, loads[-1], len(listed)) if loads else ()
+    targets = table_at(function, loads[-1], count) if loads else ()
     return targets if all(each % INSTRUCTION_BYTES == 0 and each < len(function.code) for each in targets) else ()
 
 
 def literal_loads(program: Program, first: int, end: int) -> list[int]:
     """Where the loads from constant bank 2 among these instructions may start. ptxas biases some indices."""
-    rows = program.rows[first:end]
-    offsets = rows[_LOADS_CONSTANT()[rows[:, FORM]] & (rows[:, BANK] == LITERALS), OFFSET].tolist()
+    places, offsets = program.literal_loads
     size = len(program.locate(first)[0].literals) or 0x10000  # a device function's are its callers'
-    return [offset + bias for offset in offsets for bias in (0x10000, 0x8000, 0) if 0 <= offset + bias < size]
+    inside = offsets[bisect_left(places, first) : bisect_left(places, end)]
+    return [offset + bias for offset in inside for bias in (0x10000, 0x8000, 0) if 0 <= offset + bias < size]
 
 
 def table_at(function: Function, offset: int, count: int) -> tuple[int, ...]:
@@ -188,16 +210,21 @@ def _flow(program: Program) -> Flow:
 
     tails, heads = [sites[direct]], [targets[direct]]
     callers, callees = [sites[enters & direct]], [targets[enters & direct]]
-    for at in np.flatnonzero(indirect & ~outside & ~returns):
-        offsets = callees_by_pointer(program, owners.item(at)) if calls[at] else switch_targets(program, sites.item(at))
-        wild[at] = not offsets
-        if calls[at] and not offsets and _are_all_called(program, owners.item(at), targets[enters & direct]):
+    if len(switches := np.flatnonzero(indirect & ~outside & ~returns & ~calls)):
+        listed = switch_targets(program, sites[switches].tolist())
+        counts, offsets = np.array(list(map(len, listed))), np.fromiter(chain.from_iterable(listed), np.int64)
+        wild[switches] = counts == 0
+        tails.append(sites[switches].repeat(counts))
+        heads.append(program.starts[owners[switches]].repeat(counts) + offsets // INSTRUCTION_BYTES)
+    for at in np.flatnonzero(indirect & ~outside & ~returns & calls):
+        pointees = callees_by_pointer(program, owners.item(at))
+        wild[at] = not pointees
+        if not pointees and _are_all_called(program, owners.item(at), targets[enters & direct]):
             wild[at] = enters[at] = False  # a virtual call that has no definition: no working program reaches it
-        heads.append(program.starts[owners[at]] + np.array(offsets, np.int64) // INSTRUCTION_BYTES)
-        tails.append(np.full(len(offsets), sites[at]))
-        if calls[at]:
-            callers.append(tails[-1])
-            callees.append(heads[-1])
+        heads.append(program.starts[owners[at]] + np.array(pointees, np.int64) // INSTRUCTION_BYTES)
+        tails.append(np.full(len(pointees), sites[at]))
+        callers.append(tails[-1])
+        callees.append(heads[-1])
     edges = _link(nodes, np.concatenate(tails), np.concatenate(heads))
     resumptions = _link_returns(program, nodes, sites[returns], np.concatenate(callers), np.concatenate(callees), edges)
 

@@ -208,10 +208,10 @@ def _bare_cubins(file: Span, plain: list[Region], limits: Limits) -> Iterator[Ba
 
 def _is_specific_at(file: Span, offset: int, start: elf.Elf, limits: Limits) -> bool:
     """CUDA 13 keeps the mark in a section, and the table of sections comes after them all."""
-    size = int(start.header["sections_offset"]) + int(start.header["section_count"]) * elf.SECTION.itemsize
+    size = start.header["sections_offset"] + start.header["section_count"] * elf.SECTION.itemsize
     with suppress(BadInput):
         limits.check("image", size)
-        return int(start.header["abi_version"]) > 7 and is_specific(file.peek(offset, size))
+        return start.header["abi_version"] > 7 and is_specific(file.peek(offset, size))
     return False
 
 
@@ -247,4 +247,4 @@ def _sample(fatbin: Fatbin) -> _Sample:
     if not cubins:
         return _Sample(is_relocatable=False, has_code=True)
     blob = min(cubins, key=lambda image: image.size).packed().unpack()
-    return _Sample(bool(elf.Elf(blob).header["type"] == elf.ET_REL), b"\0.text." in blob)
+    return _Sample(elf.Elf(blob).header["type"] == elf.ET_REL, b"\0.text." in blob)

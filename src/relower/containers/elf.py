@@ -1,5 +1,6 @@
 """Little-endian ELF64: its records as NumPy types, and a reader that checks every bound."""
 
+import struct
 from collections.abc import Sequence
 from itertools import accumulate
 from mmap import mmap
@@ -39,6 +40,12 @@ SYMBOL = np.dtype([
 REL = np.dtype([("offset", "<u8"), ("type", "<u4"), ("symbol", "<u4")])
 RELA = np.dtype([*REL.descr, ("addend", "<i8")])
 
+# The same as plain tuples. A cubin's tables are so short that NumPy's calls would take longer than reading them.
+HEADER_ROW, SECTION_ROW = struct.Struct("<4s5B7sHHIQQQI6H"), struct.Struct("<IIQQQQIIQQ")
+SEGMENT_ROW, SYMBOL_ROW = struct.Struct("<IIQQQQQQ"), struct.Struct("<IBBHQQ")
+REL_ROW, RELA_ROW = struct.Struct("<QII"), struct.Struct("<QIIq")
+HEADER_FIELDS: tuple[str, ...] = HEADER.names or ()
+
 CLASS_64, LITTLE_ENDIAN = 2, 1
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
 EM_X86_64, EM_AARCH64, EM_CUDA = 62, 183, 190
@@ -58,7 +65,8 @@ class Elf:
         self.buffer = buffer
         if self.read(0, len(MAGIC), "the ELF magic") != MAGIC:
             raise BadInput("not an ELF file")
-        self.header: np.void = self.records(HEADER, 0, 1, "the ELF header")[0]
+        values = HEADER_ROW.unpack(self.read(0, HEADER_ROW.size, "the ELF header"))
+        self.header: dict[str, int] = dict(zip(HEADER_FIELDS, values, strict=True))
         if (self.header["word_class"], self.header["byte_order"]) != (CLASS_64, LITTLE_ENDIAN):
             raise Refused(Reason.UNSUPPORTED_FILE, "only 64-bit little-endian ELF files can be read")
 
@@ -74,43 +82,52 @@ class Elf:
 
     def sections(self) -> Records:
         """The section headers; none if the file has no table."""
+        return np.frombuffer(self.section_table(), SECTION)
+
+    def section_table(self) -> bytes:
         offset, count = self.header["sections_offset"], self.header["section_count"]
         if offset == 0:
-            return np.zeros(0, SECTION)
+            return b""
         if self.header["section_size"] != SECTION.itemsize:
             raise BadInput(f"damaged: section headers of {self.header['section_size']} bytes")
         if count == 0:  # too many for the header's field: the first section holds the count
-            count = self.records(SECTION, offset, 1, "the section table")[0]["size"]
-        return self.records(SECTION, offset, count, "the section table")
+            count = int(self.records(SECTION, offset, 1, "the section table")[0]["size"])
+        return self.read(offset, count * SECTION.itemsize, "the section table")
 
     def segments(self) -> Records:
         """The program headers."""
+        return np.frombuffer(self.segment_table(), SEGMENT)
+
+    def segment_table(self) -> bytes:
         count = self.header["segment_count"]
         if count == 0:
-            return np.zeros(0, SEGMENT)
+            return b""
         if self.header["segment_size"] != SEGMENT.itemsize:
             raise BadInput(f"damaged: program headers of {self.header['segment_size']} bytes")
-        return self.records(SEGMENT, self.header["segments_offset"], count, "the program header table")
+        return self.read(self.header["segments_offset"], count * SEGMENT.itemsize, "the program header table")
 
     def section_names(self, sections: Records) -> list[str]:
-        if len(sections) == 0:
+        return self.names_of(sections.tolist())
+
+    def names_of(self, sections: Sequence[tuple[int, ...]]) -> list[str]:
+        if not sections:
             return []
-        index = int(self.header["names_index"])
+        index = self.header["names_index"]
         if index == SHN_XINDEX:
-            index = int(sections[0]["link"])
+            *_, index, _, _, _ = sections[0]  # its link
         if index >= len(sections):
             raise BadInput(f"damaged: section names are said to be in section {index} of {len(sections)}")
-        table = self.read(sections[index]["offset"], sections[index]["size"], "the table of section names")
-        return strings_at(table, sections["name"].tolist())
+        _, _, _, _, offset, size, *_ = sections[index]
+        return strings_at(self.read(offset, size, "the table of section names"), [each[0] for each in sections])
 
 
-def strings_at(table: bytes, offsets: list[int]) -> list[str]:
+def strings_at(table: bytes, offsets: Sequence[int]) -> list[str]:
     """Names from a string table. Bytes that are not UTF-8 survive as surrogates."""
     names = []
     # Names may share their ends, but without a limit a small file could spell out gigabytes.
-    allowance = 16 * len(table) + 256 * len(offsets)
+    allowance, find = 16 * len(table) + 256 * len(offsets), table.find
     for offset in offsets:
-        end = table.find(0, offset)
+        end = find(0, offset)
         allowance -= end - offset
         if end < 0 or allowance < 0:
             raise BadInput(f"damaged: the name at byte {offset:,} of a string table has no end")

@@ -56,10 +56,10 @@ class ElfHost(Host):
         header = self._elf.header
         if header["type"] == elf.ET_REL:
             raise Unlinked
-        if int(header["machine"]) not in _PROCESSORS or header["type"] not in (elf.ET_DYN, elf.ET_EXEC):
+        if header["machine"] not in _PROCESSORS or header["type"] not in (elf.ET_DYN, elf.ET_EXEC):
             found = f"type {header['type']} for machine {header['machine']}"
             raise Refused(Reason.UNSUPPORTED_FILE, f"an ELF file of {found}, not an x86-64 or aarch64 program")
-        return _PROCESSORS[int(header["machine"])]
+        return _PROCESSORS[header["machine"]]
 
     def _region(self, record: np.void, size: str, what: str) -> Region:
         if record[size]:
@@ -130,7 +130,7 @@ class ElfHost(Host):
         self._kept = self.annex.offset if self.annex else len(self.file)
         self._offset = self._kept if self.annex else align(self._kept, self._alignment)
         self._address = self.annex.address if self.annex else align(top, self._alignment)
-        table = int(self._elf.header["segments_offset"])
+        table = self._elf.header["segments_offset"]
         self._moves: list[Move] = []
         self._head: list[Piece] = []  # the sections that made way for the table, which come before the fatbins
         if self.annex:
@@ -162,8 +162,8 @@ class ElfHost(Host):
         """Of all that the headers describe."""
         header, stored = self._elf.header, self._sections[self._sections["type"] != elf.SHT_NOBITS]
         parts = [
-            (int(header["segments_offset"]), self._segments.nbytes),
-            (int(header["sections_offset"]), self._sections.nbytes),
+            (header["segments_offset"], self._segments.nbytes),
+            (header["sections_offset"], self._sections.nbytes),
             *self._segments[["offset", "file_size"]].tolist(),
             *stored[1:][["offset", "size"]].tolist(),
         ]
@@ -197,7 +197,7 @@ class ElfHost(Host):
     def extended(self, edits: list[Edit], annex: list[Piece], *, supersedes: bool) -> list[Piece]:
         offset, address, head = self._offset, self._address, self.annex_address() - self._address
         covered, size = Region(offset + head, length(annex), address + head), head + length(annex)
-        header, annex = np.array([self._elf.header]), [*self._head, *annex]
+        header, annex = self._elf.records(elf.HEADER, 0, 1, "the ELF header").copy(), [*self._head, *annex]
         segments = self._new_segments((elf.PT_LOAD, elf.PF_R, offset, address, address, size, size, self._alignment))
         header["segment_count"], own = len(segments), segments["type"] == elf.PT_PHDR
         if self._table_size:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relower.arch import ARCHITECTURES, Target
-from relower.containers.cubin import Body, Cubin, Function, Trap, Use, read_cubin, require_portable, write_cubin
+from relower.containers.cubin import Body, Cubin, Function, Trap, Use, read_cubin, require_portable, write_portable
 from relower.containers.cubin.batches import batches
 from relower.errors import Reason, Refused
 from relower.retarget.analysis import Analysis
@@ -100,7 +100,7 @@ class Draft:
             self.links.settle(functions, results)
         bodies = [result if isinstance(result, Body) else _trap(self.target) for result in results]
         outcomes = tuple(map(_outcome, functions, self.stubs, results, bodies))
-        return Ported(write_cubin(self.source, self.target.sm, bodies, capsule_flag=capsule_flag), outcomes)
+        return Ported(write_portable(self.source, self.target.sm, bodies, capsule_flag=capsule_flag), outcomes)
 
 
 def drafts(source: Cubin, targets: Sequence[Target], *, safe: bool, avoids: Avoids = avoids_nothing) -> list[Draft]:

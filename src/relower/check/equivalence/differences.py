@@ -7,9 +7,10 @@ import numpy as np
 from relower.check.equivalence import alignment_loops, pairs, value_loops, values
 from relower.check.equivalence.bank0 import meanings
 from relower.check.equivalence.detours import find_detour, need_detours
-from relower.check.equivalence.interface import Twin, compare_interfaces
+from relower.check.equivalence.interface import compare_interfaces
 from relower.check.equivalence.links import keeps_its_pointers
 from relower.check.equivalence.lookups import Lookup
+from relower.check.equivalence.offsets import Twins
 from relower.check.equivalence.operations import COLUMN_TABLE, OPERAND_TABLE, operations
 from relower.check.equivalence.pairs import Function
 from relower.check.equivalence.sequences import Sequence, find_sequence, replaced_forms, replacement_of
@@ -25,20 +26,23 @@ _ENTRY = values.at_entry()
 
 def find_differences(source: Program, ported: Program, chosen: Indices) -> tuple[Records, list[tuple[int, Fault, str]]]:
     """At most one record for each of the chosen functions, and what is wrong outside their code, by function."""
-    records, twins = _compare(source, ported, chosen, is_unshifted=False)
+    records, twins, aligned = _compare(source, ported, chosen, is_unshifted=False)
     failed = ported.owners(records[:, AT].astype(np.int64))
     if len(private := np.array([each for each in failed.tolist() if keeps_its_pointers(source, each)], np.int64)):
         # Such a port may leave the base out of its generic pointers too, and add it at each generic access.
-        others, other_twins = _compare(source, ported, private, is_unshifted=True)
+        others, other_twins, _ = _compare(source, ported, private, is_unshifted=True)
         passed = np.setdiff1d(private, ported.owners(others[:, AT].astype(np.int64)))
-        records = records[~np.isin(failed, passed)]
-        twins |= {number: other_twins[number] for number in passed.tolist()}
-    return records, list(compare_interfaces(source, twins))
+        records, aligned = records[~np.isin(failed, passed)], np.union1d(aligned, passed)
+        for at in passed.tolist():
+            old, new = slice(*source.firsts[at : at + 2]), slice(*ported.firsts[at : at + 2])
+            twins.counterparts[old], twins.origins[new] = other_twins.counterparts[old], other_twins.origins[new]
+    return records, list(compare_interfaces(twins, aligned.tolist()))
 
 
 def _compare(
     source: Program, ported: Program, chosen: Indices, *, is_unshifted: bool
-) -> tuple[Records, dict[int, Twin]]:
+) -> tuple[Records, Twins, Indices]:
+    """And the functions that have a map."""
     described = _describe(source, ported, chosen, 0 if is_unshifted else ported.machine.shared_base)
     functions = table_of(Function, described)
     is_replaced = need_detours(source, ported.machine, is_unshifted=is_unshifted)
@@ -62,8 +66,7 @@ def _compare(
     records = used(found)
     for record in records[records[:, AT] >= rows].tolist():
         records[records[:, AT] == record[AT], AT] = np.argmax(plan.stand_ins == record[AT])
-    counterparts, aligned = mapped[:, pairs.COUNTERPART], chosen[is_aligned].tolist()
-    return records, {each: Twin(source, ported, each, counterparts, plan.origins) for each in aligned}
+    return records, Twins(source, ported, mapped[:, pairs.COUNTERPART], plan.origins), chosen[is_aligned]
 
 
 def _pair(source: Program, ported: Program, is_replaced: Mask) -> pairs.Pair:

@@ -21,3 +21,4 @@ from relower.containers.cubin.relocations import Patch as Patch
 from relower.containers.cubin.stamp import is_specific as is_specific
 from relower.containers.cubin.stamp import restamped as restamped
 from relower.containers.cubin.writer import write_cubin as write_cubin
+from relower.containers.cubin.writer import write_portable as write_portable

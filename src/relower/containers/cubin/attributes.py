@@ -2,11 +2,13 @@
 
 import struct
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from relower.errors import BadInput
 
-FLAG, BYTE, HALF, SIZED = 1, 2, 3, 4
+FLAG, BYTE, HALF, SIZED = _FORMS = bytes([1, 2, 3, 4])
 
 # NVIDIA's names, as cuobjdump prints them after EIATTR_.
 CTAIDZ_USED = 0x04
@@ -50,27 +52,64 @@ LANGUAGE = 0x66
 
 BANK = struct.Struct("<IHH")  # PARAM_CBANK: the section's symbol, the parameters' base and their size
 
-# Id, format, and the payload or the two bytes of the value. A plain tuple, as a library holds a million.
-Attribute: TypeAlias = tuple[int, int, bytes]
+_HEAD = 4  # bytes, of which the last two are a value or the payload's size
 
 
-def parse(content: bytes) -> list[Attribute]:
-    attributes = []
-    position, end = 0, len(content)
-    while position + 4 <= end:
-        form = content[position]
-        following = position + 4
-        if form == SIZED:
-            following += content[position + 2] | content[position + 3] << 8
-            attributes.append((content[position + 1], form, content[position + 4 : following]))
-        elif FLAG <= form <= HALF:
-            attributes.append((content[position + 1], form, content[position + 2 : following]))
-        else:
-            raise BadInput(f"damaged cubin: an attribute has format {form}")
-        position = following
-    if position != end:
+@dataclass(slots=True)
+class Attributes:
+    """A section's records as columns. Few sections differ in their ids, so what to do is worked out once for those."""
+
+    content: bytes
+    starts: list[int]  # of each record, and the end
+    names: bytes
+    forms: bytes
+
+    def __iter__(self) -> Iterator[tuple[int, int, bytes]]:
+        """Id, format and value."""
+        return zip(self.names, self.forms, map(self.value, range(len(self.names))), strict=True)
+
+    def value(self, place: int) -> bytes:
+        """The payload, or the two bytes of the value."""
+        return self.content[self.starts[place] + (_HEAD if self.forms[place] == SIZED else 2) : self.starts[place + 1]]
+
+    def records(self, first: int, end: int) -> bytes:
+        return self.content[self.starts[first] : self.starts[end]]
+
+    def among(self, names: frozenset[int]) -> list[tuple[int, bytes]]:
+        """Id and value."""
+        return [(self.names[place], self.value(place)) for place in _places(self.names, names)]
+
+    def only(self, names: frozenset[int]) -> bytes:
+        """The section without the other records."""
+        return b"".join([self.records(first, end) for first, end in _runs(self.names, names)])
+
+
+@lru_cache(maxsize=4096)
+def _places(names: bytes, wanted: frozenset[int]) -> list[int]:
+    return [place for place, name in enumerate(names) if name in wanted]
+
+
+@lru_cache(maxsize=4096)
+def _runs(names: bytes, wanted: frozenset[int]) -> list[tuple[int, int]]:
+    places = set(_places(names, wanted))
+    firsts, ends = (sorted(each + (step > 0) for each in places if each + step not in places) for step in (-1, 1))
+    return list(zip(firsts, ends, strict=True))
+
+
+def parse(content: bytes) -> Attributes:
+    starts, position, last = [], 0, len(content) - _HEAD
+    while position <= last:
+        starts.append(position)
+        position += _HEAD + (content[position + 2] | content[position + 3] << 8 if content[position] == SIZED else 0)
+    forms = bytes([content[start] for start in starts])
+    for form in forms.strip(_FORMS)[:1]:
+        raise BadInput(f"damaged cubin: an attribute has format {form}")
+    if position != len(content):
         raise BadInput("damaged cubin: an attribute runs past the end of its section")
-    return attributes
+    return Attributes(content, [*starts, position], bytes([content[start + 1] for start in starts]), forms)
+
+
+NO_ATTRIBUTES = parse(b"")
 
 
 def pack(name: int, form: int, value: bytes) -> bytes:
@@ -104,14 +143,21 @@ def fields(layout: struct.Struct, payload: bytes) -> tuple[int, ...]:
     return layout.unpack(payload)
 
 
-def branches(payload: bytes) -> Iterator[tuple[int, int, tuple[int, ...]]]:
-    """INDIRECT_BRANCH_TARGETS: each branch's offset, a word that has only been seen as zero, and its targets."""
-    values = words(payload)
-    position = 0
-    while position < len(values):
-        start = position + 3
-        if start > len(values) or start + values[start - 1] > len(values):
-            raise BadInput("damaged cubin: a list of branch targets runs past the end of its attribute")
-        end = start + values[start - 1]
-        yield values[position], values[position + 1], values[start:end]
-        position = end
+class Branches(NamedTuple):
+    """INDIRECT_BRANCH_TARGETS. Each record is an offset, a word that has only been seen as 0, a count and targets."""
+
+    starts: list[int]  # of the records, in words
+    offsets: list[int]
+    targets: list[tuple[int, ...]]
+
+
+def branches(payload: bytes) -> Branches:
+    values, starts, targets = words(payload), [], []
+    position, last = 0, len(values) - 3
+    while position <= last:
+        starts.append(position)
+        position += 3 + values[position + 2]
+        targets.append(values[starts[-1] + 3 : position])
+    if position != len(values):
+        raise BadInput("damaged cubin: a list of branch targets runs past the end of its attribute")
+    return Branches(starts, [values[start] for start in starts], targets)

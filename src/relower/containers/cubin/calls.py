@@ -1,15 +1,15 @@
 """Calls between separately linked functions, and into the driver."""
 
-from collections.abc import Sequence
-
-import numpy as np
+import struct
+from collections.abc import Iterable, Sequence
+from itertools import starmap
 
 from relower.containers.cubin import attributes as at
 from relower.containers.cubin import layout as ly
 from relower.containers.cubin.model import Cubin
 from relower.errors import BadInput
 
-_PAIR = np.dtype([("symbol", "<i4"), ("other", "<i4")])
+_PAIR = struct.Struct("<ii")
 # The call graph is four lists of pairs, each after a pair (0, heading).
 _CALLS, _ADDRESS_TAKEN, _INDIRECT_CALLERS, _ADDRESS_TAKERS = -1, -2, -3, -4
 _HEADINGS = (_CALLS, _ADDRESS_TAKEN, _INDIRECT_CALLERS, _ADDRESS_TAKERS)
@@ -32,32 +32,36 @@ def call_graph(source: Cubin, section: ly.Section | None, numbers: Sequence[int]
     pairs = []
     for function, parts in zip(source.functions, source.parts, strict=True):
         callees = function.relocations.callees()
-        if function.is_kernel and not callees:  # through bank 4
-            callees.update(s for name, _, value in parts.attributes if name == at.EXTERNS for s in at.words(value))
+        if function.externs and function.is_kernel and not callees:  # through bank 4
+            callees.update(s for _, value in parts.attributes.among(frozenset({at.EXTERNS})) for s in at.words(value))
         pairs += [(numbers[parts.symbol], numbers[callee]) for callee in sorted(callees)]
     return graph_of(pairs)
 
 
 def graph_of(calls: Sequence[tuple[int, int]]) -> bytes:
     """Each call is the symbols of a caller and its callee."""
-    return np.array([(0, _CALLS), *calls, *((0, heading) for heading in _HEADINGS[1:])], _PAIR).tobytes()
+    return _packed([(0, _CALLS), *calls, *((0, heading) for heading in _HEADINGS[1:])])
+
+
+def _packed(pairs: Iterable[tuple[int, int]]) -> bytes:
+    return b"".join(starmap(_PAIR.pack, pairs))
 
 
 def _renumbered_graph(section: ly.Section, numbers: Sequence[int]) -> bytes:
     pairs = []
     heading = _CALLS
-    for symbol, other in ly.records(section, _PAIR).tolist():
+    for symbol, other in ly.records(section, _PAIR):
         if symbol == 0 and other in _HEADINGS:
             heading = other
         elif heading in (_CALLS, _ADDRESS_TAKERS):
             other = _number(other, numbers)  # in the other two lists it is the offset of a prototype's text
         pairs.append((_number(symbol, numbers), other))
-    return np.array(pairs, _PAIR).tobytes()
+    return _packed(pairs)
 
 
 def prototypes(section: ly.Section, numbers: Sequence[int]) -> bytes:
-    pairs = [(_number(symbol, numbers), text) for symbol, text in ly.records(section, _PAIR).tolist()]
-    return np.array(pairs, _PAIR).tobytes()
+    pairs = [(_number(symbol, numbers), text) for symbol, text in ly.records(section, _PAIR)]
+    return _packed(pairs)
 
 
 def _number(symbol: int, numbers: Sequence[int]) -> int:

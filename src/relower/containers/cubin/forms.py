@@ -1,6 +1,7 @@
 """What ptxas writes around the code of each target, and the mark that tells our cubins from its own."""
 
 import struct
+from functools import cache
 
 from relower import __version__
 from relower.arch import Target
@@ -28,6 +29,7 @@ def header_fields(target: Target, virtual_sm: int, capsule_flag: bool) -> dict[s
     return {"os_abi": 0x41, "abi_version": 8, "version": 1, "flags": flags}
 
 
+@cache
 def toolkit_note(target: Target) -> bytes:
     toolkit = target.cubin.toolkit
     texts = (
@@ -41,6 +43,7 @@ def toolkit_note(target: Target) -> bytes:
     return _note(2000, struct.pack("<6I", 2 if target.cubin.is_of_cuda_13 else toolkit.number, *offsets) + table)
 
 
+@cache
 def version_note(target: Target, virtual_sm: int) -> tuple[str, bytes]:
     """With the name of its section."""
     if target.cubin.is_of_cuda_13:
@@ -54,6 +57,7 @@ def _note(kind: int, description: bytes) -> bytes:
     return struct.pack("<III", len(owner), len(description), kind) + owner + description
 
 
+@cache
 def compatibility(target: Target, uses_textures: bool) -> bytes:
     first, last = (
         b"".join(at.pack_number(name, at.BYTE, value) for name, value in values.items())
@@ -77,9 +81,9 @@ def mercury_version(target: Target) -> bytes:
 def compat_record(blob: bytes) -> bytes:
     """The contents of .nv.compat, which a fatbin entry from sm_100 on repeats. Empty if there is none."""
     file = ly.open_cubin(blob)
-    sections = file.sections()
-    found = sections[sections["type"] == ly.SHT_COMPAT]
-    return file.read(found[0]["offset"], found[0]["size"], ".nv.compat") if len(found) else b""
+    rows = elf.SECTION_ROW.iter_unpack(file.section_table())
+    found = (file.read(at, size, ".nv.compat") for _, kind, _, _, at, size, _, _, _, _ in rows if kind == ly.SHT_COMPAT)
+    return next(found, b"")
 
 
 def written_by(blob: bytes) -> str | None:

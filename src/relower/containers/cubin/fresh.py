@@ -9,10 +9,10 @@ from relower.containers import elf
 from relower.containers.cubin import attributes as at
 from relower.containers.cubin import calls
 from relower.containers.cubin import layout as ly
-from relower.containers.cubin.layout import Layout, Parts, Relocation, Section, Symbol
+from relower.containers.cubin.layout import Layout, Parts, Relocation, Section, Symbol, Symbols
 from relower.containers.cubin.model import Body, Cubin, Data, DataRelocation, Function, Use
 from relower.containers.cubin.relocations import NO_RELOCATIONS
-from relower.containers.cubin.writer import write_twin
+from relower.containers.cubin.writer import write_portable
 
 _NULL = Section("", elf.SHT_NULL, 0, 0, 0, 0, 0, 0, b"")
 _GLOBAL = elf.STB_GLOBAL << 4
@@ -89,6 +89,7 @@ def write_kernels(sm: int, kernels: Sequence[NewKernel], data: NewData | None = 
         Parts(
             text=add(f".text.{kernel.name}", 128),
             symbol=0,
+            attributes=at.NO_ATTRIBUTES,
             parameters=add(f".nv.constant0.{kernel.name}", 4),
             shared=0 if kernel.shared_size is None else add(f".nv.shared.{kernel.name}", kernel.shared_alignment),
         )
@@ -108,15 +109,15 @@ def write_kernels(sm: int, kernels: Sequence[NewKernel], data: NewData | None = 
         symbols.append(Symbol(kernel.name, _GLOBAL | elf.STT_FUNC, ly.STO_KERNEL, each.text, 0, len(kernel.code)))
     content = calls.graph_of(edges)
     sections[graph] = sections[graph]._replace(type=ly.SHT_CALLGRAPH, size=len(content), content=content)
-    strings, offsets = elf.string_table([symbol.name for symbol in symbols])
-    table = np.array([(offset, *symbol[1:]) for offset, symbol in zip(offsets, symbols, strict=True)], elf.SYMBOL)
-    patches = np.array(addresses, elf.RELA)
-    layout = Layout(np.zeros(1, elf.HEADER)[0], sections, symbols, table, strings, {homes.get(_ADDRESSES, 0): patches})
+    names, *columns = zip(*symbols, strict=True)
+    strings, offsets = elf.string_table(names)
+    table = Symbols(names, offsets, *columns)
+    layout = Layout({}, sections, table, strings, {homes.get(_ADDRESSES, 0): addresses})
     described = {
         index: _data(sections[index], addresses if name == _ADDRESSES else []) for name, index in homes.items()
     }
-    source = Cubin(sm, sm, tuple(map(_function, kernels)), described, symbols, layout, parts, [])
-    return write_twin(source, sm, list(map(_body, kernels)))
+    source = Cubin(sm, sm, tuple(map(_function, kernels)), described, table, layout, parts, at.NO_ATTRIBUTES)
+    return write_portable(source, sm, list(map(_body, kernels)))
 
 
 def _add_variables(data: NewData, homes: dict[str, int], symbols: list[Symbol]) -> list[Relocation]:
@@ -134,7 +135,7 @@ def _data(section: Section, addresses: list[Relocation]) -> Data:
     return Data(section.name, ly.DATA_SECTIONS[section.name], section.size, section.alignment, section.content, patches)
 
 
-def _attributes(kernel: NewKernel, bank_symbol: int, callees: Sequence[int]) -> list[at.Attribute]:
+def _attributes(kernel: NewKernel, bank_symbol: int, callees: Sequence[int]) -> at.Attributes:
     records = [
         at.pack_words(at.KPARAM_INFO_V2, [0, offset << 16 | ordinal, size])
         if kernel.parameter_size > _MOST_SMALL_PARAMETERS
@@ -170,6 +171,7 @@ def _function(kernel: NewKernel) -> Function:
         literals=b"",
         jump_targets={},
         relocations=NO_RELOCATIONS,
+        externs=tuple(kernel.driver_functions),
     )
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from relower.containers.cubin.attributes import Attribute
-from relower.containers.cubin.layout import Layout, Parts, Symbol
+from relower.containers.cubin.attributes import Attributes
+from relower.containers.cubin.layout import Layout, Parts, Symbols
 from relower.containers.cubin.relocations import CodeRelocations
 from relower.errors import Refused
 
@@ -23,7 +23,7 @@ class Handle(NamedTuple):
     symbol_index: int
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # never changed, but freezing would triple the time to make one
 class Function:
     """One code section: a kernel with its local callees, or a separately linked device function."""
 
@@ -82,12 +82,12 @@ class Cubin:
     virtual_sm: int
     functions: tuple[Function, ...]
     data: Mapping[int, Data] = field(repr=False)  # by the section index that symbols give
-    symbols: Sequence[Symbol] = field(repr=False)
+    symbols: Symbols = field(repr=False)
 
     # For the writer
     layout: Layout = field(repr=False)
     parts: Sequence[Parts] = field(repr=False)  # parallel to the functions
-    attributes: Sequence[Attribute] = field(repr=False)  # of the whole module
+    attributes: Attributes = field(repr=False)  # of the whole module
 
     @property
     def is_linked(self) -> bool:
@@ -105,7 +105,7 @@ class Use(Flag):
     SPARSE_INTEGER_MMA = auto()  # IMMA.SP
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Body:
     """A function's code for the target. Both maps are indexed by source instruction and hold byte offsets."""
 

@@ -26,7 +26,7 @@ class CodeRelocation(NamedTuple):
     symbol_index: int = 0  # in Cubin.symbols; the names of local symbols can repeat
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class CodeRelocations:
     offsets: Column
     patches: Column
@@ -43,6 +43,18 @@ class CodeRelocations:
         names = {each.symbol_index: each.symbol for each in rows}
         return CodeRelocations(offsets, patches, addends, own != 0, indices, names)
 
+    @staticmethod
+    def joined(lists: Sequence["CodeRelocations"]) -> "CodeRelocations":
+        """With no names, since the functions may be of several cubins."""
+        offsets, patches, addends, own, indices = map(
+            np.concatenate, zip(*(each._columns for each in lists), strict=True)
+        )
+        return CodeRelocations(offsets, patches, addends, own, indices, {})
+
+    @property
+    def _columns(self) -> tuple[Column, Column, Column, NDArray[np.bool_], Column]:
+        return self.offsets, self.patches, self.addends, self.into_own_code, self.symbol_indices
+
     def __len__(self) -> int:
         return len(self.offsets)
 
@@ -50,12 +62,12 @@ class CodeRelocations:
         return isinstance(other, CodeRelocations) and (self is other or self._key() == other._key())
 
     def _key(self) -> tuple[object, ...]:
-        columns = (self.offsets, self.patches, self.addends, self.into_own_code, self.symbol_indices)
-        return *(each.tobytes() for each in columns), {k: self.names[k] for k in set(self.symbol_indices.tolist())}
+        return *(each.tobytes() for each in self._columns), {
+            k: self.names[k] for k in set(self.symbol_indices.tolist())
+        }
 
     def __iter__(self) -> Iterator[CodeRelocation]:
-        columns = (self.offsets, self.patches, self.addends, self.into_own_code, self.symbol_indices)
-        for offset, patch, addend, is_own, index in zip(*(each.tolist() for each in columns), strict=True):
+        for offset, patch, addend, is_own, index in zip(*(each.tolist() for each in self._columns), strict=True):
             yield CodeRelocation(offset, Patch(patch), self.names[index], addend, is_own, index)
 
     def callees(self) -> set[int]:

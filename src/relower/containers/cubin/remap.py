@@ -1,9 +1,9 @@
 """Move what a cubin says about one function onto that function's new code."""
 
 import math
-import struct
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache, lru_cache
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +19,12 @@ from relower.containers.cubin.portable import COPIED, FORMATS, OFFSET_LISTS
 from relower.containers.cubin.relocations import Patch
 from relower.errors import BadInput
 
-RELA = struct.Struct("<QIIq")
 _TYPES = np.zeros(max(Patch) + 1, np.uint32)
 _TYPES[[Patch.ADDRESS_LOW, Patch.ADDRESS_HIGH]] = ly.R_CUDA_ABS32_LO_32, ly.R_CUDA_ABS32_HI_32
 _TYPES[Patch.CALL_TARGET] = ly.R_CUDA_ABS55_16_34
 _NO_REGISTER = b"\xff" * 4
+_CHANGING = {at.PARAM_CBANK, at.MAXREG_COUNT, at.EXTERNS, at.INDIRECT_BRANCH_TARGETS, *OFFSET_LISTS}
+_COPY = -1  # in the place of an id
 _WORTH_ARRAYS = 128  # bytes of a list
 _NO_INSTRUCTION = "damaged cubin: an attribute names an offset that holds no instruction"
 
@@ -32,25 +33,38 @@ def function_attributes(
     target: Target, function: Function, parts: Parts, body: Body | Trap, registers: int, numbers: Sequence[int]
 ) -> bytes:
     """The function's .nv.info section. `numbers` gives the new index of each source symbol."""
-    records, is_declared = [], False
-    for name, kind, value in parts.attributes:
-        is_declared |= name == at.RESERVED_SMEM_USED
-        if FORMATS.get(name) != kind:
-            continue  # only a trap gets here with such an attribute
-        if name in COPIED:
-            records.append(at.pack(name, kind, value))
+    old, records = parts.attributes, []
+    for name, first, end in _steps(old.names, old.forms):
+        if name == _COPY:
+            records.append(old.records(first, end))
         elif name == at.PARAM_CBANK:
-            symbol, _, size = at.BANK.unpack(value)
-            records.append(at.pack(name, kind, at.BANK.pack(numbers[symbol], target.bank0.parameters, size)))
+            symbol, _, size = at.BANK.unpack(old.value(first))
+            records.append(at.pack(name, at.SIZED, at.BANK.pack(numbers[symbol], target.bank0.parameters, size)))
         elif name == at.MAXREG_COUNT:
-            records.append(at.pack_number(name, kind, max(int.from_bytes(value, "little"), registers)))
+            records.append(at.pack_number(name, at.HALF, max(int.from_bytes(old.value(first), "little"), registers)))
         elif name == at.EXTERNS:
-            records.append(at.pack_words(name, [numbers[symbol] for symbol in at.words(value)]))
+            records.append(at.pack_words(name, [numbers[symbol] for symbol in at.words(old.value(first))]))
         elif isinstance(body, Body):
-            records.append(_about_instructions(name, value, parts, body))
+            records.append(_about_instructions(name, old.value(first), parts, body))
 
-    first, last = _of_target(target.sm, _sparse_mask(body), function.barriers, function.is_kernel and not is_declared)
-    return b"".join([first, *records, last])
+    may_reserve = function.is_kernel and at.RESERVED_SMEM_USED not in old.names
+    before, after = _of_target(target.sm, _sparse_mask(body), function.barriers, may_reserve)
+    return b"".join([before, *records, after])
+
+
+@lru_cache(maxsize=4096)
+def _steps(names: bytes, forms: bytes) -> list[tuple[int, int, int]]:
+    """Each is a run of records to copy, or one to rewrite. Only a trap has any of an unknown kind."""
+    steps, first = [], 0
+    known = [name if FORMATS.get(name) == form else None for name, form in zip(names, forms, strict=True)]
+    for name, run in groupby(_COPY if each in COPIED else each for each in known):
+        end = first + len(list(run))
+        if name == _COPY:
+            steps.append((_COPY, first, end))
+        elif name in _CHANGING:
+            steps += [(name, place, place + 1) for place in range(first, end)]
+        first = end
+    return steps
 
 
 @cache
@@ -78,20 +92,19 @@ def _about_instructions(name: int, payload: bytes, parts: Parts, body: Body) -> 
     if name in OFFSET_LISTS:
         record = _moved_list(name, payload, body.counterparts)
         return _mask_registers(parts, len(payload) // 4) + record if name == at.COOP_GROUP_INSTR_OFFSETS else record
-    if name == at.INDIRECT_BRANCH_TARGETS:
-        values = []
-        landings = cache(partial(_moved, body.landings))  # unrolled code repeats its switches
-        for branch, spare, targets in at.branches(payload):
-            values += [*_moved(body.counterparts, [branch]), spare, len(targets), *landings(targets)]
-        return at.pack_words(name, values)
-    return b""
+    found, values = at.branches(payload), list(at.words(payload))
+    landings = {targets: _moved(body.landings, targets) for targets in set(found.targets)}  # unrolled code repeats them
+    for start, offset, targets in zip(
+        found.starts, _moved(body.counterparts, found.offsets), found.targets, strict=True
+    ):
+        values[start], values[start + 3 : start + 3 + len(targets)] = offset, landings[targets]
+    return at.pack_words(name, values)
 
 
 def _mask_registers(parts: Parts, count: int) -> bytes:
     """CUDA 12 always lists a mask register beside each cooperative instruction. CUDA 11 lists none."""
-    for name, kind, payload in parts.attributes:
-        if name == at.COOP_GROUP_MASK_REGIDS:
-            return at.pack(name, kind, payload)
+    if (place := parts.attributes.names.find(at.COOP_GROUP_MASK_REGIDS)) >= 0:
+        return parts.attributes.records(place, place + 1)
     return at.pack(at.COOP_GROUP_MASK_REGIDS, at.SIZED, _NO_REGISTER * count)
 
 

@@ -1,15 +1,14 @@
 """The target's symbol table: the source's, less what is dropped, plus what the target reserves."""
 
 from collections.abc import Mapping, Sequence
-
-import numpy as np
+from itertools import accumulate, compress, starmap
+from operator import mul
 
 from relower.arch import Target
 from relower.containers import elf
 from relower.containers.cubin import forms, remap
 from relower.containers.cubin.layout import Symbol
 from relower.containers.cubin.model import Body, Cubin, Trap
-from relower.containers.cubin.portable import is_dropped
 
 _WEAK = elf.STB_WEAK << 4
 _STO_RESERVED_SHARED = 0xA0
@@ -18,13 +17,13 @@ RESERVED = ".nv.shared.reserved.0"
 
 def renumber(source: Cubin, bodies: Sequence[Body | Trap]) -> list[int]:
     """The new index of each symbol; 0 for one that is dropped."""
-    dropped_sections = np.array([is_dropped(section) for section in source.layout.sections])
-    kept = ~dropped_sections[source.layout.symbol_table["section"]]
+    is_dropped = source.layout.is_dropped
+    kept = [not is_dropped[home] for home in source.symbols.sections]
     for parts, body in zip(source.parts, bodies, strict=True):
-        if isinstance(body, Trap):
-            kept[parts.callees] = False
-    kept[0] = True
-    return ((np.cumsum(kept) - 1) * kept).tolist()  # type: ignore[no-any-return]
+        for callee in parts.callees if isinstance(body, Trap) else ():
+            kept[callee] = False
+    kept[0] = False  # it keeps its index, and is not counted
+    return list(map(mul, accumulate(kept), kept))
 
 
 def reserved_symbols(target: Target, section: int, any_shared: bool) -> list[Symbol]:
@@ -56,23 +55,19 @@ def symbol_table(
     added: Sequence[Symbol],
 ) -> tuple[bytes, bytes, int]:
     """The table, its strings and its count of leading local symbols. `places` renumbers the sections."""
-    table = source.layout.symbol_table.copy()
-    values, sizes = table["value"], table["size"]
+    old = source.symbols
+    values, sizes = list(old.values), list(old.sizes)
     for function, parts, body in zip(source.functions, source.parts, bodies, strict=True):
         sizes[parts.symbol] = len(body.code)
         if isinstance(body, Body):
             for callee in parts.callees:
-                values[callee], sizes[callee] = remap.extent(function, body, *source.symbols[callee][-2:])
-    table = table[[0, *np.flatnonzero(numbers).tolist()]]
-    table["section"] = [places[section] for section in table["section"].tolist()]
+                values[callee], sizes[callee] = remap.extent(function, body, old.values[callee], old.sizes[callee])
+    columns = old.name_offsets, old.infos, old.others, map(places.get, old.sections), values, sizes
+    rows = list(compress(zip(*columns, strict=True), [True, *numbers[1:]]))
+    local_count = next((at for at, row in enumerate(rows) if row[1] >> 4 == elf.STB_GLOBAL), len(rows))
 
     # The source's strings stay where they are, as prototypes point into them too.
     strings = source.layout.strings
     names, offsets = elf.string_table([symbol.name for symbol in added])
-    rows = [(len(strings) + offset, *symbol[1:]) for offset, symbol in zip(offsets, added, strict=True)]
-    is_global = np.append(table["info"] >> 4 == elf.STB_GLOBAL, True)
-    return (
-        table.tobytes() + np.array(rows, elf.SYMBOL).tobytes(),
-        strings + names + forms.SIGNATURE,
-        int(is_global.argmax()),
-    )
+    rows += [(len(strings) + offset, *symbol[1:]) for offset, symbol in zip(offsets, added, strict=True)]
+    return b"".join(starmap(elf.SYMBOL_ROW.pack, rows)), b"".join([strings, names, forms.SIGNATURE]), local_count

@@ -2,8 +2,10 @@
 
 import struct
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from relower.arch import TARGET_OF, Target
 from relower.containers import elf
@@ -27,23 +29,23 @@ _OWNED = elf.SHF_INFO_LINK  # `info` names another section
 _TOOLKIT_NOTE_INDEX = 5
 _UNBOUNDED_STACK = 0xFFFFFFFF
 _FIGURE = struct.Struct("<BBHII")
-_new = tuple.__new__  # three times as fast as a named tuple's own
 
 
 def write_cubin(source: Cubin, sm: int, bodies: Sequence[Body | Trap], *, capsule_flag: bool = True) -> bytes:
     """`bodies` runs parallel to `source.functions`. In ABI 8, `capsule_flag` sets bit 1 of e_flags, else bit 2."""
     require_portable(source)
+    return write_portable(source, sm, bodies, capsule_flag=capsule_flag)
+
+
+def write_portable(source: Cubin, sm: int, bodies: Sequence[Body | Trap], *, capsule_flag: bool = True) -> bytes:
+    """The same, for a source that has passed `require_portable`."""
     if sm not in TARGET_OF:
         raise Refused(Reason.UNSUPPORTED_ARCHITECTURE, f"sm_{sm} is not a target")
     for function, body in zip(source.functions, bodies, strict=True):
         if function.obstacle and isinstance(body, Body):
             raise function.obstacle
-    return write_twin(source, sm, bodies, capsule_flag=capsule_flag)
-
-
-def write_twin(source: Cubin, sm: int, bodies: Sequence[Body | Trap], *, capsule_flag: bool = True) -> bytes:
     twin = _Twin(source, TARGET_OF[sm], bodies)
-    return assemble(forms.header_fields(twin.target, source.virtual_sm, capsule_flag), twin.groups())
+    return assemble(forms.header_fields(twin.target, source.virtual_sm, capsule_flag), *twin.groups())
 
 
 class _Twin:
@@ -52,7 +54,6 @@ class _Twin:
     def __init__(self, source: Cubin, target: Target, bodies: Sequence[Body | Trap]) -> None:
         self.source, self.target, self.bodies = source, target, bodies
         self.numbers = symbols.renumber(source, bodies)
-        self._numbers = np.array(self.numbers)
         self.figures: list[bytes] = []
         self.infos: Group = []
         self.relocations: Group = []
@@ -64,11 +65,17 @@ class _Twin:
         self.parameters: Group = []
         self._add_data()
         for function, parts, body in zip(source.functions, source.parts, bodies, strict=True):
-            self._add_code(function, parts, body)
-            self._add_attributes(function, parts, body)
-            self._add_memory(function, parts, body)
+            suffix = source.layout.sections[parts.text].name.removeprefix(".text.")  # of all its sections' names
+            self._add_code(function, parts, body, suffix)
+            self._add_attributes(function, parts, body, suffix)
+            self._add_memory(function, parts, body, suffix)
 
-    def groups(self) -> list[tuple[int, list[Section]]]:
+    @cached_property
+    def _numbers(self) -> NDArray[np.int64]:
+        return np.array(self.numbers)
+
+    def groups(self) -> tuple[list[tuple[int, list[Section]]], dict[int, int]]:
+        """And the place of each section."""
         more = self.target.cubin.workaround_shared
         size, alignment = self.target.cubin.reserved_shared_in_use + more, 16 if more else 1
         reserved = (_RESERVED, Section(symbols.RESERVED, elf.SHT_NOBITS, _WRITABLE, size, 0, 0, alignment, 0, b""))
@@ -83,9 +90,9 @@ class _Twin:
         if len(keys) >= elf.SHN_LORESERVE:
             raise Refused(Reason.UNSUPPORTED_CUBIN, f"its twin would have {len(keys):,} sections")
         places = {key: place for place, key in enumerate(keys)}
-        placed = [(permissions, [_linked(section, places) for _, section in group]) for permissions, group in groups]
+        placed = [(permissions, [section for _, section in group]) for permissions, group in groups]
         placed[0][1][ly.STRINGS_INDEX : ly.SYMBOLS_INDEX + 1] = self._symbols(places)
-        return placed
+        return placed, places
 
     def _add_data(self) -> None:
         for index, data in self.source.data.items():
@@ -95,7 +102,7 @@ class _Twin:
                 records = []
                 for offset, kind, symbol, addend in self.source.layout.patching(index):
                     cleared[offset : offset + 8] = bytes(8)  # it may have held the addend
-                    records.append(remap.RELA.pack(offset, kind, self.numbers[symbol], addend))
+                    records.append(elf.RELA_ROW.pack(offset, kind, self.numbers[symbol], addend))
                 content = bytes(cleared)
                 self._add_relocations(data.name, index, b"".join(records))
             section = self.source.layout.sections[index]._replace(content=content, link=0, info=0)
@@ -105,11 +112,13 @@ class _Twin:
                 (self.zeroed if section.type == elf.SHT_NOBITS else self.initialised).append((index, section))
 
     def _add_relocations(self, name: str, patched: int, content: bytes) -> None:
-        section = _section(f".rela{name}", elf.SHT_RELA, content, _OWNED, ly.SYMBOLS_INDEX, patched, 8, remap.RELA.size)
+        section = _section(
+            f".rela{name}", elf.SHT_RELA, content, _OWNED, ly.SYMBOLS_INDEX, patched, 8, elf.RELA_ROW.size
+        )
         self.relocations.append((_NEW, section))
 
-    def _add_code(self, function: Function, parts: Parts, body: Body | Trap) -> None:
-        name, symbol = f".text.{self._suffix(parts)}", self.numbers[parts.symbol]
+    def _add_code(self, function: Function, parts: Parts, body: Body | Trap, suffix: str) -> None:
+        name, symbol = f".text.{suffix}", self.numbers[parts.symbol]
         flags = _CODE | (function.barriers << ly.BARRIERS_SHIFT if self.target.cubin.abi == 7 else 0)
         self.code.append(
             (parts.text, _section(name, elf.SHT_PROGBITS, body.code, flags, ly.SYMBOLS_INDEX, symbol, 128))
@@ -117,12 +126,10 @@ class _Twin:
         if function.relocations and isinstance(body, Body):
             self._add_relocations(name, parts.text, remap.code_relocations(function, body, self._numbers))
 
-    def _add_attributes(self, function: Function, parts: Parts, body: Body | Trap) -> None:
+    def _add_attributes(self, function: Function, parts: Parts, body: Body | Trap, suffix: str) -> None:
         registers = body.registers if isinstance(body, Body) else function.registers
         content = remap.function_attributes(self.target, function, parts, body, registers, self.numbers)
-        section = _section(
-            f".nv.info.{self._suffix(parts)}", ly.SHT_INFO, content, _OWNED, ly.SYMBOLS_INDEX, parts.text
-        )
+        section = _section(f".nv.info.{suffix}", ly.SHT_INFO, content, _OWNED, ly.SYMBOLS_INDEX, parts.text)
         self.infos.append((parts.info or _NEW, section))
 
         self._add_figure(at.REGCOUNT, parts.symbol, registers)
@@ -138,30 +145,30 @@ class _Twin:
     def _add_figure(self, name: int, symbol: int, value: int) -> None:
         self.figures.append(_FIGURE.pack(at.SIZED, name, 8, self.numbers[symbol], value))
 
-    def _add_memory(self, function: Function, parts: Parts, body: Body | Trap) -> None:
+    def _add_memory(self, function: Function, parts: Parts, body: Body | Trap, suffix: str) -> None:
         old = self.source.layout.sections
         literals = body.literals if isinstance(body, Body) else function.literals
         if parts.literals or literals:
             alignment = max(old[parts.literals].alignment, 4)
-            name = f".nv.constant2.{self._suffix(parts)}"
+            name = f".nv.constant2.{suffix}"
             section = _section(name, elf.SHT_PROGBITS, literals, _CONSTANT | _OWNED, 0, parts.text, alignment)
             self.constants.append((parts.literals or _NEW, section))
         if parts.parameters:
-            self._add_parameters(function, parts, body)
+            self._add_parameters(function, parts, body, suffix)
         if parts.shared or (function.is_kernel and isinstance(body, Body) and Use.SHARED_MEMORY in body.uses):
             size, alignment = function.shared_size + self.target.limits.shared_base, old[parts.shared].alignment or 16
-            name = f".nv.shared.{self._suffix(parts)}"
+            name = f".nv.shared.{suffix}"
             section = Section(name, elf.SHT_NOBITS, _WRITABLE | _OWNED, size, 0, parts.text, alignment, 0, b"")
             self.shared.append((parts.shared or _NEW, section))
 
-    def _add_parameters(self, function: Function, parts: Parts, body: Body | Trap) -> None:
-        name, base = f".nv.constant0.{self._suffix(parts)}", self.target.bank0.parameters
+    def _add_parameters(self, function: Function, parts: Parts, body: Body | Trap, suffix: str) -> None:
+        name, base = f".nv.constant0.{suffix}", self.target.bank0.parameters
         handles = function.handles if isinstance(body, Body) else ()
         content = bytes(base + max([function.parameter_size, *(handle.offset + 4 for handle in handles)]))
         section = _section(name, elf.SHT_PROGBITS, content, _CONSTANT | _OWNED, 0, parts.text)
         self.parameters.append((parts.parameters, section))
         if handles:
-            records = (remap.RELA.pack(base + place, kind, self.numbers[k], 0) for place, kind, _, k in handles)
+            records = (elf.RELA_ROW.pack(base + place, kind, self.numbers[k], 0) for place, kind, _, k in handles)
             self._add_relocations(name, parts.parameters, b"".join(records))
 
     def _tables(self) -> Group:
@@ -222,12 +229,8 @@ class _Twin:
             _section(".symtab", elf.SHT_SYMTAB, table, 0, ly.STRINGS_INDEX, local_count, 8, elf.SYMBOL.itemsize),
         ]
 
-    def _suffix(self, parts: Parts) -> str:
-        """What the names of a function's sections end with."""
-        return self.source.layout.sections[parts.text].name.removeprefix(".text.")
-
     def _find(self, name: str) -> int:
-        return next((index for index, section in enumerate(self.source.layout.sections) if section.name == name), 0)
+        return self.source.layout.by_name.get(name, 0)
 
 
 def _section(
@@ -240,11 +243,4 @@ def _section(
     alignment: int = 4,
     entry_size: int = 0,
 ) -> Section:
-    return _new(Section, (name, kind, flags, len(content), link, info, alignment, entry_size, content))
-
-
-def _linked(section: Section, places: dict[int, int]) -> Section:
-    if not section.flags & _OWNED:
-        return section
-    name, kind, flags, size, link, info, alignment, entry_size, content = section
-    return _new(Section, (name, kind, flags, size, link, places[info], alignment, entry_size, content))
+    return ly.new_tuple(Section, (name, kind, flags, len(content), link, info, alignment, entry_size, content))

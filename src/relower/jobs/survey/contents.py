@@ -50,7 +50,7 @@ def _read_machine_code(image: Image) -> MachineCode:
         with suppress(BadInput, Refused):
             blob = image.packed().unpack()
             file = elf.Elf(blob)
-            return MachineCode(_kernels(file), bool(file.header["type"] == elf.ET_REL), written_by(blob))
+            return MachineCode(_kernels(file), file.header["type"] == elf.ET_REL, written_by(blob))
     return MachineCode()
 
 
