@@ -77,7 +77,7 @@ def find_hazards(
     code: Code, rules: Rules, work: Work, functions: Table[Function], uniform_registers: int, most: int
 ) -> None:
     """Each function gets up to `most` records."""
-    now = rules.longest
+    now, work.doubts[0, ALLOWED] = rules.longest, len(work.doubts)
     for number in range(len(functions)):
         first, end = functions[number].first, functions[number].end
         work.found[0, ALLOWED] = min(work.found[0, USED] + most, len(work.found))
@@ -98,9 +98,13 @@ def _start_walks(code: Code, rules: Rules, work: Work, at: int, counted: int) ->
     if timed | results | sources | cached and work.digests[at, READS] | work.digests[at, WRITES]:
         for walk in range(CACHED + 1):
             accesses = (timed, results, sources, cached)[walk]
-            if accesses:
-                cover = raised if walk == SOURCES else _board(rows[at, WRITE_SIGNAL])
-                _walk(code, rules, work, at, walk, accesses, 0 if walk == CACHED else cover, horizon, counted)
+            cover = 0 if walk == CACHED else raised if walk == SOURCES else _board(rows[at, WRITE_SIGNAL])
+            # A port waits for each producer's own scoreboard, so a trial that heeds no other instruction's will do.
+            is_trial = cover != 0 and walk != DISTANCES
+            while accesses:
+                work.doubts[0, USED] = 1
+                _walk(code, rules, work, at, walk, accesses, cover, horizon, counted, is_trial)
+                accesses, is_trial = accesses if work.doubts[0, USED] > 1 else 0, False
 
 
 @inner
@@ -110,9 +114,19 @@ def _board(signal: int) -> int:
 
 @inner
 def _walk(
-    code: Code, rules: Rules, work: Work, origin: int, walk: int, opened: int, cover: int, horizon: int, counted: int
+    code: Code,
+    rules: Rules,
+    work: Work,
+    origin: int,
+    walk: int,
+    opened: int,
+    cover: int,
+    horizon: int,
+    counted: int,
+    is_trial: bool,
 ) -> None:
     rows, nodes, digests, stack = code.rows, code.nodes, work.digests, work.stack
+    found = work.doubts if is_trial else work.found
     harmful_reads, harmful_writes = 0, 0
     for access in range(code.starts[origin], code.starts[origin + 1]):
         digest = digest_of(code.registers[access])
@@ -121,9 +135,10 @@ def _walk(
             harmful_reads |= digest if code.writes[access] or walk == CACHED else 0
         elif code.registers[access] >= FIRST_PREDICATE:  # perhaps the guard
             harmful_writes |= digest
-    at, depth, resume, is_past, mark = origin, 0, NONE, False, (CACHED + 1) * origin + walk + 1
+    at, depth, resume, is_past, mark = origin, 0, NONE, False, 2 * ((CACHED + 1) * origin + walk + 1) + is_trial
     count = 0 if walk == DISTANCES else _counted(0, cover & counted)
-    followers = rules.followers[rules.forms[rows[origin, FORM]].queue] | DRAINS if walk != CACHED else 0
+    followers = rules.followers[rules.forms[rows[origin, FORM]].queue] | DRAINS
+    followers = 0 if walk == CACHED or is_trial else followers
 
     while True:
         if is_past and walk != DISTANCES:
@@ -136,20 +151,20 @@ def _walk(
                 opened = 0
         is_met = is_past or walk == CACHED or rows[origin, GUARD] != PT  # else it has nothing to say of itself
         if is_met and opened and (digests[at, READS] & harmful_reads or digests[at, WRITES] & harmful_writes):
-            opened = _meet(code, rules, work.found, origin, at, is_past, walk, opened, count)
+            opened = _meet(code, rules, found, origin, at, is_past, walk, opened, count)
         if walk == DISTANCES:
             count += cycles_of(rows[at, STALL])
             opened = opened if count < horizon else 0
-        elif walk != CACHED and is_past and opened & ACCESSES and rules.forms[rows[at, FORM]].queue:
+        elif followers and is_past and opened & ACCESSES and rules.forms[rows[at, FORM]].queue:
             opened, cover, count = _pass_queue(rows, rules, origin, at, walk, opened, cover, count, counted)
         is_past = True
 
         if opened & ACCESSES and kind & graph.BRANCHES:
             if kind & graph.LEAVES and walk in (RESULTS, SOURCES):
-                note(work.found, Fault.PENDING_AT_CALL, at, origin, NONE, walk, 0)
+                note(found, Fault.PENDING_AT_CALL, at, origin, NONE, walk, 0)
                 opened = 0
             else:
-                depth = _branch(code, work, at, depth, mark, opened, cover, count, resume)
+                depth = _branch(code, work, found, at, depth, mark, opened, cover, count, resume)
         if opened & ACCESSES and kind & graph.FALLS:
             at += 1
         elif depth:
@@ -169,7 +184,16 @@ def _next_stop(digests: Indices, at: int, reads: int, writes: int, stops: int) -
 
 @inner
 def _branch(
-    code: Code, work: Work, at: int, depth: int, mark: int, opened: int, cover: int, count: int, resume: int
+    code: Code,
+    work: Work,
+    found: Ints,
+    at: int,
+    depth: int,
+    mark: int,
+    opened: int,
+    cover: int,
+    count: int,
+    resume: int,
 ) -> int:
     """Put the instruction's targets on the stack, and return its new depth."""
     kind, first = code.nodes[at, graph.KIND], code.nodes[at, graph.FIRST_EDGE]
@@ -182,7 +206,7 @@ def _branch(
         if kind & graph.RETURNS and resume != NONE and code.edges[edge] != resume:
             continue
         if depth == len(work.stack):
-            note(work.found, Fault.NOT_CHECKABLE, at, NONE, NONE, 0, 0)
+            note(found, Fault.NOT_CHECKABLE, at, NONE, NONE, 0, 0)
             break
         state = work.stack[depth]
         state[_PLACE], state[_OPEN], state[_COVER], state[_COUNT] = code.edges[edge], opened, cover, count

@@ -130,3 +130,4 @@ class Work(NamedTuple):
     joins: Indices
     stack: Indices
     found: Ints
+    doubts: Ints  # what a trial walk finds

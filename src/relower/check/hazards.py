@@ -70,7 +70,13 @@ def find_hazards(program: Program, chosen: Mask, most: int, timing: Timing | Non
     joins, stack = np.split(states, [2 * len(flow.edges) + 1])
     digests, starts = np.empty((len(program.rows), tables.DIGEST), np.int64), blank_table(Start, len(program.rows))
     work = tables.Work(
-        digests, starts, blank_table(Recent, REGISTERS), joins, stack, new_records(most * len(functions))
+        digests,
+        starts,
+        blank_table(Recent, REGISTERS),
+        joins,
+        stack,
+        new_records(most * len(functions)),
+        new_records(1),
     )
     code = tables.Code(program.rows, *program.accesses, flow.nodes, flow.edges)
     hazard_loops.find_hazards(code, rules, work, functions, program.machine.uniform_registers, most)

@@ -1,6 +1,6 @@
 """One pass over the code as it lies: what each instruction shows by itself, and which distances are in doubt.
 
-A distance is cleared here only if no path leaves the line before it has passed, and every access in the line keeps it.
+A distance is cleared here only if every access keeps it, in the line and just past each branch that leaves the line.
 All others are left to the walks, which alone report them.
 """
 
@@ -29,6 +29,7 @@ from relower.check.hazard_tables import (
     Code,
     Function,
     Issue,
+    Recent,
     Rules,
     Start,
     Work,
@@ -70,9 +71,9 @@ def survey(
             counted |= 1 << code.rows[at, E]
         quiet = max(quiet, now + work.starts[at].horizon)
         now += cycles_of(code.rows[at, STALL])
-        if is_close:
-            _doubt(work.starts, first, at, rules.longest)
-        if code.nodes[at, graph.KIND] & graph.BRANCHES and now < quiet:
+        if is_close or (
+            code.nodes[at, graph.KIND] & graph.BRANCHES and _may_be_close(code, rules, work, at, now, quiet)
+        ):
             _doubt(work.starts, first, at, rules.longest)
         now += 0 if code.nodes[at, graph.KIND] & graph.FALLS else rules.longest
     return counted, now
@@ -119,11 +120,10 @@ def _describe(code: Code, rules: Rules, work: Work, at: int, now: int, count: in
         by_walk, cached = by_walk | bit << ACCESS_BITS * port.walk, cached | (bit if reuse & port.slot else 0)
         recent, is_timed = work.recent[register], port.walk == DISTANCES
         if code.writes[access]:
-            writes |= digest_of(register)
-            after_write = recent.written + rules.distances[recent.overwriting, recent.writer, port.lane]
-            after_read = recent.read + rules.distances[WRITE_AFTER_READ, recent.reader, port.lane]
-            after_read = 0 if recent.read == now else after_read  # its own
-            earliest = max(max(earliest, max(after_write, after_read)), max(recent.older_writes, recent.older_reads))
+            writes, earliest = (
+                writes | digest_of(register),
+                max(earliest, _free_to_write(rules, recent, port.lane, now)),
+            )
             if is_timed:
                 horizon = max(horizon, rules.reach[1, port.lane])
                 if row[GUARD] != PT or row[GUARD_NEGATED] or recent.written == now:
@@ -131,9 +131,7 @@ def _describe(code: Code, rules: Rules, work: Work, at: int, now: int, count: in
                 recent.written, recent.writer = now, port.lane
                 recent.overwriting = WRITE_AFTER_WRITE if row[GUARD] == PT else WRITE_AFTER_GUARDED_WRITE
         else:
-            reads |= digest_of(register)
-            after_write = recent.written + rules.distances[READ_AFTER_WRITE, recent.writer, port.lane]
-            earliest = max(earliest, max(after_write, recent.older_writes))
+            reads, earliest = reads | digest_of(register), max(earliest, _free_to_read(rules, recent, port.lane))
             if is_timed:
                 horizon = max(horizon, rules.reach[0, port.lane])
                 older = recent.read + rules.reach[0, recent.reader]
@@ -152,6 +150,47 @@ def _describe(code: Code, rules: Rules, work: Work, at: int, now: int, count: in
     start.sources, start.cached = by_walk >> ACCESS_BITS * SOURCES, cached
     start.horizon, start.issued, start.is_doubted = horizon, now, False
     return now < earliest
+
+
+@inner
+def _free_to_read(rules: Rules, recent: Recent, lane: int) -> int:
+    return int(max(recent.written + rules.distances[READ_AFTER_WRITE, recent.writer, lane], recent.older_writes))
+
+
+@inner
+def _free_to_write(rules: Rules, recent: Recent, lane: int, now: int) -> int:
+    after_write = recent.written + rules.distances[recent.overwriting, recent.writer, lane]
+    after_read = recent.read + rules.distances[WRITE_AFTER_READ, recent.reader, lane]
+    after_read = 0 if recent.read == now else after_read  # its own
+    return int(max(max(after_write, after_read), max(recent.older_writes, recent.older_reads)))
+
+
+@inner
+def _may_be_close(code: Code, rules: Rules, work: Work, branch: int, now: int, quiet: int) -> bool:
+    """Whether anything at the branch's targets, which are reached at `now`, may be too close to what is in line."""
+    places, cycles, at, count, done = work.stack[0], work.stack[1], branch, 0, 0
+    while True:
+        if now < quiet:
+            for edge in range(code.nodes[at, graph.FIRST_EDGE], code.nodes[at, graph.END_EDGE]):
+                if count == len(places):
+                    return True
+                places[count], cycles[count], count = code.edges[edge], now, count + 1
+        if now < quiet and done and code.nodes[at, graph.KIND] & graph.FALLS:
+            at += 1
+        elif done < count:
+            at, now, done = places[done], cycles[done], done + 1
+        else:
+            return False
+        for access in range(code.starts[at], code.starts[at + 1]):
+            recent, lane = (
+                work.recent[code.registers[access]],
+                rules.ports[code.rows[at, FORM], code.places[access]].lane,
+            )
+            if now < (
+                _free_to_write(rules, recent, lane, now) if code.writes[access] else _free_to_read(rules, recent, lane)
+            ):
+                return True
+        now += cycles_of(code.rows[at, STALL])
 
 
 @apart

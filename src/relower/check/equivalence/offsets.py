@@ -142,7 +142,7 @@ def _with_other_relocations(twins: Twins, chosen: Mapping[int, object]) -> set[i
 
 
 def _literals_agree(twins: Twins, number: int, callees: list[int], has_pointers: bool, moves: list[_Move]) -> bool:
-    """Adds to `moves`. The linker puts a device function's tables among the literals of each kernel that may call it."""
+    """Adds to `moves`. The linker puts a device function's tables among the literals of the kernels that call it."""
     functions = twins.source.cubin.functions
     old, new = functions[number], twins.ported.cubin.functions[number]
     tables = {(place, 1): number for place in _function_pointers(old)} if has_pointers else {}
