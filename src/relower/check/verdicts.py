@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
 import numpy as np
 
@@ -15,8 +14,9 @@ from relower.check.hazards import find_hazards
 from relower.check.known_forms import find_unknown_forms
 from relower.check.machines import MACHINES, Machine
 from relower.check.program import Program
-from relower.containers.cubin import Cubin
-from relower.containers.cubin.batches import Share, batches
+from relower.containers.cubin import Cubin, Function
+from relower.containers.cubin.batches import Share, batches, deal
+from relower.containers.cubin.repeats import Repeats
 from relower.errors import Reason, Refused
 from relower.sass.columns import FORM, GUARD, GUARD_NEGATED, PT, Mask
 from relower.sass.forms import UNKNOWN, flags
@@ -72,14 +72,22 @@ def _agree(one: Cubin, other: Cubin) -> bool:
 
 
 def _check_code(cubins: list[Cubin], sources: list[Cubin] | None, known_forms: bool, most: int) -> list[list[Verdict]]:
+    repeats = Repeats(cubins, sources) if sources else Repeats(cubins)
+    ports, originals = repeats.without(cubins), repeats.without(sources) if sources else None
     verdicts: list[list[Verdict]] = [[] for _ in cubins]
-    for batch in batches(cubins):
-        found = iter(
-            _check(Program.of(_joined(cubins, batch)), _joined(sources, batch) if sources else None, known_forms, most)
-        )
-        for cubin, share in batch:
-            verdicts[cubin] += islice(found, share.stop - share.start)
-    return verdicts
+    for batch in batches(ports):
+        source = _joined(originals, batch) if originals else None
+        deal(batch, _check(Program.of(_joined(ports, batch)), source, known_forms, most), verdicts)
+    return [
+        list(map(_named, found, cubin.functions)) for cubin, found in zip(cubins, repeats.spread(verdicts), strict=True)
+    ]
+
+
+def _named(verdict: Verdict, function: Function) -> Verdict:
+    """A repeat has the verdict of its first."""
+    return (
+        verdict if verdict.name == function.name else replace(verdict, name=function.name, findings=[*verdict.findings])
+    )
 
 
 def _joined(cubins: list[Cubin], batch: list[Share]) -> Cubin:

@@ -9,7 +9,8 @@ import numpy as np
 
 from relower.arch import ARCHITECTURES, Target
 from relower.containers.cubin import Body, Cubin, Function, Trap, Use, read_cubin, require_portable, write_portable
-from relower.containers.cubin.batches import batches
+from relower.containers.cubin.batches import batches, deal
+from relower.containers.cubin.repeats import Repeats
 from relower.errors import Reason, Refused
 from relower.retarget.analysis import Analysis
 from relower.retarget.layout_loops import lay_out_offsets
@@ -84,7 +85,9 @@ class Draft:
         """These functions lowered again, in the safe mode."""
         functions, results = self.source.functions, list(self.results)
         numbers = [number for number, each in enumerate(functions) if self.links or each.name in names]
-        chosen = replace(self.source, functions=tuple(functions[k] for k in numbers))
+        chosen = replace(
+            self.source, functions=tuple(functions[k] for k in numbers), parts=[self.source.parts[k] for k in numbers]
+        )
         ((again,),) = drafts_together([chosen], [self.target], safe=True, avoids=avoids)
         for number, result in zip(numbers, again.results, strict=True):
             results[number] = result if functions[number].name in names else results[number]
@@ -112,24 +115,29 @@ def drafts_together(
     sources: Sequence[Cubin], targets: Sequence[Target], *, safe: bool, avoids: Avoids
 ) -> list[list[Draft]]:
     """By source, which must be portable. One analysis serves all targets; those with equal words share a lowering."""
-    made = [[Draft(source, target, [], [], None) for target in targets] for source in sources]
-    for batch in batches(sources):
+    repeats = Repeats(sources)
+    distinct, links = repeats.without(sources), list[Links | None]([None] * len(sources))
+    results: list[list[list[Body | Refused]]] = [[[] for _ in sources] for _ in targets]
+    stubs: list[list[bool]] = [[] for _ in sources]
+    for batch in batches(distinct):
         machine = ARCHITECTURES[sources[batch[0].cubin].sm]
-        analysis = Analysis([each for cubin, share in batch for each in sources[cubin].functions[share]], machine)
-        stubs = (np.diff(analysis.program.bounds) <= _STUB_LENGTH + prologue.LENGTH * machine.resets_barriers).tolist()
-        links = None if analysis.program.is_kernel.all() else Links(analysis.calls, analysis.addresses.merged)
+        analysis = Analysis([each for cubin, share in batch for each in distinct[cubin].functions[share]], machine)
+        are_stubs = np.diff(analysis.program.bounds) <= _STUB_LENGTH + prologue.LENGTH * machine.resets_barriers
+        deal(batch, are_stubs.tolist(), stubs)
+        if not analysis.program.is_kernel.all():
+            links[batch[0].cubin] = Links(analysis.calls, analysis.addresses.merged)
         shared: dict[object, list[Body | Refused]] = {}
-        for place, target in enumerate(targets):
+        for target, so_far in zip(targets, results, strict=True):
             key = target.isa, target.bank0, target.limits, target.timing
             bodies = shared.get(key) or list(_bodies(*lower_functions(analysis, target, safe=safe, avoids=avoids)))
             if all(isinstance(each, Body) for each in bodies):  # a refusal may name its target
                 shared[key] = bodies
-            end = 0
-            for cubin, share in batch:
-                first, end, so_far = end, end + share.stop - share.start, made[cubin][place]
-                results = so_far.results + bodies[first:end]
-                made[cubin][place] = Draft(so_far.source, target, results, so_far.stubs + stubs[first:end], links)
-    return made
+            deal(batch, bodies, so_far)
+    results, stubs = list(map(repeats.spread, results)), repeats.spread(stubs)
+    return [
+        [Draft(source, target, own[at], stubs[at], links[at]) for target, own in zip(targets, results, strict=True)]
+        for at, source in enumerate(sources)
+    ]
 
 
 def retarget(

@@ -11,9 +11,9 @@ from relower.sass.columns import FORM, Indices, Ints, Mask, Rows
 class ByForm(NamedTuple):
     """Instructions in lists, so that finding some costs what is found and not what there is."""
 
-    lasts: Ints  # by form: its last instruction, or -1
-    earlier: Ints  # by instruction: the one before it that has its form, or -1
     present: Indices  # forms
+    starts: Indices  # by form
+    places: Ints
 
 
 @compiled
@@ -26,19 +26,23 @@ def _select(rows: Rows, is_wanted: Mask, found: Indices) -> int:
 
 
 @compiled
-def _link(forms: Ints, lasts: Ints, earlier: Ints) -> None:
+def _sort(forms: Ints, starts: Indices, places: Ints) -> None:
+    """By counting. `starts` is two longer than there are forms."""
     for at in range(len(forms)):
-        earlier[at], lasts[forms[at]] = lasts[forms[at]], at
+        starts[forms[at] + 2] += 1
+    for form in range(2, len(starts)):
+        starts[form] += starts[form - 1]
+    for at in range(len(forms)):
+        places[starts[forms[at] + 1]] = at
+        starts[forms[at] + 1] += 1
 
 
 @compiled
-def _gather(lists: ByForm, is_wanted: Mask, marks: Indices, found: Indices) -> int:
+def _gather(forms: Indices, starts: Indices, places: Ints, marks: Indices, found: Indices) -> int:
     count = 0
-    for k in range(len(lists.present)):
-        at = lists.lasts[lists.present[k]] if is_wanted[lists.present[k]] else -1
-        while at >= 0:
-            marks[at >> 6] |= 1 << (at & 63)
-            at = lists.earlier[at]
+    for k in range(len(forms)):
+        for place in range(starts[forms[k]], starts[forms[k] + 1]):
+            marks[places[place] >> 6] |= 1 << (places[place] & 63)
     for word in range(len(marks)):
         bits = marks[word]
         while bits:
@@ -52,14 +56,14 @@ def select(rows: Rows, is_wanted: Mask) -> Indices:
 
 
 def by_form(forms: Ints, form_count: int) -> ByForm:
-    lasts, earlier = np.full(form_count, -1, np.int32), np.empty_like(forms)
-    _link(forms, lasts, earlier)
-    return ByForm(lasts, earlier, (lasts >= 0).nonzero()[0])
+    starts, places = np.zeros(form_count + 2, np.int64), np.empty_like(forms)
+    _sort(forms, starts, places)
+    return ByForm((starts[1:-1] != starts[:-2]).nonzero()[0], starts, places)
 
 
 def gather(lists: ByForm, is_wanted: Mask) -> Indices:
     """The same as `select`."""
-    if not np.count_nonzero(is_wanted.take(lists.present)):
-        return np.empty(0, np.int64)
-    found = np.empty(len(lists.earlier), np.int64)
-    return found[: _gather(lists, is_wanted, np.zeros(len(found) // 64 + 1, np.int64), found)].copy()
+    if not len(forms := lists.present.compress(is_wanted.take(lists.present))):
+        return forms
+    found = np.empty(len(lists.places), np.int64)
+    return found[: _gather(forms, *lists[1:], np.zeros(len(found) // 64 + 1, np.int64), found)].copy()

@@ -64,7 +64,8 @@ CELLS: Final = 2 * FIRST_PREDICATE
 _RUN: Final = 16  # registers that are compared at once
 _FAR: Final = 9  # a count that is not known
 _ABOVE_BASE: Final = 10  # the lowest bit that the base changes
-_WINDOW_BITS: Final = 24
+_FROM_BASE: Final = (1 << 32) - (1 << _ABOVE_BASE)
+_IN_WINDOW: Final = (1 << 24) - 1
 EMPTY: Final = 2 * _FAR  # counts are stored from -_FAR on
 _DATA: Final = (0, 0, 0)
 _LOADED: Final = (0, 0, 1)
@@ -364,30 +365,28 @@ def _combined(pair: Pair, origin: int, a: Count, b: Count, c: Count) -> Count:
     counts, subject = (a, b, c), 0 if a[_IS_LOADED] else 2
     for each in range(2, -1, -1):
         subject = each if not _is_just(counts[each], 0) else subject
-    is_kept, is_dropped, table = True, True, pair.source[origin, IMM]
     for each in range(3):
         if each != subject and not _is_just(counts[each], 0):
             return (-_FAR, _FAR, 0)
-    own = 4 >> subject
-    is_of_interest = counts[subject][_IS_LOADED] or not _is_just(counts[subject], 0)
-    for bit in range(_ABOVE_BASE, 32 if is_of_interest else 0):
-        for inputs in range(8):
-            is_possible = not inputs & own
-            for each in range(3):
-                known = _known_bit(pair, origin, A + each, bit)
-                is_possible &= each == subject or known in (NONE, inputs >> 2 - each & 1)
-            if is_possible:
-                from_zero, from_one = table >> inputs & 1, table >> (inputs | own) & 1
-                is_kept &= bit >= _WINDOW_BITS or from_zero < from_one
-                is_dropped &= from_zero == from_one
-    return counts[subject] if is_kept else _DATA if is_dropped else _tangled(counts[subject])
+    own, table, spoilt, followed = 4 >> subject, pair.source[origin, IMM], 0, 0  # the last two have a bit for each bit
+    for inputs in range(8):
+        possible = 0 if inputs & own else _FROM_BASE
+        for each in range(3):
+            possible &= -1 if each == subject else _may_be(pair, origin, A + each, inputs >> 2 - each & 1)
+        from_zero, from_one = table >> inputs & 1, table >> (inputs | own) & 1
+        spoilt |= 0 if from_zero < from_one else possible
+        followed |= 0 if from_zero == from_one else possible
+    if not spoilt & _IN_WINDOW or (_is_just(counts[subject], 0) and not counts[subject][_IS_LOADED]):
+        return counts[subject]
+    return _tangled(counts[subject]) if followed else _DATA
 
 
 @inner
-def _known_bit(pair: Pair, origin: int, column: int, bit: int) -> int:
+def _may_be(pair: Pair, origin: int, column: int, bit: int) -> int:
+    """The bits of a source that may have this value."""
     if pair.operands[pair.source[origin, FORM], column].kind == pairs.NUMBER:
-        return int(pair.source[origin, column] >> bit & 1)
-    return 0 if pairs.is_zero(pair.operands, pair.source, origin, column) else NONE
+        return int(pair.source[origin, column] ^ bit - 1)
+    return bit - 1 if pairs.is_zero(pair.operands, pair.source, origin, column) else -1
 
 
 @inner

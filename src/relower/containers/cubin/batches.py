@@ -1,9 +1,12 @@
 """Runs of functions: long enough to spread NumPy's overhead, and short enough to bound memory."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
 from relower.containers.cubin.model import Cubin
+
+Result = TypeVar("Result")
 
 BATCH_BYTES = 1 << 20  # of code
 
@@ -37,3 +40,10 @@ def batches(cubins: Sequence[Cubin]) -> Iterator[list[Share]]:
                 batch, size, first = [], 0, end
     if batch:
         yield batch
+
+
+def deal(batch: list[Share], results: Iterable[Result], by_cubin: Sequence[list[Result]]) -> None:
+    """Add the result of each of the batch's functions to its cubin's list."""
+    rest = iter(results)
+    for cubin, share in batch:
+        by_cubin[cubin].extend(islice(rest, share.stop - share.start))

@@ -62,9 +62,9 @@ class CodeRelocations:
         return isinstance(other, CodeRelocations) and (self is other or self._key() == other._key())
 
     def _key(self) -> tuple[object, ...]:
-        return *(each.tobytes() for each in self._columns), {
-            k: self.names[k] for k in set(self.symbol_indices.tolist())
-        }
+        """Other symbols count by their names, and the function's own as that."""
+        others = [self.names[each] for each in self.symbol_indices[~self.into_own_code].tolist()]
+        return *(each.tobytes() for each in (self.offsets, self.patches, self.addends, self.into_own_code)), others
 
     def __iter__(self) -> Iterator[CodeRelocation]:
         for offset, patch, addend, is_own, index in zip(*(each.tolist() for each in self._columns), strict=True):
