@@ -60,8 +60,9 @@ def _compare(
 
     joins = max((each.joins for each in described), default=0)
     places = value_loops.STATES_OF_JOIN * joins
-    states, (homes, progress) = np.empty((2 * places + 1, values.STATE), np.int64), np.empty((2, places + 1), np.int64)
-    work = value_loops.Work(_ENTRY, _ENTRY.copy(), states, homes, progress[:-1], np.empty(REGISTERS, np.int64), found)
+    states, (homes, progress) = np.empty((2 * places + 1, values.STATE), np.int64), np.empty((2, places), np.int64)
+    shared, uses = np.empty(value_loops.SHARED, np.int64), np.empty(REGISTERS, np.int64)
+    work = value_loops.Work(_ENTRY, _ENTRY.copy(), states, homes, shared, progress, uses, found)
     value_loops.compare(pair, functions, is_aligned, plan, work)
     records = used(found)
     for record in records[records[:, AT] >= rows].tolist():

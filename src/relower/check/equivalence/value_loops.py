@@ -44,6 +44,12 @@ _BEFORE_CALL: Final = 1
 _AT_RETURN: Final = 2
 STATES_OF_JOIN: Final = 3
 
+# Shared states are found by a digest, which has a slot. Two more places follow those.
+_SLOTS: Final = 256
+_LATEST: Final = _SLOTS  # that a join was given
+_LAST: Final = _SLOTS + 1  # that is in use
+SHARED: Final = _SLOTS + 2
+
 # What is known of each register over a whole function
 _IS_NAMED: Final = 1  # by the source
 _IS_FILLED: Final = 2  # a uniform register that an insertion writes
@@ -56,7 +62,8 @@ class Work(NamedTuple):
     entry: Indices
     state: Indices
     states: Indices  # one for each join, and then as many that joins may share
-    homes: Indices  # by join: the place of its state; and last that of the latest shared one
+    homes: Indices  # by join: the place of its state
+    shared: Indices  # the places of shared states
     progress: Indices  # by join
     uses: Indices  # by register
     found: Records
@@ -77,8 +84,9 @@ def _follow(pair: Pair, function: Function, plan: Map, work: Work, has_pointers:
     _copy(work.entry, state)
     if not function.is_kernel:
         state[values.DEPTH] = NUMBER
-    latest = work.homes[len(work.progress)] = len(work.progress)
-    _copy(state, work.states[latest])
+    for slot in range(SHARED):
+        work.shared[slot] = len(work.progress)
+    _copy(state, work.states[len(work.progress)])
     for place in range(STATES_OF_JOIN * function.joins):
         work.progress[place] = _UNSEEN
     for register in range(REGISTERS):
@@ -173,22 +181,38 @@ def _are_equal(state: Indices, other: Indices) -> bool:
 
 @apart
 def _arrive(work: Work, join: int) -> bool:
-    """Returns whether the join's state is now the current one. Most code leaves that as it was, so joins share it."""
-    states, homes, latest, is_first = work.states, work.homes, len(work.progress), work.progress[join] == _UNSEEN
-    home = homes[latest if is_first else join]
-    is_same = _are_equal(work.state, states[home])
-    if is_first:
-        homes[join] = homes[latest] = home if is_same else home + 1
+    """Returns whether the join's state is now the current one."""
+    states, homes = work.states, work.homes
+    if work.progress[join] == _UNSEEN:
+        homes[join] = _shared_home(work)
         work.progress[join] = _CHANGED
-        if not is_same:
-            _copy(work.state, states[home + 1])
-    elif not is_same:
-        if home != join:
-            homes[join] = join
-            _copy(states[home], states[join])
-        if values.merge(work.state, states[join]):
-            work.progress[join] = _CHANGED
-    return bool(is_first or is_same)
+        return True
+    home = homes[join]
+    if _are_equal(work.state, states[home]):
+        return True
+    if home != join:
+        homes[join] = join
+        _copy(states[home], states[join])
+    if values.merge(work.state, states[join]):
+        work.progress[join] = _CHANGED
+    return False
+
+
+@inner
+def _shared_home(work: Work) -> int:
+    """The place of a copy of the state. Most code leaves that as it was, or goes back and forth between a few."""
+    shared, state = work.shared, work.state
+    if not _are_equal(state, work.states[shared[_LATEST]]):
+        digest = 0
+        for cell in range(values.STATE):
+            digest += state[cell] * (2 * cell + 1)
+        slot = digest * 0x1E3779B97F4A7C15 >> 56 & _SLOTS - 1
+        if not _are_equal(state, work.states[shared[slot]]):
+            shared[_LAST] += 1
+            shared[slot] = shared[_LAST]
+            _copy(state, work.states[shared[_LAST]])
+        shared[_LATEST] = shared[slot]
+    return int(shared[_LATEST])
 
 
 @inner
