@@ -1,7 +1,7 @@
 """Compile per-instruction loops with Numba."""
 
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any, Protocol, TypeVar, cast
 
 import numba
@@ -30,6 +30,7 @@ class Table(Protocol[Record]):
     def __len__(self) -> int: ...
 
 
+@lru_cache
 def record_type(kind: type, field: type[np.integer] = np.int32) -> np.dtype[np.void]:
     return np.dtype([(name, field) for name in kind.__annotations__])
 
@@ -84,11 +85,16 @@ def compiled_for_any_shape(loop: Loop) -> Loop:
 
 
 def _key(values: tuple[Any, ...]) -> tuple[object, ...]:
-    return tuple([_key(each) if isinstance(each, tuple) else _kind(each) for each in values])
-
-
-def _kind(value: Any) -> object:
-    return (value.dtype, value.shape[1:], value.flags.c_contiguous) if isinstance(value, np.ndarray) else type(value)
+    return tuple(
+        [
+            (each.dtype, each.shape[1:], each.flags.c_contiguous)
+            if isinstance(each, np.ndarray)
+            else _key(each)
+            if isinstance(each, tuple)
+            else type(each)
+            for each in values
+        ]
+    )
 
 
 def _type(value: Any) -> Any:

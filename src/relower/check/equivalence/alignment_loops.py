@@ -6,7 +6,7 @@ The map is only a guess until `value_loops` has proved it.
 from typing import Final
 
 from relower.check.equivalence import pairs, values
-from relower.check.equivalence.pairs import COUNTERPART, IS_PLAIN, KEEPS_ORDER, Function, Map, Pair
+from relower.check.equivalence.pairs import COUNTERPART, IS_NOTABLE, IS_PLAIN, KEEPS_ORDER, Function, Map, Pair
 from relower.check.faults import ALLOWED, NONE, USED, Fault, Records, note
 from relower.compiled import Table, compiled, inner
 from relower.sass.columns import (
@@ -70,6 +70,12 @@ def _align_function(pair: Pair, function: Function, cursor: Indices, plan: Map, 
             plan.origins[row] = origin
         plan.mapped[origin, COUNTERPART], at = last, last + 1
         plan.mapped[origin, IS_PLAIN] = _is_plain(pair, function, origin, last)
+        plan.mapped[origin, KEEPS_ORDER] = (
+            _keeps_order(source[origin], pair.rows[last]) and not pair.is_replaced[origin]
+        )
+        role = forms[source[origin, FORM]].role
+        is_notable = role in (pairs.ASK_IF_SHARED, pairs.COMMIT) or _may_move_address(pair, function, origin)
+        plan.mapped[origin, IS_NOTABLE] = is_notable
     following = end
     for origin in range(function.source_end - 1, function.source_start - 1, -1):
         following = plan.mapped[origin, COUNTERPART] if plan.mapped[origin, COUNTERPART] != NONE else following
@@ -88,11 +94,18 @@ def _is_plain(pair: Pair, function: Function, origin: int, at: int) -> bool:
     differences = shape ^ forms[pair.rows[at, FORM]].shape | (shape == 0) | pair.is_replaced[origin]
     for column in range(GUARD, BANK + 1):
         differences |= source[origin, column] ^ pair.rows[at, column]
-    moved = pairs.moved_column(forms, operands, source, origin)
-    if moved != NONE and operands[source[origin, FORM], moved].kind == pairs.NUMBER:
-        size, number = (function.source_end - function.source_start) * INSTRUCTION_BYTES, source[origin, moved]
-        differences |= 0 < number < size and number % INSTRUCTION_BYTES == 0  # it may be a code address
-    return not differences and not pairs.masks_window(forms, operands, source, origin)
+    return not (
+        differences or _may_move_address(pair, function, origin) or pairs.masks_window(forms, operands, source, origin)
+    )
+
+
+@inner
+def _may_move_address(pair: Pair, function: Function, origin: int) -> bool:
+    source, moved = pair.source, pairs.moved_column(pair.forms, pair.operands, pair.source, origin)
+    if moved == NONE or pair.operands[source[origin, FORM], moved].kind != pairs.NUMBER:
+        return False
+    size, number = (function.source_end - function.source_start) * INSTRUCTION_BYTES, source[origin, moved]
+    return bool(0 < number < size and number % INSTRUCTION_BYTES == 0)
 
 
 @inner

@@ -3,7 +3,7 @@
 from relower.check import graph
 from relower.check.equivalence import pairs, values
 from relower.check.equivalence.alignment_loops import lands_well
-from relower.check.equivalence.pairs import COUNTERPART, IS_LINKED, IS_PLAIN, KEEPS_ORDER, Function, Map, Pair
+from relower.check.equivalence.pairs import COUNTERPART, IS_LINKED, IS_NOTABLE, KEEPS_ORDER, Function, Map, Pair
 from relower.check.equivalence.values import UNKNOWN
 from relower.check.faults import NONE, Fault, Records, note
 from relower.compiled import inner
@@ -23,7 +23,7 @@ def survey(pair: Pair, function: Function, plan: Map, found: Records) -> bool:
     source, rows, forms = pair.source, pair.rows, pair.forms
     has_pointers, counted = False, 0
     for origin in range(function.source_start, function.source_end):
-        if plan.mapped[origin, IS_PLAIN]:
+        if not plan.mapped[origin, IS_NOTABLE]:
             continue
         form = source[origin, FORM]
         has_pointers |= forms[form].role == pairs.ASK_IF_SHARED
@@ -35,7 +35,7 @@ def survey(pair: Pair, function: Function, plan: Map, found: Records) -> bool:
     owed, given, seen = 0, 0, function.source_start
     for at in range(function.start, function.end):
         origin = plan.origins[at]
-        if origin == seen and not owed and plan.mapped[origin, KEEPS_ORDER]:
+        if origin == seen and not owed and plan.mapped[origin, KEEPS_ORDER] and plan.mapped[origin, COUNTERPART] == at:
             given, seen = 0, origin + 1
             continue
         given = rows[at, WAITS] | (0 if plan.nodes[at, graph.KIND] & graph.JOIN else given)

@@ -184,7 +184,10 @@ def add_waits(
 @inner
 def _resume(state: Indices, flying: Indices, boards: Indices) -> None:
     """`boards` says the same by register: a bit for each side and scoreboard."""
-    for place in range(STATE):
+    differences = 0
+    for place in range(STATE):  # without a branch, so that it is done in vectors
+        differences |= state[place] ^ flying[place]
+    for place in range(STATE if differences else 0):
         if state[place] != flying[place]:
             _flip(boards, place, state[place] ^ flying[place])
             flying[place] = state[place]
