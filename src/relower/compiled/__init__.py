@@ -30,9 +30,13 @@ class Table(Protocol[Record]):
     def __len__(self) -> int: ...
 
 
-@lru_cache
 def record_type(kind: type, field: type[np.integer] = np.int32) -> np.dtype[np.void]:
-    return np.dtype([(name, field) for name in kind.__annotations__])
+    return _record_type(tuple(kind.__annotations__), np.dtype(field))
+
+
+@lru_cache
+def _record_type(names: tuple[str, ...], field: np.dtype[np.integer]) -> np.dtype[np.void]:
+    return np.dtype([(name, field) for name in names])
 
 
 def table_of(kind: type[Fields], records: Sequence[Fields]) -> Table[Fields]:

@@ -60,9 +60,10 @@ def _compare(
 
     joins = max((each.joins for each in described), default=0)
     places = value_loops.STATES_OF_JOIN * joins
-    states, (homes, progress) = np.empty((2 * places + 1, values.STATE), np.int64), np.empty((2, places), np.int64)
+    states = np.empty((2 * places + 1, values.STATE), np.int64)
+    homes, is_own, progress = np.empty((3, places), np.int64)
     shared, uses = np.empty(value_loops.SHARED, np.int64), np.empty(REGISTERS, np.int64)
-    work = value_loops.Work(_ENTRY, _ENTRY.copy(), states, homes, shared, progress, uses, found)
+    work = value_loops.Work(_ENTRY, _ENTRY.copy(), states, homes, is_own, shared, progress, uses, found)
     value_loops.compare(pair, functions, is_aligned, plan, work)
     records = used(found)
     for record in records[records[:, AT] >= rows].tolist():

@@ -61,8 +61,9 @@ _IS_WRITTEN: Final = 16  # by the source
 class Work(NamedTuple):
     entry: Indices
     state: Indices
-    states: Indices  # one for each join, and then as many that joins may share
+    states: Indices  # room for two for each join: one that it may share, and its own
     homes: Indices  # by join: the place of its state
+    is_own: Indices  # by join: whether no other has that place
     shared: Indices  # the places of shared states
     progress: Indices  # by join
     uses: Indices  # by register
@@ -85,8 +86,8 @@ def _follow(pair: Pair, function: Function, plan: Map, work: Work, has_pointers:
     if not function.is_kernel:
         state[values.DEPTH] = NUMBER
     for slot in range(SHARED):
-        work.shared[slot] = len(work.progress)
-    _copy(state, work.states[len(work.progress)])
+        work.shared[slot] = 0
+    _copy(state, work.states[0])
     for place in range(STATES_OF_JOIN * function.joins):
         work.progress[place] = _UNSEEN
     for register in range(REGISTERS):
@@ -185,17 +186,24 @@ def _arrive(work: Work, join: int) -> bool:
     states, homes = work.states, work.homes
     if work.progress[join] == _UNSEEN:
         homes[join] = _shared_home(work)
-        work.progress[join] = _CHANGED
+        work.progress[join], work.is_own[join] = _CHANGED, False
         return True
-    home = homes[join]
-    if _are_equal(work.state, states[home]):
+    if _are_equal(work.state, states[homes[join]]):
         return True
-    if home != join:
-        homes[join] = join
-        _copy(states[home], states[join])
-    if values.merge(work.state, states[join]):
+    if not work.is_own[join]:
+        homes[join] = _new_home(work, states[homes[join]])
+        work.is_own[join] = True
+    if values.merge(work.state, states[homes[join]]):
         work.progress[join] = _CHANGED
     return False
+
+
+@inner
+def _new_home(work: Work, state: Indices) -> int:
+    """They lie side by side, so that little of their memory is ever touched."""
+    work.shared[_LAST] += 1
+    _copy(state, work.states[work.shared[_LAST]])
+    return int(work.shared[_LAST])
 
 
 @inner
@@ -208,9 +216,7 @@ def _shared_home(work: Work) -> int:
             digest += state[cell] * (2 * cell + 1)
         slot = digest * 0x1E3779B97F4A7C15 >> 56 & _SLOTS - 1
         if not _are_equal(state, work.states[shared[slot]]):
-            shared[_LAST] += 1
-            shared[slot] = shared[_LAST]
-            _copy(state, work.states[shared[_LAST]])
+            shared[slot] = _new_home(work, state)
         shared[_LATEST] = shared[slot]
     return int(shared[_LATEST])
 
