@@ -9,6 +9,7 @@ from tools import native_code
 
 LOAD = "[------ W0 -- 2 ] LDG.E R2, desc[UR4][R4.64]"
 ADD = "IADD3 R2, PT, PT, R2, 0x1, RZ"
+COMPARE = "ISETP.GT.AND P0, PT, R4, R3, PT"
 SOON, UNAWAITED, UNRELEASED = "ReadTooSoon", "ResultNotAwaited", "SourceNotReleased"
 CASES = {
     "chain": (f"[------ -- -- ? ] {ADD}; {ADD}", 4, 3, SOON),
@@ -20,6 +21,19 @@ CASES = {
         "[------ -- -- 1 ] @P0 MOV R2, RZ; [------ -- -- 1 ] ISETP.GT.AND P0, PT, R4, R3, PT;"
         "[------ -- -- ? ] @P1 BRA 0x0",
         *(12, 11, SOON),
+    ),
+    "past a branch": (
+        f"[------ -- -- 1 ] {COMPARE}; [------ -- -- ? ] @P1 BRA 0x30; EXIT; @P0 MOV R2, RZ",
+        *(12, 11, SOON),
+    ),
+    "past two branches": (
+        f"[------ -- -- 1 ] {COMPARE}; [------ -- -- 5 ] @P1 BRA 0x30; EXIT; [------ -- -- 1 ] NOP;"
+        "[------ -- -- ? ] @P2 BRA 0x60; EXIT; @P0 MOV R2, RZ",
+        *(6, 5, SOON),
+    ),
+    "a write past a branch": (
+        "HMMA.16816.F32 R0, R4, R8, R0; [------ -- -- ? ] @P1 BRA 0x30; EXIT; MOV R3, RZ",
+        *(14, 5, "WrittenTooSoon"),
     ),
     "MMA": (f"HMMA.16816.F32 R0, R4, R8, R0; [------ -- -- ? ] NOP; {ADD}", 13, 12, SOON),
     "write after MMA": ("HMMA.16816.F32 R0, R4, R8, R0; [------ -- -- ? ] NOP; MOV R3, RZ", 14, 2, "WrittenTooSoon"),
@@ -45,6 +59,10 @@ CASES = {
     "queue": (
         f"LDS R2, [R4]; [------ W1 -- 2 ] ?; [-1---- -- -- 9 ] {ADD}",
         *("SHFL.IDX PT, R3, R4, 0x0, 0x1f", "MUFU.RCP R3, R4", UNAWAITED),
+    ),
+    "queue, when its own scoreboard is never awaited": (
+        f"[------ W0 -- 2 ] LDS R2, [R4]; [------ W1 -- 2 ] ?; [-1---- -- -- 9 ] {ADD}",
+        *("LDS R3, [R5]", "MUFU.RCP R3, R4", UNAWAITED),
     ),
     "constant loads keep no order": (
         f"[------ ? -- 2 ] LDC R2, c[0x0][0x380]; [------ W0 -- 2 ] LDC R3, c[0x0][0x384]; [0----- -- -- 9 ] {ADD}",

@@ -12,7 +12,8 @@ import pytest
 
 from relower.jobs.outputs import claim_outputs, whole_file
 from tests.containers import judges, samples
-from tests.jobs.commands import PROGRAM, in_empty_folder, run, save  # noqa: F401
+from tests.jobs.builds import built
+from tests.jobs.commands import PROGRAM, in_empty_folder, run, save, writes_nothing  # noqa: F401
 
 KERNEL = b"""target triple = "nvptx64-nvidia-cuda"
 define ptx_kernel void @k(ptr %x) {
@@ -112,3 +113,30 @@ def test_a_wheel_is_named_for_the_cards_that_it_has_code_for():
     assert "+relower.sm120-" in ported(once, "--to", "120", "--only-target").name
     native = samples.wheel(Path(), {"demo/k.fatbin": samples.fatbin(86, 90)})
     assert "+relower.sm120-" in ported(native, "--to", "90", "--to", "120").name
+
+
+def test_a_wheel_that_was_begun_for_two_cards_is_named_for_the_one_that_was_served():
+    """No sm_90 instruction multiplies fp8 matrices."""
+    source = """extern "C" __global__ void k(float* p, int a) {
+      asm("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 {%0,%1,%2,%3}, {%4,%4,%4,%4}, {%4,%4}, {%0,%1,%2,%3};"
+          : "+f"(p[0]), "+f"(p[1]), "+f"(p[2]), "+f"(p[3]) : "r"(a));
+    }"""
+    wheel = samples.wheel(Path("in"), {"demo/k.fatbin": built(source, "sm_89"), "demo/data": bytes(1000)})
+    writes_nothing(wheel, 1, "--to", "90")
+    run("port", wheel, "--to", "90", "--to", "120", "--partial", "-o", "both")
+    run("port", wheel, "--to", "120", "-o", "one")
+    (both,), (one,) = Path("both").iterdir(), Path("one").iterdir()
+    assert (both.name, both.read_bytes()) == (one.name, one.read_bytes())
+
+
+def test_the_report_has_a_wheels_order_and_its_metadata_stays_last():
+    small, large = samples.fatbin(), samples.library()
+    wheel = samples.wheel(
+        Path("in"), {"demo/a.fatbin": small, "demo/b.so": large, "demo/c.fatbin": small, "demo/d": b""}
+    )
+    run("port", wheel, "--to", "120", "--report", "report.json")
+    report, ported = json.loads(Path("report.json").read_text()), ["demo/a.fatbin", "demo/b.so", "demo/c.fatbin"]
+    assert [each["file"] for each in report["files"]] == ported
+    names = list(judges.wheel_members(Path(report["outputs"][0])))
+    assert names[:4] == ["demo/d", *ported]
+    assert all(".dist-info/" in each for each in names[4:])
