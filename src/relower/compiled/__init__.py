@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from relower.compiled import views
+from relower.compiled import vectors, views
 from relower.compiled.cache import cache_for
 from relower.compiled.pipeline import Pipeline, register_helper
 
@@ -28,6 +28,22 @@ class Table(Protocol[Record]):
     def __getitem__(self, index: int | tuple[int, int]) -> Record: ...
 
     def __len__(self) -> int: ...
+
+
+class Vector(Protocol):
+    """A row's numbers, in 32 bits each. A shift is by less than 32, and `==` gives -1 or 0 in each lane."""
+
+    def __and__(self, other: "Vector | int") -> "Vector": ...
+    def __or__(self, other: "Vector | int") -> "Vector": ...
+    def __xor__(self, other: "Vector | int") -> "Vector": ...
+    def __lshift__(self, other: "Vector | int") -> "Vector": ...
+    def __rshift__(self, other: "Vector | int") -> "Vector": ...
+    def __eq__(self, other: "Vector | int") -> "Vector": ...  # type: ignore[override]
+
+
+vector = cast(Callable[[NDArray[Any]], Vector], vectors.vector)
+put = cast(Callable[[NDArray[np.int32], Vector], None], vectors.put)
+union = cast(Callable[[Vector], int], vectors.union)  # of the lanes' bits
 
 
 def record_type(kind: type, field: type[np.integer] = np.int32) -> np.dtype[np.void]:

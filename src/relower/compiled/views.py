@@ -21,14 +21,14 @@ _BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 _ADDRESS = _BYTE.as_pointer()
 
 
-class _Named(types.Type):  # type: ignore[misc]
+class Named(types.Type):  # type: ignore[misc]
     @property
     def mangling_args(self) -> tuple[str, tuple[()]]:
         """The same in every process, since one may load what several have compiled."""
         return f"v{hashlib.sha256(self.name.encode()).hexdigest()[:16]}", ()
 
 
-class View(_Named):
+class View(Named):
     """`depth` axes of an array have been indexed already."""
 
     def __init__(self, element: np.dtype[Any], widths: tuple[int, ...], depth: int = 0) -> None:
@@ -42,7 +42,7 @@ class View(_Named):
         return Record(self) if self.element.names else _loaded_as(self.element)
 
 
-class Record(_Named):
+class Record(Named):
     def __init__(self, view: View) -> None:
         self.fields, self.family = dict(view.element.fields or {}), view.family
         super().__init__(f"record({self.family})")
@@ -122,7 +122,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return address
 
 
-def _apart_from_others(builder: Any, access: Any, family: str) -> None:
+def apart_from_others(builder: Any, access: Any, family: str) -> None:
     """No loop is given one memory as two kinds of array, so a store to one need not make it read the others again."""
     module = builder.module
     kind = module.add_metadata([family, module.add_metadata(["views"]), _WORD(0)])
@@ -131,7 +131,7 @@ def _apart_from_others(builder: Any, access: Any, family: str) -> None:
 
 def _load(builder: Any, address: Any, element: np.dtype[Any], family: str) -> Any:
     stored = builder.load(builder.bitcast(address, ir.IntType(8 * element.itemsize).as_pointer()), align=1)
-    _apart_from_others(builder, stored, family)
+    apart_from_others(builder, stored, family)
     if element.kind == "b":
         return builder.icmp_unsigned("!=", stored, _BYTE(0))
     return builder.sext(stored, _WORD) if element.kind == "i" else builder.zext(stored, _WORD)
@@ -140,7 +140,7 @@ def _load(builder: Any, address: Any, element: np.dtype[Any], family: str) -> An
 def _store(builder: Any, value: Any, address: Any, element: np.dtype[Any], family: str) -> None:
     stored = ir.IntType(8 * element.itemsize)
     value = builder.zext(value, stored) if element.kind == "b" else builder.trunc(value, stored)
-    _apart_from_others(builder, builder.store(value, builder.bitcast(address, stored.as_pointer()), align=1), family)
+    apart_from_others(builder, builder.store(value, builder.bitcast(address, stored.as_pointer()), align=1), family)
 
 
 @lower_builtin(operator.getitem, View, types.Any)  # type: ignore[untyped-decorator]

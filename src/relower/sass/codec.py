@@ -22,9 +22,8 @@ from relower.sass.text import assemble
 _LINE_BYTES = 128
 _MOST_FORMS = 1 << 15  # remembered by the decoder; a wheel as large as torch has a fifth of that
 _HALF = 64
-_PLAIN = np.dtype(
-    [(name, np.int32 if name in ("mask", "least", "most") else np.uint8, COLUMNS) for name in Plain._fields]
-)
+_QUARTER = 32
+_PLAIN = np.dtype([(name, np.int32, COLUMNS) for name in Plain._fields])
 
 
 def _halves(bits: int) -> list[int]:
@@ -58,20 +57,30 @@ def _runs_of(column: int, field: Field, *, is_uniform: bool = False) -> Iterator
                 shift += width
 
 
-def _is_plain(run: Run, *others: Run) -> bool:
-    return not others and not run.shift and _HALF - run.spare <= LARGEST.bit_length() + (run.mask < 0)
+def _plain(field: Field, *, is_uniform: bool) -> list[int] | None:
+    """One column of `Plain`."""
+    (first, width), *others = field.runs
+    quarter, low = divmod(first, _QUARTER)
+    if others or low < field.shift or low + width > _QUARTER or field.bounds[1] > LARGEST + 1:
+        return None
+    ones, zero, above = (1 << width) - 1, low - field.shift, _QUARTER - low - width
+    mask = (-1 if field.signed else ones) << field.shift
+    aliasing = (ones, ones ^ RZ) if is_uniform else (0, 0)
+    return [*(-(each == quarter) for each in range(4)), zero, above, above + zero, mask, ones << low, *aliasing]
 
 
 @cache
 def _runs(layout: Layout) -> tuple[NDArray[np.void], list[Run]]:
-    """The plain ones by column, and the others."""
-    fields = [list(_runs_of(column, field)) for column, field in CONTROL.items()]
-    for column, operand in anatomy(layout).operands.items():
-        fields.append(list(_runs_of(column, operand.field, is_uniform=operand.kind is Kind.UNIFORM)))
-    plain = {runs[0].column: runs[0] for runs in fields if _is_plain(*runs)}
-    by_field = dict(zip(Run._fields, zip(*(plain.get(k, Run()) for k in range(COLUMNS)), strict=True), strict=True))
-    others = [run for runs in fields for run in runs if run.column not in plain]
-    return np.array(tuple(by_field[name] for name in Plain._fields), _PLAIN), others
+    """The plain fields by column, and the runs of the others."""
+    fields = {column: (field, False) for column, field in CONTROL.items()}
+    fields |= {column: (each.field, each.kind is Kind.UNIFORM) for column, each in anatomy(layout).operands.items()}
+    table, others = np.zeros((len(Plain._fields), COLUMNS), np.int64), list[Run]()
+    for column, (field, is_uniform) in fields.items():
+        if plain := _plain(field, is_uniform=is_uniform):
+            table[:, column] = plain
+        else:
+            others += _runs_of(column, field, is_uniform=is_uniform)
+    return table.astype(np.int32).reshape(-1).view(_PLAIN).reshape(()), others
 
 
 def _pattern(form: Form) -> Pattern:

@@ -2,8 +2,8 @@
 
 from typing import Final, NamedTuple
 
-from relower.compiled import Table, compiled, inner
-from relower.sass.columns import COLUMNS, FORM, ORIGIN, Ints, Mask, Rows, Words
+from relower.compiled import Table, Vector, compiled, inner, put, union, vector
+from relower.sass.columns import FORM, ORIGIN, Ints, Mask, Rows, Words
 
 MOST_RUNS: Final = 8
 LARGEST: Final = (1 << 31) - 1
@@ -39,17 +39,19 @@ class Run(NamedTuple):
 
 
 class Plain(NamedTuple):
-    """The same by column, of runs that hold a whole value. All columns are moved at once, in vectors."""
+    """By column: the fields that lie in one quarter of a word. All columns are moved at once, in vectors."""
 
-    half: Ints
-    low: Ints
-    above: Ints
-    spare: Ints
-    mask: Ints
-    ones: Ints
-    alias: Ints
-    least: Ints
-    most: Ints
+    first: Ints  # -1 if it lies in that quarter
+    second: Ints
+    third: Ints
+    fourth: Ints
+    low: Ints  # where the value's bit 0 would be
+    above: Ints  # the bits of the quarter that lie above it
+    spare: Ints  # and the sum of both
+    mask: Ints  # of the value; negative if it has a sign
+    stored: Ints  # the same, in the quarter
+    ones: Ints  # as in a run
+    swap: Ints  # the bits in which its alias differs
 
 
 class Shapes(NamedTuple):
@@ -78,6 +80,12 @@ def _is_of(pattern: Pattern, low: int, high: int) -> bool:
     return (low & pattern.low_mask ^ pattern.low) | (high & pattern.high_mask ^ pattern.high) == 0
 
 
+@inner
+def _values(plain: Plain, quarters: Vector) -> Vector:
+    whole = quarters << vector(plain.above) >> vector(plain.spare) & vector(plain.mask)
+    return whole ^ (whole == vector(plain.ones)) & vector(plain.swap)
+
+
 @compiled
 def unpack(words: Words, start: int, first_form: int, index: Index, shapes: Shapes, rows: Rows, forms: Ints) -> int:
     """Stop at a word whose form the index lacks. It is then called again from there, with that form; else with -1."""
@@ -94,10 +102,8 @@ def unpack(words: Words, start: int, first_form: int, index: Index, shapes: Shap
             form = first_form
             index.table[place] = form if 2 * form < len(index.table) else 0
         row, plain, value, excess = rows[at], shapes.plain[form], 0, 0
-        for column in range(COLUMNS):
-            whole = (high if plain.half[column] else low) << plain.above[column] >> plain.spare[column]
-            whole, alias = whole & plain.mask[column], plain.alias[column]
-            row[column] = alias if whole == plain.ones[column] else whole
+        lower = vector(plain.first) & low | vector(plain.second) & low >> 32
+        put(row, _values(plain, lower | vector(plain.third) & high | vector(plain.fourth) & high >> 32))
         for k in range(shapes.patterns[form].runs):
             run = shapes.runs[form, k]
             value = (value & run.continues) + ((words[at, run.half] << run.above >> run.spare & run.mask) << run.shift)
@@ -118,11 +124,12 @@ def _stored(value: int, ones: int, alias: int, least: int, most: int) -> tuple[i
 def pack(rows: Rows, shapes: Shapes, words: Words, misfits: Mask) -> None:
     for at in range(len(rows)):
         row, form = rows[at], rows[at, FORM]
-        plain, low, high, excess = shapes.plain[form], 0, 0, 0
-        for k in range(COLUMNS):
-            value, is_outside = _stored(row[k], plain.ones[k], plain.alias[k], plain.least[k], plain.most[k])
-            part = (value & plain.mask[k] & ~(-1 << 64 - plain.spare[k])) << plain.low[k]
-            low, high, excess = low | part & plain.half[k] - 1, high | part & -plain.half[k], excess | is_outside
+        plain, values = shapes.plain[form], vector(row)
+        ones, swap, stored = vector(plain.ones), vector(plain.swap), vector(plain.stored)
+        parts = (values ^ (values == ones ^ swap) & swap) << vector(plain.low) & stored
+        low = union(parts & vector(plain.first)) | union(parts & vector(plain.second)) << 32
+        high = union(parts & vector(plain.third)) | union(parts & vector(plain.fourth)) << 32
+        excess = union((_values(plain, parts) ^ values) & ((stored == 0) ^ -1))  # it must read back as it was
         for k in range(shapes.patterns[form].runs):
             run = shapes.runs[form, k]
             value, is_outside = _stored(row[run.column], run.ones, run.alias, run.least, run.most)
