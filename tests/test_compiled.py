@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from relower.compiled import apart, blank_table, compiled, inner, local, lowest_bit
+from relower.compiled import apart, blank_table, compiled, inner, local, lowest_bit, put, union, vector
 from tests.containers.samples import cubin
 from tests.jobs.commands import PROGRAM
 
@@ -52,6 +52,24 @@ def by_lowest_bit(numbers, tallies):
 @compiled
 def fetch(rows, row, column):
     return rows[row, column]
+
+
+@compiled
+def in_vectors(rows, shifts, numbers, unions):
+    for at in range(len(rows)):
+        row, shift = vector(rows[at]), vector(shifts[at])
+        put(rows[at], row << shift >> 3 ^ numbers[at] | (shift == 7) & row >> shift)
+        unions[at] = union(row & shift << 27)
+
+
+@pytest.mark.parametrize("width", [1, 5, 24])
+def test_vectors_compute_as_numpy_does_in_32_bits(width):
+    chance = np.random.default_rng(2)
+    rows, shifts = (chance.integers(*span, (200, width), np.int32) for span in ((-1 << 31, 1 << 31), (0, 32)))
+    numbers, unions, old = chance.integers(-1 << 40, 1 << 40, 200), np.zeros(200, np.int64), rows.copy()
+    in_vectors(rows, shifts, numbers, unions)
+    assert (rows == old << shifts >> 3 ^ numbers.astype(np.int32)[:, None] | (shifts == 7) * (old >> shifts)).all()
+    assert (unions == np.bitwise_or.reduce(old & shifts << 27, axis=1).view(np.uint32)).all()
 
 
 @pytest.mark.parametrize(("kind", "width"), [(np.int16, 3), (np.uint16, 3), (np.int32, 5), (np.uint32, 5)])

@@ -1,6 +1,7 @@
 """The form table against nvdisasm. `make agreement` does every word of whole wheels."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from relower.retarget.translation import translation
 from relower.sass.codec import decode, encode
 from relower.sass.columns import FORM, ORIGIN, RZ, A
 from relower.sass.forms import FORMS, UNKNOWN, anatomy, flags, identify
+from relower.sass.syntax import Kind
 from relower.sass.table import layouts
 from relower.sass.text import assemble, listing, show
 from tests.targets import sampled
@@ -38,6 +40,31 @@ def test_words_survive_decoding_and_encoding(isa):
     words, misfits = encode(decode(code, isa))
     assert not misfits.any()
     assert words.tobytes() == code
+
+
+def stored(operand, value):
+    """One field at a time, in Python. A uniform register of all ones is URZ."""
+    if operand.kind is Kind.UNIFORM:
+        last = operand.field.bounds[1] - 1
+        value = last if value == RZ else value + (value == last)
+    with suppress(OverflowError):
+        return operand.field.put(value)
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_a_value_is_encoded_whole_or_is_a_misfit(isa):
+    words, rows, expected = random_words(isa, 1), [], []
+    for word, row in zip(words, decode(as_code(words), isa), strict=True):
+        for column, operand in FORMS[row[FORM]].operands.items():
+            (least, end), step = operand.field.bounds, 1 << operand.field.shift
+            for value in {least - step, least, -1, 1, 2, RZ, end - 2 * step, end - step, end, -1 << 31}:
+                if -1 << 31 <= value < 1 << 31:
+                    rows.append(np.where(np.arange(len(row)) == column, value, row))
+                    bits = stored(operand, value)
+                    expected.append(None if bits is None else word & ~operand.field.mask | bits)
+    encoded, misfits = encode(np.array(rows, np.int32))
+    found = meaning.words_of(encoded.tobytes())
+    assert [None if is_misfit else word for word, is_misfit in zip(found, misfits, strict=True)] == expected
 
 
 def test_every_bit_is_accounted_for():

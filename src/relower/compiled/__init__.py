@@ -41,9 +41,9 @@ class Vector(Protocol):
     def __eq__(self, other: "Vector | int") -> "Vector": ...  # type: ignore[override]
 
 
-vector = cast(Callable[[NDArray[Any]], Vector], vectors.vector)
+vector = cast(Callable[[NDArray[np.int32]], Vector], vectors.vector)
 put = cast(Callable[[NDArray[np.int32], Vector], None], vectors.put)
-union = cast(Callable[[Vector], int], vectors.union)  # of the lanes' bits
+union = cast(Callable[[Vector], int], vectors.union)  # of all the lanes' bits, without a sign
 
 
 def record_type(kind: type, field: type[np.integer] = np.int32) -> np.dtype[np.void]:

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -31,20 +32,19 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, vector, vector.stored)
 
 
-def _row(builder: Any, view: View, value: Any) -> Any:
-    stored = ir.VectorType(ir.IntType(8 * view.element.itemsize), view.widths[-1])
-    return builder.bitcast(builder.extract_value(value, 0), stored.as_pointer())
+def _row(builder: Any, row: View, value: Any) -> Any:
+    return builder.bitcast(builder.extract_value(value, 0), ir.VectorType(_LANE, row.widths[-1]).as_pointer())
 
 
 def _is_row(view: Any) -> bool:
-    return isinstance(view, View) and 0 < view.depth == len(view.widths) and view.element.itemsize <= 4
+    return isinstance(view, View) and 0 < view.depth == len(view.widths) and view.element == np.int32
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def vector(_: object, row: Any) -> Any:
     def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         apart_from_others(builder, value := builder.load(_row(builder, row, arguments[0]), align=1), row.family)
-        return (builder.sext if row.element.kind == "i" else builder.zext)(value, signature.return_type.stored)
+        return value
 
     return (Vector(row.widths[-1])(row), load) if _is_row(row) else None
 
@@ -56,7 +56,7 @@ def put(_: object, row: Any, numbers: Any) -> Any:
         apart_from_others(builder, stored, row.family)
         return context.get_dummy_value()
 
-    return (types.none(row, numbers), store) if _is_row(row) else None
+    return (types.none(row, numbers), store) if _is_row(row) and numbers == Vector(row.widths[-1]) else None
 
 
 @intrinsic  # type: ignore[untyped-decorator]
