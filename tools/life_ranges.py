@@ -18,6 +18,7 @@ _FILES = {"GPR": 0, "UGPR": FIRST_UNIFORM, "PRED": FIRST_PREDICATE, "UPRED": FIR
 # The chart leaves out the predicates that PR stands for. It marks a copy's predicate as written, though ptxas goes on
 # using its value.
 _PREDICATES_MISCHARTED = {"P2R", "R2P", "UP2UR", "LDGSTS"}
+_UNCHARTED = set(range(FIRST_UNIFORM + 63, FIRST_PREDICATE))  # it ends at UR62, in ptxas's code too
 _INSTRUCTION = re.compile(r"\s+/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;")
 
 
@@ -54,7 +55,9 @@ def disagreements(cubin: bytes) -> tuple[set[int], list[str]]:
         if form is UNKNOWN or form.has(Trait.CALLS | Trait.RETURNS):
             continue
         own = slice(*used.starts[offset // 16 : offset // 16 + 2])
-        ours = [set(used.registers[own][used.writes[own] == is_write].tolist()) for is_write in (False, True)]
+        ours = [
+            set(used.registers[own][used.writes[own] == is_write].tolist()) - _UNCHARTED for is_write in (False, True)
+        ]
         if form.mnemonic in _PREDICATES_MISCHARTED:
             ours[0], ours[1], reads, writes = (
                 {each for each in side if each < FIRST_PREDICATE} for side in (*ours, reads, writes)

@@ -134,6 +134,7 @@ def test_shipped_native_code_is_silent(sm):
 
 
 DOUBLES = "[------ -- -- {} ] DADD R0, R2, R4; DADD R6, R0, R0"
+REUSING = "[------ -- -- 8+] HMMA.16816.F32 R0, R4.reuse, R8, R0"
 PRODUCTS = "IMMA.16832.S8.S8 R0, R4.ROW, R8.COL, R0; NOP; MOV R9, R0"
 
 
@@ -143,6 +144,7 @@ PRODUCTS = "IMMA.16832.S8.S8 R0, R4.ROW, R8.COL, R0; NOP; MOV R9, R0"
         (DOUBLES.format(8), 100, []),
         (DOUBLES.format(7), 100, [SOON]),
         ("DADD R0, R2, R4; MOV R6, R0", 103, [UNAWAITED]),
+        *((REUSING, sm, []) for sm in (100, 103, 110)),
         (PRODUCTS, 100, []),
         (PRODUCTS, 110, []),
         (PRODUCTS, 103, [UNAWAITED]),

@@ -17,7 +17,7 @@ from relower.sass.syntax import Kind
 from relower.sass.table import layouts
 from relower.sass.text import assemble, listing, show
 from tests.targets import sampled
-from tools import agreement, life_ranges, meaning, native_code, nvdisasm
+from tools import agreement, life_ranges, meaning, native_code, nvdisasm, toolchain
 from tools.random_words import random_words
 
 
@@ -138,3 +138,16 @@ def test_registers_agree_with_the_life_range_chart(sm):
         results = list(pool.map(life_ranges.disagreements, native_code.kernels(sm)))
     assert [each for _, found in results for each in found] == []
     assert len({form for compared, _ in results for form in compared if FORMS[form].isa is ARCHITECTURES[sm].isa}) > 400
+
+
+def test_the_chart_leaves_out_the_last_uniform_registers_that_ptxas_uses():
+    source = """struct P { float v[72]; };
+    __global__ void k(float* o, P p, int n) {
+      float s = o[threadIdx.x];
+      #pragma unroll 1
+      while (n--) for (float v : p.v) s = s * s + v;
+      o[threadIdx.x] = s;
+    }"""
+    cubin = toolchain.cubin(source, 120)
+    assert [writes for *_, text, _, writes in life_ranges.chart(cubin) if "LDCU.128 UR64," in text] == [set()]
+    assert life_ranges.disagreements(cubin)[1] == []

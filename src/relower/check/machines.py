@@ -148,6 +148,7 @@ _SM100 = replace(
     mma_latencies=(20, 20, 20, 20, 20),
     double_overwrite=1,  # as in ptxas's code for CuPy and CatBoost
     has_brief_mma=True,
+    reuses_only_mma_b=False,
     is_padded=False,
     has_measured_floors=False,
     lowered=_ON_BLACKWELL,
