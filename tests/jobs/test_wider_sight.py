@@ -98,6 +98,14 @@ def test_files_in_place(site):
     assert "port --installed demo" in run("port", "--in-place", site / "demo", "--to", "120", code=2).stderr
 
 
+@pytest.mark.parametrize("command", [["port", "--in-place"], ["port"], ["doctor"]])
+@pytest.mark.parametrize("name", [".relower-199401285d3485f7.tmp", ".relower-199401285d3485f7.part.tmp"])
+def test_what_a_killed_run_left_is_no_input(command, name):
+    save("libs/a.so", library())
+    save(f"libs/{name}", library()[:-100])
+    assert ".relower-" not in run(*command, "libs", "--to", "120").output
+
+
 def test_conda_packages_go_by_their_own_names(site):
     inside = site.relative_to(Path("env").absolute())
     files = {f"{inside}/torch/k.so": library(), f"{inside}/torch-2.4.1.dist-info/METADATA": b"Name: torch\n"}

@@ -6,12 +6,13 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pycxxfilt
 
+from relower.containers.span import SCRATCH_PREFIX
 from relower.errors import BadInput, Refused
 
 
@@ -29,6 +30,11 @@ def shortened(name: str, most: int = 100) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def without_scratch(names: Iterable[str]) -> list[str]:
+    """Of a folder's files, in order. A run that was killed may have left half of one."""
+    return sorted(name for name in names if not (name.startswith(SCRATCH_PREFIX) and name.endswith(".tmp")))
 
 
 def is_state_folder(name: str) -> bool:

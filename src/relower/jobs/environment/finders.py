@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from relower.containers.record import read_record
 from relower.errors import BadInput
 from relower.jobs.environment.editables import is_editable, source_places
-from relower.jobs.names import is_state_folder
+from relower.jobs.names import is_state_folder, without_scratch
 
 STATE_SUFFIX = ".relower"  # of the folders in which originals are kept
 
@@ -124,4 +124,4 @@ def files_under(place: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(place) if not is_state_folder(place.name) else ():
         wanted = (name for name in folders if not name.startswith(".") and not is_state_folder(name))
         folders[:] = sorted(name for name in wanted if not Path(folder, name, "pyvenv.cfg").exists())
-        yield from (path for name in sorted(names) if (path := Path(folder, name)).is_file())
+        yield from (path for name in without_scratch(names) if (path := Path(folder, name)).is_file())

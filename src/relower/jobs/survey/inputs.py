@@ -14,7 +14,7 @@ from relower.containers.span import Span
 from relower.containers.wheel import Wheel
 from relower.containers.zip_members import list_members
 from relower.errors import BadInput
-from relower.jobs.names import is_state_folder
+from relower.jobs.names import is_state_folder, without_scratch
 from relower.jobs.survey.gpu_files import GpuFile, found_file, kind_of
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -81,4 +81,4 @@ def _walk(root: Path, skip: Path | None) -> Iterator[Path]:
     for folder, folders, names in os.walk(root, onerror=fail):  # follows no link to a folder
         wanted = (name for name in folders if not is_state_folder(name))
         folders[:] = sorted(name for name in wanted if Path(os.path.realpath(Path(folder, name))) != skip)
-        yield from (path for name in sorted(names) if (path := Path(folder, name)).is_file())
+        yield from (path for name in without_scratch(names) if (path := Path(folder, name)).is_file())
