@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from relower.arch import ARCHITECTURES
-from relower.arch.isa import ISA_12X
+from relower.arch.isa import Encoding
 from relower.containers.cubin import read_cubin
 from relower.sass.access import accesses
 from relower.sass.codec import decode
@@ -62,7 +62,7 @@ def disagreements(cubin: bytes) -> tuple[set[int], list[str]]:
             ours[0], ours[1], reads, writes = (
                 {each for each in side if each < FIRST_PREDICATE} for side in (*ours, reads, writes)
             )
-        if form.mnemonic in TEXTURES and form.isa is ISA_12X:
+        if form.mnemonic in TEXTURES and form.isa.encoding is Encoding.BLACKWELL:
             # The chart leaves out the last words of these operands, though ptxas fills and uses them.
             ours = [ours[0] & reads, ours[1] & writes]
         compared.add(form.number)

@@ -287,7 +287,7 @@ def test_parameters_past_what_a_launch_takes_are_refused():
 def test_the_symbol_table_counts_past_its_last_local_symbol(machine):
     table = ELFFile(io.BytesIO(build(module({"k": BODIES["constants"]}), machine))).get_section_by_name(".symtab")
     is_local = [symbol["st_info"]["bind"] == "STB_LOCAL" for symbol in table.iter_symbols()]
-    assert is_local == [at < table["sh_info"] for at in range(len(is_local))]
+    assert table["sh_info"] == len(is_local) - is_local[::-1].index(True)
 
 
 def test_too_many_constants_are_refused():

@@ -161,3 +161,12 @@ def describe_attributes(view, section):
             values = sorted(view.table[symbol].name for symbol in values[0])
         facts[f"attribute {name:#04x} of {section.removeprefix('.nv.info.')}"] = values
     return facts
+
+
+@pytest.mark.parametrize("sm", [90, 110, 120])
+def test_the_symbol_table_counts_past_its_last_local_symbol(sm):
+    name = sorted(KERNELS.glob("*.cu"))[0].stem
+    for blob in (kernels(name, sm, "13.0"), port(kernels(name, 86, "12.9"), sm)[0]):
+        table = View(blob).sections[".symtab"]
+        places = [at for at, symbol in enumerate(table.iter_symbols()) if symbol["st_info"]["bind"] == "STB_LOCAL"]
+        assert table["sh_info"] == places[-1] + 1

@@ -54,7 +54,10 @@ def symbol_table(
     places: Mapping[int, int],
     added: Sequence[Symbol],
 ) -> tuple[bytes, bytes, int]:
-    """The table, its strings and its count of leading local symbols. `places` renumbers the sections."""
+    """The table, its strings, and the end of its local symbols, which ptxas too mixes with others.
+
+    `places` renumbers the sections.
+    """
     old = source.symbols
     values, sizes = list(old.values), list(old.sizes)
     for function, parts, body in zip(source.functions, source.parts, bodies, strict=True):
@@ -64,10 +67,10 @@ def symbol_table(
                 values[callee], sizes[callee] = remap.extent(function, body, old.values[callee], old.sizes[callee])
     columns = old.name_offsets, old.infos, old.others, map(places.get, old.sections), values, sizes
     rows = list(compress(zip(*columns, strict=True), [True, *numbers[1:]]))
-    local_count = next((at for at, row in enumerate(rows) if row[1] >> 4 == elf.STB_GLOBAL), len(rows))
 
     # The source's strings stay where they are, as prototypes point into them too.
     strings = source.layout.strings
     names, offsets = elf.string_table([symbol.name for symbol in added])
     rows += [(len(strings) + offset, *symbol[1:]) for offset, symbol in zip(offsets, added, strict=True)]
-    return b"".join(starmap(elf.SYMBOL_ROW.pack, rows)), b"".join([strings, names, forms.SIGNATURE]), local_count
+    locals_end = next(at + 1 for at in reversed(range(len(rows))) if not at or rows[at][1] >> 4 == elf.STB_LOCAL)
+    return b"".join(starmap(elf.SYMBOL_ROW.pack, rows)), b"".join([strings, names, forms.SIGNATURE]), locals_end

@@ -223,10 +223,10 @@ class _Twin:
             added += [Symbol(name, elf.STT_SECTION, 0, index, 0, 0) for index, name in notes]
         if _CALL_GRAPH in places:
             added.append(Symbol(".nv.callgraph", elf.STT_SECTION, 0, places[_CALL_GRAPH], 0, 0))
-        table, strings, local_count = symbols.symbol_table(self.source, self.bodies, self.numbers, places, added)
+        table, strings, locals_end = symbols.symbol_table(self.source, self.bodies, self.numbers, places, added)
         return [
             _section(".strtab", elf.SHT_STRTAB, strings, alignment=1),
-            _section(".symtab", elf.SHT_SYMTAB, table, 0, ly.STRINGS_INDEX, local_count, 8, elf.SYMBOL.itemsize),
+            _section(".symtab", elf.SHT_SYMTAB, table, 0, ly.STRINGS_INDEX, locals_end, 8, elf.SYMBOL.itemsize),
         ]
 
     def _find(self, name: str) -> int:
