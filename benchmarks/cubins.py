@@ -102,7 +102,9 @@ def long_kernel(repeats: int, kernels: int) -> bytes:
 
 def growth(what: str, small: bytes, large: bytes) -> str:
     sizes = instructions([large]) / instructions([small])
-    slowdown = sizes * port_rate([small] * 8) / port_rate([large] * 8)
+    # One at a time, since the copies in a task would be repeats.
+    small_rate, large_rate = (statistics.median(port_rate([each]) for _ in range(9)) for each in (small, large))
+    slowdown = sizes * small_rate / large_rate
     return f"{sizes:.1f} times the {what} take {slowdown:.1f} times the time"
 
 
