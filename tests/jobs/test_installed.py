@@ -110,6 +110,21 @@ def test_hard_links_open_files_and_links_into_a_cache_keep_the_old_content(demo)
     assert demo.tree() == before
 
 
+def test_equal_files_that_an_installer_linked_are_each_ported(demo):
+    first, second = demo.site / "demo/k.so", demo.site / "demo/sub/k.so"
+    install(demo.site, {**demo.files, "demo/sub/k.so": library()})
+    second.unlink()
+    os.link(first, second)  # as uv 0.14 does
+    os.link(first, "cached.so")
+    before = demo.tree()
+    run(*demo.port)
+    assert first.read_bytes() == second.read_bytes() == relower.port_bytes(library(), "sm_120")
+    assert Path("cached.so").read_bytes() == library()
+    demo.assert_true_record()
+    run(*demo.undo)
+    assert demo.tree() == before
+
+
 def test_a_disk_without_hard_links(demo, monkeypatch):
     def refuse(*_):
         raise OSError(errno.EPERM, "no links here")
