@@ -20,6 +20,8 @@ _COMPRESSION_OPTIONS = 0x6
 _WORTH_A_THREAD = 8 * CHUNK
 _PACKERS = 3  # threads, which keep up with one that hashes
 _LAST_BLOCK = b"\x03\x00"  # an empty one
+_STORED_BLOCK = struct.Struct("<xHh")  # the length, and its complement
+_HISTORY = 8  # bytes
 
 
 def list_members(path: Path, limits: Limits) -> list[zipfile.ZipInfo]:
@@ -112,8 +114,11 @@ def _in_blocks(content: Iterable[bytes]) -> Iterator[bytes]:
 
 def _deflated(block: bytes) -> bytes:
     """It ends on a byte and refers to no other, so blocks can be packed apart and joined."""
-    compressor = isal_zlib.compressobj(1, wbits=-isal_zlib.MAX_WBITS)
-    return compressor.compress(block) + compressor.flush(isal_zlib.Z_SYNC_FLUSH)
+    # Without a history, what ISA-L writes depends on the compressor's address. So the first bytes are stored plainly.
+    head, rest = block[:_HISTORY], memoryview(block)[_HISTORY:]
+    compressor = isal_zlib.compressobj(1, wbits=-isal_zlib.MAX_WBITS, zdict=head)
+    stored = _STORED_BLOCK.pack(len(head), ~len(head)) + head
+    return b"".join([stored, compressor.compress(rest), compressor.flush(isal_zlib.Z_SYNC_FLUSH)])
 
 
 def _in_threads(work: Callable[[bytes], bytes], blocks: Iterable[bytes]) -> Iterator[bytes]:
