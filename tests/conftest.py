@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # idle threads would spin in every new process
 os.environ["RELOWER_TRACEBACK"] = "1"
 os.environ["RELOWER_CACHE_MIB"] = "0"  # or a fault that one test plants would reach another
 
