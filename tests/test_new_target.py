@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from relower.arch import SM100, TARGETS
-from tests.targets import IS_WHOLE
+from relower.arch import SM100
+from tests.targets import targets_with
 from tools import toolchain
 
 RECIPE = re.findall(
@@ -43,7 +43,7 @@ define ptx_kernel void @seven(ptr %p) {
 """
 
 
-@pytest.mark.parametrize("target", ["sm_130", *(each.name for each in (TARGETS if IS_WHOLE else [SM100]))])
+@pytest.mark.parametrize("target", ["sm_130", *(each.name for each in targets_with(SM100))])
 def test_every_command_takes_the_target(target, tmp_path):
     additions = {"relower." + path.replace("/", "."): lines for path, lines in RECIPE}
     assert len(additions) == 3

@@ -53,11 +53,11 @@ def test_the_ported_cpm_kernels_installs_over_the_original(name):
 
 @pytest.mark.parametrize("name", INSTALLERS)
 def test_doctor_port_in_place_and_undo(name):
-    (python, site), (other, other_site) = environment("env"), environment("other")
+    (python, site), (other, _) = environment("env"), environment("other")
     for each in (python, other):
         installer(name, each, "install", corpus.wheel("cpm-kernels"))
-    gelu = "cpm_kernels/kernels/cuda/gelu.fatbin"
-    assert (site / gelu).samefile(other_site / gelu) == (name == "uv")
+    gelu = site / "cpm_kernels/kernels/cuda/gelu.fatbin"  # uv may also link it under its hash
+    assert sum(map(gelu.samefile, Path().rglob(gelu.name))) == {"pip": 1, "uv": 3}[name]
     before, options = judges.tree(Path()), ["--python", python, "--to", "sm_120"]
 
     assert "cpm-kernels 1.0.11: can be ported" in run("doctor", *options).stdout
